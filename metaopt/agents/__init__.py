@@ -1,0 +1,1 @@
+"""Networks, buffers and learning rules. They know only spaces and arrays."""

@@ -1,0 +1,1 @@
+"""Runs a batch: evaluates, charges the budget and records the best so far."""

@@ -1,0 +1,1 @@
+"""Action sets, features and rewards, and the Gymnasium environments made of them."""

@@ -1,0 +1,1 @@
+"""The tester and its statistics."""

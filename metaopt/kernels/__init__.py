@@ -1,0 +1,1 @@
+"""Compile settings, vector maths and random streams."""

@@ -1,0 +1,1 @@
+"""Benchmark functions, users' functions and problem sets."""

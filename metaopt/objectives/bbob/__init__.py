@@ -1,0 +1,1 @@
+"""The 24 noiseless BBOB functions, with COCO's instances."""

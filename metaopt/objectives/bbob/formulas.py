@@ -1,0 +1,248 @@
+"""The BBOB formulas on tiles of eight points.
+
+Hansen, Finck, Ros and Auger, Real-Parameter Black-Box Optimization Benchmarking 2009: Noiseless
+Functions Definitions, INRIA RR-6829. Where COCO's code differs from that text, this follows COCO.
+"""
+
+import math
+
+import numpy as np
+
+from metaopt.kernels.arrays import Floats
+from metaopt.kernels.compile import helper, inline
+from metaopt.kernels.lanes import Lanes, absolute, floor, rint, splat, sqrt, where
+from metaopt.kernels.maths import (
+    cos,
+    cos_turns,
+    exp,
+    log,
+    maximum,
+    minimum,
+    power,
+    sin,
+    sin_turns,
+)
+from metaopt.objectives.bbob.instances import SCHWEFEL_OPTIMUM
+from metaopt.objectives.tiles import get, put, sum_of_squares
+
+_LOG_HEIGHTS_101 = np.log(np.concatenate([[10.0], np.linspace(1.1, 9.1, 100)]))
+_LOG_HEIGHTS_21 = np.log(np.concatenate([[10.0], np.linspace(1.1, 9.1, 20)]))
+
+
+@inline
+def _oscillated(x: Lanes) -> Lanes:
+    """T_osz."""
+    positive = x > 0.0
+    level = log(absolute(x))
+    ripple = sin(where(positive, 10.0, 5.5) * level) + sin(where(positive, 7.9, 3.1) * level)
+    return where(x == 0.0, 0.0, x * exp(0.049 * ripple))
+
+
+@helper
+def oscillate(z: Floats, dim: int) -> None:
+    """T_osz on each coordinate, in place."""
+    for i in range(dim):
+        put(z, i, _oscillated(get(z, i)))
+
+
+@helper
+def skew(z: Floats, beta: float, dim: int) -> None:
+    """T_asy^β, in place."""
+    for i in range(1, dim):
+        x = get(z, i)
+        size = absolute(x)
+        put(z, i, where(x > 0.0, x * power(size, beta * i / (dim - 1) * sqrt(size)), x))
+
+
+@helper
+def stretch(z: Floats, diagonal: Floats, dim: int) -> None:
+    """Λ, in place."""
+    for i in range(dim):
+        put(z, i, get(z, i) * diagonal[i])
+
+
+@helper
+def penalty(x: Floats, dim: int) -> Lanes:
+    """f_pen."""
+    total = splat(0.0)
+    for i in range(dim):
+        excess = maximum(absolute(get(x, i)) - 5.0, 0.0)
+        total += excess * excess
+    return total
+
+
+@helper
+def weighted_squares(z: Floats, weights: Floats, dim: int) -> Lanes:
+    total = splat(0.0)
+    for i in range(dim):
+        total += weights[i] * get(z, i) * get(z, i)
+    return total
+
+
+@helper
+def _rastrigin_ripple(z: Floats, dim: int) -> Lanes:
+    cosines = splat(0.0)
+    for i in range(dim):
+        cosines += cos_turns(get(z, i))
+    return 10.0 * (dim - cosines)
+
+
+@helper
+def rastrigin(z: Floats, dim: int) -> Lanes:
+    return _rastrigin_ripple(z, dim) + sum_of_squares(z, 0, dim)
+
+
+@helper
+def bueche_rastrigin(z: Floats, dim: int) -> Lanes:
+    for i in range(0, dim, 2):
+        put(z, i, where(get(z, i) > 0.0, 10.0 * get(z, i), get(z, i)))
+    return rastrigin(z, dim)
+
+
+@helper
+def linear_slope(x: Floats, x_opt: Floats, slopes: Floats, dim: int) -> Lanes:
+    total = splat(0.0)
+    for i in range(dim):
+        total += slopes[i] * (5.0 - minimum(get(x, i) * math.copysign(1.0, x_opt[i]), 5.0))
+    return total
+
+
+@helper
+def attractive_sector(z: Floats, x_opt: Floats, dim: int) -> Lanes:
+    total = splat(0.0)
+    for i in range(dim):
+        x = get(z, i)
+        total += where(x * x_opt[i] > 0.0, 1e4, 1.0) * x * x
+    put(z, 0, total)
+    oscillate(z, 1)
+    return power(get(z, 0), 0.9)
+
+
+@helper
+def round_to_steps(z: Floats, dim: int) -> None:
+    for i in range(dim):
+        x = get(z, i)
+        put(z, i, where(absolute(x) > 0.5, floor(x + 0.5), floor(10.0 * x + 0.5) / 10.0))
+
+
+@inline
+def _valley(z: Floats, i: int, scale: float, offset: float) -> Lanes:
+    """One term of Rosenbrock's sum, at scale·z + offset."""
+    here = scale * get(z, i) + offset
+    bend = here * here - (scale * get(z, i + 1) + offset)
+    return 100.0 * bend * bend + (here - 1.0) * (here - 1.0)
+
+
+@helper
+def rosenbrock(z: Floats, scale: float, offset: float, dim: int) -> Lanes:
+    total = splat(0.0)
+    for i in range(dim - 1):
+        total += _valley(z, i, scale, offset)
+    return total
+
+
+@helper
+def sharp_ridge(z: Floats, dim: int) -> Lanes:
+    share = max(1.0, dim / 40)  # COCO widens the ridge by one coordinate for every 40
+    along = math.ceil(share)
+    across = sqrt(sum_of_squares(z, along, dim) / share)
+    return sum_of_squares(z, 0, along) / share + 100.0 * across
+
+
+@helper
+def different_powers(z: Floats, dim: int) -> Lanes:
+    total = splat(0.0)
+    for i in range(dim):
+        total += power(absolute(get(z, i)), 2.0 + 4.0 * i / (dim - 1))
+    return sqrt(total)
+
+
+@helper
+def weierstrass(z: Floats, dim: int) -> Lanes:
+    total = splat(0.0)
+    for i in range(dim):
+        # Cubing e^(iθ) triples the angle, and loses less than the triple-angle formula for cos.
+        real, imaginary = -cos_turns(get(z, i)), -sin_turns(get(z, i))
+        for k in range(12):
+            total += real * (1.0 / (1 << k))
+            real_2, imaginary_2 = real * real, imaginary * imaginary
+            real = real * (real_2 - 3.0 * imaginary_2)
+            imaginary = imaginary * (3.0 * real_2 - imaginary_2)
+    excess = total / dim + (2.0 - 0.5**11)
+    return 10.0 * excess * excess * excess
+
+
+@helper
+def schaffer(z: Floats, dim: int) -> Lanes:
+    total = splat(0.0)
+    for i in range(dim - 1):
+        square = get(z, i) * get(z, i) + get(z, i + 1) * get(z, i + 1)
+        wave = sin(50.0 * power(square, 0.1))
+        total += sqrt(sqrt(square)) * (1.0 + wave * wave)
+    return total * total / (dim - 1) ** 2
+
+
+@helper
+def griewank_rosenbrock(z: Floats, dim: int) -> Lanes:
+    total = splat(0.0)
+    for i in range(dim - 1):
+        valley = _valley(z, i, 1.0, 0.5)
+        total += valley * (1 / 4000) - cos(valley)
+    return 10.0 + 10.0 * total / (dim - 1)
+
+
+@helper
+def schwefel(x: Floats, x_opt: Floats, diagonal: Floats, dim: int) -> Lanes:
+    waves = outside = previous = splat(0.0)
+    for i in range(dim):
+        centred = math.copysign(2.0, x_opt[i]) * get(x, i) - SCHWEFEL_OPTIMUM
+        z = 100.0 * (diagonal[i] * (centred + 0.25 * previous) + SCHWEFEL_OPTIMUM)
+        previous = centred
+        excess = maximum(absolute(z) - 500.0, 0.0)
+        waves = waves + z * sin(sqrt(absolute(z)))
+        outside = outside + excess * excess
+    return 0.01 * (418.9828872724339 - waves / dim + outside)
+
+
+@helper
+def gallagher(z: Floats, scales: Floats, centres: Floats, peaks: int, dim: int) -> Lanes:
+    highest = splat(-math.inf)  # compared as logarithms, so that only the winner needs an exp
+    for peak in range(peaks):
+        level = splat(_LOG_HEIGHTS_101[peak] if peaks == 101 else _LOG_HEIGHTS_21[peak])
+        for i in range(dim):
+            offset = get(z, i) * scales[peak, i] - centres[peak, i]
+            level -= offset * offset
+        highest = maximum(highest, level)
+    put(z, 0, 10.0 - exp(highest))
+    oscillate(z, 1)
+    return get(z, 0) * get(z, 0)
+
+
+@helper
+def katsuura(z: Floats, dim: int) -> Lanes:
+    product = splat(1.0)
+    for i in range(dim):
+        roughness = splat(0.0)
+        for j in range(1, 33):
+            scaled = get(z, i) * float(1 << j)
+            roughness += absolute(scaled - rint(scaled)) * (1.0 / (1 << j))
+        product *= 1.0 + (i + 1) * roughness
+    return 10.0 / dim**2 * (power(product, 10.0 / dim**1.2) - 1.0)
+
+
+@helper
+def centre_on_funnel(x: Floats, x_opt: Floats, z: Floats, dim: int) -> None:
+    """Lunacek's x̂ − μ₀."""
+    for i in range(dim):
+        put(z, i, math.copysign(2.0, x_opt[i]) * get(x, i) - 2.5)
+
+
+@helper
+def lunacek(centred: Floats, rotated: Floats, dim: int) -> Lanes:
+    depth = 1.0 - 1.0 / (2.0 * math.sqrt(dim + 20.0) - 8.2)
+    apart = 2.5 + math.sqrt(5.25 / depth)  # μ₀ − μ₁
+    other_funnel = splat(0.0)
+    for i in range(dim):
+        other_funnel += (get(centred, i) + apart) * (get(centred, i) + apart)
+    funnels = minimum(sum_of_squares(centred, 0, dim), dim + depth * other_funnel)
+    return funnels + _rastrigin_ripple(rotated, dim)

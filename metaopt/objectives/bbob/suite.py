@@ -1,0 +1,166 @@
+"""The BBOB suite and its batched evaluator."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from metaopt.errors import check_range
+from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, padded, record_type
+from metaopt.kernels.compile import inline, kernel
+from metaopt.kernels.lanes import Lanes, absolute, store
+from metaopt.kernels.maths import maximum
+from metaopt.objectives.bbob import formulas
+from metaopt.objectives.bbob.instances import MAX_PEAKS, make_instance
+from metaopt.objectives.problem import MAX_INSTANCE, Evaluator, Problem, Suite
+from metaopt.objectives.tiles import fill_tile, get, rotate, shift, sum_of_squares
+
+_HALF_WIDTH = 5.0
+_HEADER = record_type(function=np.int64, dim=np.int64, f_opt=np.float64)
+
+
+class _Instances(NamedTuple):
+    """The fields of `Instance`, for every slot."""
+
+    headers: Records
+    vectors: Floats  # x_opt, diagonal
+    matrices: Floats  # inner, outer
+    peaks: Floats  # scales, centres
+    tiles: Floats  # working space
+
+
+@inline
+def _error(loaded: _Instances, slot: int, x: Floats, y: Floats, z: Floats) -> Lanes:
+    """f − f_opt for the tile `x`, with `y` and `z` as working space."""
+    function, dim = loaded.headers[slot].function, loaded.headers[slot].dim
+    x_opt, diagonal = loaded.vectors[slot, 0], loaded.vectors[slot, 1]
+    inner, outer = loaded.matrices[slot, 0], loaded.matrices[slot, 1]
+
+    if function == 5:
+        return formulas.linear_slope(x, x_opt, diagonal, dim)
+    if function == 20:
+        return formulas.schwefel(x, x_opt, diagonal, dim)
+
+    # The linear part: z = inner·(x − x_opt), unless the function lacks one of the two.
+    if function <= 4 or function == 8:
+        shift(x, x_opt, z, dim)
+    elif function in (9, 19, 21, 22):
+        rotate(inner, x, z, dim)
+    else:
+        if function == 24:
+            formulas.centre_on_funnel(x, x_opt, y, dim)
+        else:
+            shift(x, x_opt, y, dim)
+        rotate(inner, y, z, dim)
+
+    if function in (2, 3, 4, 10, 11, 15, 16):
+        formulas.oscillate(z, dim)
+    if function in (3, 12, 15, 17, 18):
+        formulas.skew(z, 0.2 if function in (3, 15) else 0.5, dim)
+    if function in (3, 4):
+        formulas.stretch(z, diagonal, dim)
+    unrounded = get(z, 0)
+    if function == 7:
+        formulas.round_to_steps(z, dim)
+    if function in (7, 12, 15, 16, 17, 18):
+        rotate(outer, z, y, dim)
+        z = y
+
+    first = get(z, 0)
+    if function == 1:
+        return sum_of_squares(z, 0, dim)
+    if function in (2, 10):
+        return formulas.weighted_squares(z, diagonal, dim)
+    if function in (3, 15):
+        return formulas.rastrigin(z, dim)
+    if function == 6:
+        return formulas.attractive_sector(z, x_opt, dim)
+    if function == 8:
+        return formulas.rosenbrock(z, max(1.0, math.sqrt(dim) / 8), 1.0, dim)
+    if function == 9:
+        return formulas.rosenbrock(z, 1.0, 0.5, dim)
+    if function == 11:
+        return 1e6 * first * first + sum_of_squares(z, 1, dim)
+    if function == 12:
+        return first * first + 1e6 * sum_of_squares(z, 1, dim)
+    if function == 13:
+        return formulas.sharp_ridge(z, dim)
+    if function == 14:
+        return formulas.different_powers(z, dim)
+    if function == 19:
+        return formulas.griewank_rosenbrock(z, dim)
+
+    penalty = formulas.penalty(x, dim)
+    if function == 4:
+        return formulas.bueche_rastrigin(z, dim) + 100.0 * penalty
+    if function == 7:
+        steps = formulas.weighted_squares(z, diagonal, dim)
+        return 0.1 * maximum(steps, absolute(unrounded) * 1e-4) + penalty
+    if function == 16:
+        return formulas.weierstrass(z, dim) + 10.0 / dim * penalty
+    if function in (17, 18):
+        return formulas.schaffer(z, dim) + 10.0 * penalty
+    if function == 23:
+        return formulas.katsuura(z, dim) + penalty
+    if function == 24:
+        return formulas.lunacek(y, z, dim) + 1e4 * penalty
+    scales, centres = loaded.peaks[slot, 0], loaded.peaks[slot, 1]
+    return formulas.gallagher(z, scales, centres, 101 if function == 21 else 21, dim) + penalty
+
+
+@kernel
+def _evaluate(
+    loaded: _Instances, slots: Ints, points: Floats, counts: Ints, values: Floats, scale: float
+) -> None:
+    tiles = loaded.tiles[slots[0]]  # no other thread holds this slot
+    for slot in slots:
+        header = loaded.headers[slot]
+        for first in range(0, counts[slot], LANES):
+            poison = fill_tile(tiles[0], points[slot], first, scale, header.dim)
+            error = _error(loaded, slot, tiles[0], tiles[1], tiles[2])
+            store(values[slot], first, error + poison + header.f_opt)
+
+
+class BBOBEvaluator(Evaluator):
+    def __init__(self, slots: int, max_dim: int) -> None:
+        self._loaded = _Instances(
+            headers=np.zeros(slots, _HEADER),
+            vectors=np.zeros((slots, 2, max_dim)),
+            matrices=np.zeros((slots, 2, padded(max_dim), max_dim)),
+            peaks=np.zeros((slots, 2, MAX_PEAKS, max_dim)),
+            tiles=aligned_zeros(slots, 3, padded(max_dim), LANES),
+        )
+
+    def load(self, slot: int, problem: Problem) -> float:
+        dim, loaded = problem.dim, self._loaded
+        instance = make_instance(problem.function, problem.instance, dim)
+        loaded.headers[slot] = (problem.function, dim, instance.f_opt)
+        loaded.vectors[slot, :, :dim] = instance.x_opt, instance.diagonal
+        for target, source in (
+            (loaded.matrices[slot, 0], instance.inner),
+            (loaded.matrices[slot, 1], instance.outer),
+            (loaded.peaks[slot, 0], instance.peak_scales),
+            (loaded.peaks[slot, 1], instance.peak_centres),
+        ):
+            if source is not None:
+                target[: len(source), :dim] = source
+        return instance.f_opt
+
+    def evaluate(
+        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
+    ) -> None:
+        _evaluate(self._loaded, slots, points, counts, values, _HALF_WIDTH if unit_box else 1.0)
+
+
+class BBOB(Suite):
+    name = "bbob"
+    functions = range(1, 25)
+    evaluator = BBOBEvaluator
+
+    def check(self, function: int, instance: int, dim: int) -> None:
+        check_range("a bbob function", function, 1, 24)
+        check_range("a bbob instance", instance, 1, MAX_INSTANCE)
+        check_range("a bbob dimension", dim, 2, 100)
+
+    def bounds(self, dim: int) -> Floats:
+        return np.tile([-_HALF_WIDTH, _HALF_WIDTH], (dim, 1))

@@ -1,0 +1,94 @@
+"""Reads a problem set from `SUITE[:fLIST][:iLIST][:dLIST]`, a TOML file or problem objects."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from metaopt.errors import InputError, check_range, unknown
+from metaopt.objectives.problem import MAX_INSTANCE, Problem
+from metaopt.objectives.problem_set import Group, ProblemSet
+from metaopt.objectives.suites import find_suite
+from metaopt.toml_files import read_toml
+
+ProblemsLike = str | os.PathLike[str] | Problem | Sequence[Problem] | ProblemSet
+
+DEFAULT_DIM = 10
+FORMAT = 1
+_LISTS = {"f": "functions", "i": "instances", "d": "dims"}
+
+
+def _numbers(name: str, given: object) -> tuple[int, ...]:
+    """The numbers in `3`, `"1-5,8"` or `[1, "3-5"]`, without repeats."""
+    text = ",".join(map(str, given)) if isinstance(given, list) else str(given)
+    numbers: list[int] = []
+    for part in text.split(","):
+        found = re.fullmatch(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*)?", part)
+        if not found:
+            raise InputError(f"{name} must be whole numbers or ranges as in 1-5,8, not {text!r}")
+        first, last = int(found[1]), int(found[2] or found[1])
+        if last < first:
+            raise InputError(f"the range {part.strip()} of {name} runs backwards")
+        check_range(name, last, 0, MAX_INSTANCE)
+        numbers += range(first, last + 1)
+    return tuple(dict.fromkeys(numbers))
+
+
+def _group(table: dict[str, Any]) -> Group:
+    for key in table:
+        if key not in ("suite", *_LISTS.values()):
+            raise unknown("key", key, ("suite", *_LISTS.values()))
+    if "suite" not in table:
+        raise InputError("each [[problems]] table needs a suite")
+    suite = find_suite(table["suite"])
+    lists = {name: _numbers(name, table[name]) for name in _LISTS.values() if name in table}
+    return Group(
+        suite,
+        lists.get("functions", suite.functions),
+        lists.get("instances"),
+        lists.get("dims", (DEFAULT_DIM,)),
+    )
+
+
+def _groups_in_text(text: str) -> list[Group]:
+    suite, *parts = (part.strip() for part in text.split(":"))
+    table = {"suite": suite}
+    for part in parts:
+        name = _LISTS.get(part[:1].lower())
+        if name is None:
+            raise InputError(f"{part!r} must start with f, i or d, as in bbob:f1-24:i1-5:d10")
+        if name in table:
+            raise InputError(f"{name} are given twice")
+        table[name] = part[1:]
+    return [_group(table)]
+
+
+def _groups_in_document(document: dict[str, Any]) -> list[Group]:
+    for key in document:
+        if key != "problems":
+            raise unknown("key", key, ["problems"])
+    tables = document.get("problems")
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise InputError("expected one or more [[problems]] tables")
+    return [_group(table) for table in tables]
+
+
+def problem_set(given: ProblemsLike) -> ProblemSet:
+    """The problem set that `given` describes."""
+    if isinstance(given, ProblemSet):
+        return given
+    if isinstance(given, Problem):
+        given = [given]
+    if not isinstance(given, str | os.PathLike):
+        listed: Any = given
+        if not isinstance(listed, Sequence) or not all(isinstance(p, Problem) for p in listed):
+            raise InputError(f"problems must be a set's name, a file or problems, not {given!r}")
+        return ProblemSet([Group(p.suite, [p.function], [p.instance], [p.dim]) for p in listed])
+    text = os.fspath(given)
+    is_file = text.lower().endswith(".toml")
+    document = read_toml(Path(text), FORMAT) if is_file else {}
+    try:
+        return ProblemSet(_groups_in_document(document) if is_file else _groups_in_text(text))
+    except InputError as error:
+        raise InputError(f"{text}: {error}") from None

@@ -1,0 +1,1 @@
+"""Population-based optimizers. They ask and are told, and never see the objective."""

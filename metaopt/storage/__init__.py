@@ -1,0 +1,1 @@
+"""Configs, checkpoints and results on disk."""

@@ -1,0 +1,1 @@
+"""Spreads independent jobs over cores."""

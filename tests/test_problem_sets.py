@@ -1,0 +1,80 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import metaopt
+
+
+def names(given):
+    return [str(problem) for problem in metaopt.problem_set(given).problems()]
+
+
+def test_lists_and_ranges_in_any_order():
+    assert names("BBOB:d2,3:f7-8,7:i4") == [f"bbob:f{f}:i4:d{d}" for d in (2, 3) for f in (7, 8)]
+    assert names("bbob") == names("bbob:f1-24:i1-5:d10")
+
+
+def test_a_file_joins_groups_and_lists_each_problem_once(tmp_path):
+    path = tmp_path / "set.toml"
+    path.write_text(
+        '\ufeff[[problems]]\r\nsuite = "bbob"\r\nfunctions = [1, "3-4"]\r\ninstances = 2\r\n'
+        '[[problems]]\r\nsuite = "bbob"\r\nfunctions = "4-5"\r\ninstances = [2]\r\n',
+        encoding="utf-8",
+    )
+    assert names(path) == names("bbob:f1,3-5:i2")
+
+
+def test_training_validation_and_test_instances_are_apart():
+    problems = metaopt.problem_set("bbob:d10")
+    rng = np.random.default_rng(0)
+    drawn = [problems.draw(rng) for _ in range(1000)]
+    validation = problems.for_validation(240).problems()
+    assert {p.function for p in drawn} == set(range(1, 25))
+    assert len(validation) == 240
+    assert max(p.instance for p in problems.problems()) < 1000
+    assert min(p.instance for p in validation) >= 1000
+    assert min(p.instance for p in drawn) > max(p.instance for p in validation)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("bbbo:f1", "did you mean 'bbob'"),
+        ("bbob:x3", "must start with f, i or d"),
+        ("bbob:f5-2", "runs backwards"),
+        ("bbob:f1:f2", "given twice"),
+        ("bbob:f", "whole numbers or ranges"),
+        ("bbob:f0-3", "from 1 to 24"),
+        ("bbob:d1", "from 2 to 100"),
+        ("bbob:i1-999999999999", "instances must be from 0 to 999,999"),
+        ("missing.toml", "cannot read missing.toml"),
+    ],
+)
+def test_bad_text_is_refused(text, message):
+    with pytest.raises(metaopt.InputError, match=message):
+        metaopt.problem_set(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('[[problems]]\nsuite = "bbob"\nfunction = 1', "did you mean 'functions'"),
+        ('[[problem]]\nsuite = "bbob"', "did you mean 'problems'"),
+        ("[[problems]]\ndims = 2", "needs a suite"),
+        ("format = 99", "has format 99"),
+        ("suite = ", "not valid TOML"),
+        ("", "one or more"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, text, message):
+    path = tmp_path / "set.toml"
+    path.write_text(text)
+    with pytest.raises(metaopt.InputError, match=f"set.toml.*{message}"):
+        metaopt.problem_set(path)
+
+
+def test_the_shipped_sets_load():
+    paths = list((Path(__file__).parents[1] / "problems").glob("*.toml"))
+    assert paths
+    assert all(names(path) for path in paths)
