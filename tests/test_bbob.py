@@ -34,7 +34,8 @@ def test_values_equal_cocos(function):
             assert ours.optimum == pytest.approx(theirs.best_value(), abs=1e-9)
 
 
-@pytest.mark.parametrize("function", FUNCTIONS)
+# Above 40-D ioh widens the ridge of f13, which COCO's bbob suite does not.
+@pytest.mark.parametrize("function", [f for f in FUNCTIONS if f != 13])
 def test_values_in_high_dimensions_equal_iohs(function):
     rng = np.random.default_rng(function)
     for dim, instance in ((45, 1), (65, 2), (100, 3)):

@@ -143,10 +143,7 @@ def rosenbrock(z: Floats, scale: float, offset: float, dim: int) -> Lanes:
 
 @helper
 def sharp_ridge(z: Floats, dim: int) -> Lanes:
-    share = max(1.0, dim / 40)  # COCO widens the ridge by one coordinate for every 40
-    along = math.ceil(share)
-    across = sqrt(sum_of_squares(z, along, dim) / share)
-    return sum_of_squares(z, 0, along) / share + 100.0 * across
+    return get(z, 0) * get(z, 0) + 100.0 * sqrt(sum_of_squares(z, 1, dim))
 
 
 @helper

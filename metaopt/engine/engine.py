@@ -1,0 +1,117 @@
+"""Drives optimizers over a batch of runs. Nothing else calls an objective."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metaopt.engine.ledger import charge, cut_to_budget, new_ledger
+from metaopt.engine.outcome import Outcome, error_of
+from metaopt.errors import whole_number
+from metaopt.kernels.arrays import Floats, Ints
+from metaopt.kernels.streams import seed_stream
+from metaopt.objectives.problem import Evaluator, Problem
+from metaopt.optimizers.base import Optimizer, new_board
+
+MAX_BUDGET = 10**12
+# Runs that go through a period together: enough to spread the cost of a call from Python, few
+# enough to stay in cache.
+BLOCK = 64
+
+Step = Callable[[Ints], None]
+
+
+def checked_budget(budget: object) -> int:
+    return whole_number("budget", budget, 1, MAX_BUDGET)
+
+
+class Engine:
+    """Slots for `runs` runs, each with its own problem and random stream."""
+
+    def __init__(
+        self, runs: int, max_dim: int, budget: int, capacity: int, threads: int = 1
+    ) -> None:
+        self.max_dim, self.budget = max_dim, budget
+        self.board = new_board(runs, capacity, max_dim)
+        self.ledger = new_ledger(runs, budget)
+        self._evaluators: dict[type[Evaluator], Evaluator] = {}
+        self._evaluator_number = np.zeros(runs, np.int64)
+        self._threads = threads
+        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
+
+    @property
+    def finished(self) -> NDArray[np.bool_]:
+        return self.ledger.accounts["finished"]
+
+    @property
+    def used(self) -> Ints:
+        return self.board.status["used"]
+
+    @property
+    def errors(self) -> Floats:
+        """Each run's best error so far; NaN where the optimum is unknown."""
+        return error_of(self.board.status["best"], self.ledger.accounts["optimum"])
+
+    def load(self, run: int, problem: Problem, seed: int) -> None:
+        """Begin a run, whose random numbers depend on `seed` and `problem` alone."""
+        kind = problem.suite.evaluator
+        if kind not in self._evaluators:
+            self._evaluators[kind] = kind(len(self.board.status), self.max_dim)
+        self._evaluator_number[run] = list(self._evaluators).index(kind)
+        self.ledger.accounts[run] = self._evaluators[kind].load(run, problem), 0, 0, 0, False
+        self.ledger.hits[run] = 0
+        self.board.status[run] = problem.dim, self.budget, 0, math.inf
+        self.board.best_points[run] = 0.0
+        seed_stream(self.board.streams, run, seed, str(problem))
+
+    def start(self, optimizer: Optimizer, rows: Ints) -> None:
+        """Evaluate the optimizer's starting points."""
+        self._drive(optimizer.ask_first, optimizer.tell_first, rows, 0)
+
+    def advance(self, optimizer: Optimizer, rows: Ints, until: int | Ints) -> None:
+        """Run whole generations, at least one, until a run has used `until` evaluations or ends."""
+        self._drive(optimizer.ask, optimizer.tell, rows, until)
+
+    def outcome(self, rows: Ints) -> Outcome:
+        return Outcome(
+            evaluations=self.used[rows],
+            best=self.board.status["best"][rows],
+            optimum=self.ledger.accounts["optimum"][rows],
+            curves=self.ledger.curves[rows],
+            hits=self.ledger.hits[rows],
+        )
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown()
+
+    def _drive(self, ask: Step, tell: Step, rows: Ints, until: int | Ints) -> None:
+        self.ledger.accounts["pause_at"][rows] = until
+        rows = rows[~self.finished[rows]]
+        if len(rows) == 0:
+            return
+        board, ledger = self.board, self.ledger
+
+        def drive_block(block: Ints) -> None:
+            while len(block):
+                ask(block)
+                cut_to_budget(board.status, board.asked, block)
+                self._evaluate(block)
+                going, unfinished = charge(board, ledger, block)
+                tell(block[:unfinished])
+                block = block[:going]
+
+        if len(rows) <= BLOCK // 2:
+            drive_block(rows)
+            return
+        blocks = np.array_split(rows, self._threads * math.ceil(len(rows) / BLOCK / self._threads))
+        list((self._pool.map if self._pool else map)(drive_block, blocks))
+
+    def _evaluate(self, rows: Ints) -> None:
+        board, mixed = self.board, len(self._evaluators) > 1
+        for number, evaluator in enumerate(self._evaluators.values()):
+            own = rows[self._evaluator_number[rows] == number] if mixed else rows
+            if len(own):
+                evaluator.evaluate(own, board.points, board.asked, board.values, True)

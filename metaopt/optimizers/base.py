@@ -1,0 +1,103 @@
+"""The board that optimizers and the engine share, and the contract of an optimizer.
+
+Optimizers search the unit box, [−1, 1] in each coordinate; the evaluator maps it onto the problem's
+own. A point is a row padded with zeros to whole vectors. Every array has the run as its first axis,
+and every method takes `rows`, the runs to work on.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from metaopt.kernels.arrays import (
+    LANES,
+    Floats,
+    Ints,
+    Record,
+    Records,
+    aligned_zeros,
+    padded,
+    record_type,
+)
+from metaopt.kernels.compile import helper, inline
+from metaopt.kernels.lanes import lane_numbers, load, store, where
+from metaopt.kernels.streams import new_streams, uniform_lanes
+
+STATUS = record_type(dim=np.int64, budget=np.int64, used=np.int64, best=np.float64)
+
+
+class Board(NamedTuple):
+    status: Records  # kept by the engine
+    best_points: Floats  # kept by the engine
+    streams: Records
+    points: Floats  # an optimizer asks by writing points[run, :asked[run]]
+    asked: Ints
+    values: Floats  # the engine answers here; NaN has become +inf
+
+
+def new_board(runs: int, capacity: int, max_dim: int) -> Board:
+    return Board(
+        status=np.zeros(runs, STATUS),
+        best_points=aligned_zeros(runs, padded(max_dim)),
+        streams=new_streams(runs),
+        points=aligned_zeros(runs, padded(capacity), padded(max_dim)),
+        asked=np.zeros(runs, np.int64),
+        values=aligned_zeros(runs, padded(capacity)),
+    )
+
+
+class Optimizer(ABC):
+    """One algorithm's state for a batch of runs.
+
+    A run is told only whole generations: when its budget or its target ends one, the run is over.
+    """
+
+    @classmethod
+    @abstractmethod
+    def capacity(cls, dim: int, budget: int) -> int:
+        """The most points that it asks for at once. Must not fall as `dim` grows."""
+
+    def __init__(self, board: Board, max_dim: int, budget: int) -> None:
+        self.board = board
+
+    @abstractmethod
+    def ask_first(self, rows: Ints) -> None:
+        """Forget these rows' earlier runs, and ask for their starting points."""
+
+    @abstractmethod
+    def tell_first(self, rows: Ints) -> None: ...
+
+    @abstractmethod
+    def ask(self, rows: Ints) -> None: ...
+
+    @abstractmethod
+    def tell(self, rows: Ints) -> None: ...
+
+
+@inline
+def progress(board: Board, run: int) -> float:
+    """The share of the budget used."""
+    return board.status[run].used / board.status[run].budget
+
+
+@inline
+def copy_point(source: Floats, target: Floats, dim: int) -> None:
+    for start in range(0, dim, LANES):
+        store(target, start, load(source, start))
+
+
+@inline
+def draw_point(stream: Record, point: Floats, dim: int) -> None:
+    """A uniform point in the unit box."""
+    for start in range(0, dim, LANES):
+        coordinates = 2.0 * uniform_lanes(stream) - 1.0
+        store(point, start, where(lane_numbers() < dim - start, coordinates, 0.0))
+
+
+@helper
+def ask_uniform(board: Board, run: int, count: int) -> None:
+    """Ask for uniform points. Every method starts this way, so all start from the same points."""
+    for index in range(count):
+        draw_point(board.streams[run], board.points[run, index], board.status[run].dim)
+    board.asked[run] = count

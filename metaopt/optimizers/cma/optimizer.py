@@ -1,0 +1,157 @@
+"""CMA-ES as an optimizer, with plain, IPOP and BIPOP restarts.
+
+IPOP: Auger and Hansen, CEC 2005. BIPOP: Hansen, GECCO 2009.
+"""
+
+from typing import NamedTuple
+
+from metaopt.kernels.arrays import Ints
+from metaopt.kernels.compile import helper, inline, kernel
+from metaopt.kernels.ranking import sort_indices
+from metaopt.kernels.streams import uniform
+from metaopt.optimizers.base import Board, Optimizer, ask_uniform, draw_point
+from metaopt.optimizers.cma.sampling import sample, unfold
+from metaopt.optimizers.cma.state import (
+    FIRST_SIGMA,
+    MEAN,
+    State,
+    begin_search,
+    default_size,
+    new_state,
+)
+from metaopt.optimizers.cma.stopping import distribution_has_stalled, values_have_stalled
+from metaopt.optimizers.cma.update import update
+
+
+class Restarts(NamedTuple):
+    doublings: int  # how often the population may double
+    bipop: bool = False
+    value_tolerance: float = 1e-11  # a search ends once its values stay this close together
+
+
+@inline
+def _largest_size(dim: int, budget: int, doublings: int) -> int:
+    """A search of fewer than eight generations would be of no use."""
+    return max(default_size(dim), min(default_size(dim) << doublings, budget // 8))
+
+
+@helper
+def _restart(
+    board: Board, state: State, rule: Restarts, run: int, size: int, sigma: float, at_best: bool
+) -> None:
+    status, mean = board.status[run], state.vectors[run, MEAN]
+    if at_best:
+        unfold(board.best_points[run], mean)
+    else:
+        draw_point(board.streams[run], mean, status.dim)
+        unfold(mean, mean)
+    size = min(size, _largest_size(status.dim, status.budget, rule.doublings))
+    begin_search(state, run, size, sigma, status.dim, status.used)
+
+
+@helper
+def _next_bipop_search(board: Board, state: State, rule: Restarts, run: int) -> tuple[int, float]:
+    """The size and step of the next search: a small one while those have used less."""
+    search, stream = state.searches[run], board.streams[run]
+    if search.is_large:
+        search.spent_on_large += search.spent
+    else:
+        search.spent_on_small += search.spent
+    search.is_large = search.spent_on_small >= search.spent_on_large
+    size = default_size(board.status[run].dim)
+    if search.is_large:
+        search.large_searches = min(search.large_searches + 1, rule.doublings)
+        return size << search.large_searches, FIRST_SIGMA
+    growth = 2.0 ** (search.large_searches * uniform(stream) ** 2)
+    return int(size * growth), FIRST_SIGMA * 0.01 ** uniform(stream)
+
+
+@kernel
+def _ask_start(board: Board, rows: Ints) -> None:
+    for run in rows:
+        ask_uniform(board, run, 1)
+
+
+@kernel
+def _ask(board: Board, state: State, rows: Ints) -> None:
+    for run in rows:
+        sample(board, state, run)
+
+
+@kernel
+def _tell(board: Board, state: State, rule: Restarts, rows: Ints) -> None:
+    for run in rows:
+        search, dim = state.searches[run], board.status[run].dim
+        values, order = board.values[run], state.order[run]
+        sort_indices(values, search.size, order)
+        update(state, run, dim)
+        search.spent += search.size
+        over_allowance = (
+            search.spent_on_large > 0
+            and not search.is_large
+            and search.spent >= search.spent_on_large / 2
+        )
+        if (
+            values_have_stalled(search, values, order, rule.value_tolerance, dim)
+            or distribution_has_stalled(state, run, dim)
+            or over_allowance
+        ):
+            size, sigma = 2 * search.size, FIRST_SIGMA
+            if rule.bipop:
+                size, sigma = _next_bipop_search(board, state, rule, run)
+            search.restarts += 1
+            _restart(board, state, rule, run, size, sigma, False)
+
+
+@kernel
+def _restart_rows(
+    board: Board, state: State, rule: Restarts, rows: Ints, growth: int, sigma: float, at_best: bool
+) -> None:
+    for run in rows:
+        size = growth * default_size(board.status[run].dim)
+        _restart(board, state, rule, run, size, sigma, at_best)
+
+
+class CMAES(Optimizer):
+    """A finished search restarts at a random point with the same population size."""
+
+    rule = Restarts(doublings=0)
+
+    @classmethod
+    def capacity(cls, dim: int, budget: int) -> int:
+        return _largest_size(dim, budget, cls.rule.doublings)
+
+    def __init__(self, board: Board, max_dim: int, budget: int) -> None:
+        super().__init__(board, max_dim, budget)
+        self.state = new_state(len(board.status), self.capacity(max_dim, budget), max_dim)
+
+    def ask_first(self, rows: Ints) -> None:
+        _ask_start(self.board, rows)
+
+    def tell_first(self, rows: Ints) -> None:
+        """Start at the best point evaluated so far."""
+        self.state.searches[rows] = 0
+        _restart_rows(self.board, self.state, self.rule, rows, 1, FIRST_SIGMA, True)
+
+    def restart(self, rows: Ints, growth: int, sigma: float, at_best: bool) -> None:
+        """Begin a new search, with `growth` times the default population."""
+        self.state.searches["restarts"][rows] += 1
+        _restart_rows(self.board, self.state, self.rule, rows, growth, sigma, at_best)
+
+    def ask(self, rows: Ints) -> None:
+        _ask(self.board, self.state, rows)
+
+    def tell(self, rows: Ints) -> None:
+        _tell(self.board, self.state, self.rule, rows)
+
+
+class IPOPCMAES(CMAES):
+    """Each restart doubles the population."""
+
+    rule = Restarts(doublings=9)
+
+
+class BIPOPCMAES(CMAES):
+    """Searches with doubling populations share the budget with small, local ones."""
+
+    rule = Restarts(doublings=9, bipop=True)

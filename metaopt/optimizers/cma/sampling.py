@@ -1,0 +1,60 @@
+"""Draws CMA-ES's points, and folds them into the box.
+
+The search itself is unbounded. As in pycma, a point is mirrored into a slightly larger box, whose
+margins a parabola then flattens onto the walls: an optimum on a wall becomes a smooth one.
+"""
+
+import math
+
+from metaopt.kernels.arrays import LANES, Floats
+from metaopt.kernels.compile import helper, inline
+from metaopt.kernels.lanes import Lanes, absolute, load, rint, splat, store, where
+from metaopt.kernels.streams import normal_lanes
+from metaopt.optimizers.base import Board
+from metaopt.optimizers.cma.state import MEAN, State
+
+_MARGIN = 0.06  # pycma's, for the box [−5, 5]
+_MIRROR = 1 + _MARGIN
+
+
+@inline
+def fold_into_box(x: Lanes) -> Lanes:
+    x = x - 4 * _MIRROR * rint(x * (1 / (4 * _MIRROR)))
+    sign = where(x < 0.0, -1.0, 1.0)
+    depth = absolute(x) - _MIRROR
+    inside = where(depth > 0.0, _MIRROR - depth, absolute(x))
+    return sign * where(inside > 1 - _MARGIN, 1 - depth * depth * (0.25 / _MARGIN), inside)
+
+
+@helper
+def unfold(point: Floats, mean: Floats) -> None:
+    """Set `mean` so that it folds to `point`."""
+    for i in range(len(mean)):
+        mean[i] = point[i]
+        if abs(point[i]) > 1 - _MARGIN:
+            depth = math.sqrt(4 * _MARGIN * (1 - abs(point[i])))
+            mean[i] = math.copysign(_MIRROR - depth, point[i])
+
+
+@helper
+def sample(board: Board, state: State, run: int) -> None:
+    """Equations 38 to 40."""
+    search, dim = state.searches[run], board.status[run].dim
+    z, factor, mean = state.normals[run], state.factor[run], state.vectors[run, MEAN]
+    for start in range(0, search.size * dim, 2 * LANES):
+        first, second = normal_lanes(board.streams[run])
+        store(z, start, first)
+        store(z, start + LANES, second)
+    for k in range(search.size):
+        square = 0.0
+        for j in range(dim):
+            square += z[k * dim + j] ** 2
+        state.step_weights[run, k] = square
+        for start in range(0, dim, LANES):
+            step = splat(0.0)
+            for j in range(min(dim, start + LANES)):
+                step += z[k * dim + j] * load(factor[j], start)
+            store(state.steps[run, k], start, step)
+            point = fold_into_box(load(mean, start) + search.sigma * step)
+            store(board.points[run, k], start, point)
+    board.asked[run] = search.size

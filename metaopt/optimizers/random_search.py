@@ -1,0 +1,28 @@
+"""Uniform random search."""
+
+from metaopt.kernels.arrays import Ints
+from metaopt.kernels.compile import kernel
+from metaopt.optimizers.base import Board, Optimizer, ask_uniform
+
+_POINTS_PER_ASK = 64
+
+
+@kernel
+def _ask(board: Board, rows: Ints) -> None:
+    for run in rows:
+        ask_uniform(board, run, _POINTS_PER_ASK)
+
+
+class RandomSearch(Optimizer):
+    @classmethod
+    def capacity(cls, dim: int, budget: int) -> int:
+        return _POINTS_PER_ASK
+
+    def ask(self, rows: Ints) -> None:
+        _ask(self.board, rows)
+
+    def tell(self, rows: Ints) -> None:
+        """There is nothing to learn."""
+
+    ask_first = ask
+    tell_first = tell

@@ -1,0 +1,53 @@
+"""Differential evolution's operators on one trial: mutation, crossover and bound repair."""
+
+from metaopt.kernels.arrays import LANES, Floats, Record
+from metaopt.kernels.compile import inline
+from metaopt.kernels.lanes import lane_numbers, load, store, where
+from metaopt.kernels.streams import below, uniform, uniform_lanes
+
+
+@inline
+def add_difference(trial: Floats, base: Floats, f: float, a: Floats, b: Floats, dim: int) -> None:
+    """trial = base + f·(a − b). Every mutation is a chain of these."""
+    for start in range(0, dim, LANES):
+        store(trial, start, load(base, start) + f * (load(a, start) - load(b, start)))
+
+
+@inline
+def cross_binomial(stream: Record, trial: Floats, parent: Floats, cr: float, dim: int) -> None:
+    """Keep each of the trial's coordinates with probability `cr`, and one of them for certain."""
+    certain = below(stream, dim)
+    for start in range(0, dim, LANES):
+        keep = (uniform_lanes(stream) < cr) | (lane_numbers() == certain - start)
+        store(trial, start, where(keep, load(trial, start), load(parent, start)))
+
+
+@inline
+def keep_segment(trial: Floats, parent: Floats, first: int, length: int, dim: int) -> None:
+    """Keep `length` of the trial's coordinates from `first` on, wrapping past the last."""
+    for start in range(0, dim, LANES):
+        distance = lane_numbers() + (start - first)
+        keep = where(distance < 0.0, distance + dim, distance) < length
+        store(trial, start, where(keep, load(trial, start), load(parent, start)))
+
+
+@inline
+def segment_length(stream: Record, cr: float, longest: int) -> int:
+    """One coordinate, then each further one with probability `cr`."""
+    length = 1
+    while length < longest and uniform(stream) < cr:
+        length += 1
+    return length
+
+
+@inline
+def cross_exponential(stream: Record, trial: Floats, parent: Floats, cr: float, dim: int) -> None:
+    keep_segment(trial, parent, below(stream, dim), segment_length(stream, cr, dim), dim)
+
+
+@inline
+def repair_midpoint(trial: Floats, parent: Floats, dim: int) -> None:
+    """Move a coordinate that left the box halfway between its parent's and the bound."""
+    for start in range(0, dim, LANES):
+        x, half = load(trial, start), 0.5 * load(parent, start)
+        store(trial, start, where(x > 1.0, half + 0.5, where(x < -1.0, half - 0.5, x)))

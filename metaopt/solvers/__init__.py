@@ -1,0 +1,1 @@
+"""Turns a name or a training folder into something that runs."""

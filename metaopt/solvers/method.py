@@ -1,0 +1,44 @@
+"""A method: anything that can take a batch of runs to their end."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from metaopt.engine.engine import Engine
+from metaopt.objectives.problem import Problem
+from metaopt.optimizers.base import Optimizer
+
+
+class Run(NamedTuple):
+    problem: Problem
+    seed: int
+
+
+class Method(ABC):
+    name: str
+
+    @abstractmethod
+    def run(self, runs: Sequence[Run], budget: int) -> Engine:
+        """Finish every run. Row k of the returned engine holds run k."""
+
+
+@dataclass(frozen=True)
+class Baseline(Method):
+    """An optimizer left to itself."""
+
+    name: str
+    optimizer: type[Optimizer]
+
+    def run(self, runs: Sequence[Run], budget: int) -> Engine:
+        max_dim = max(run.problem.dim for run in runs)
+        engine = Engine(len(runs), max_dim, budget, self.optimizer.capacity(max_dim, budget))
+        optimizer = self.optimizer(engine.board, max_dim, budget)
+        rows = np.arange(len(runs))
+        for row, (problem, seed) in enumerate(runs):
+            engine.load(row, problem, seed)
+        engine.start(optimizer, rows)
+        engine.advance(optimizer, rows, budget)
+        return engine
