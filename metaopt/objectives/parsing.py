@@ -2,14 +2,17 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from metaopt.errors import InputError, check_range, unknown
-from metaopt.objectives.problem import MAX_INSTANCE, Problem
+from metaopt.errors import InputError, check_range, fold
+from metaopt.objectives.cec.custom import custom_suite
+from metaopt.objectives.cec.suite import SWITCHES
+from metaopt.objectives.problem import MAX_INSTANCE, Problem, Suite
 from metaopt.objectives.problem_set import Group, ProblemSet
-from metaopt.objectives.suites import find_suite
+from metaopt.objectives.settings import check_keys
+from metaopt.objectives.suites import SUITES, Folder, find_suite, split_label
 from metaopt.toml_files import read_toml
 
 ProblemsLike = str | os.PathLike[str] | Problem | Sequence[Problem] | ProblemSet
@@ -35,13 +38,12 @@ def _numbers(name: str, given: object) -> tuple[int, ...]:
     return tuple(dict.fromkeys(numbers))
 
 
-def _group(table: dict[str, Any]) -> Group:
-    for key in table:
-        if key not in ("suite", *_LISTS.values()):
-            raise unknown("key", key, ("suite", *_LISTS.values()))
+def _group(table: dict[str, Any], suites: Mapping[str, Suite], cec_data: Folder | None) -> Group:
+    check_keys(table, ("suite", *_LISTS.values(), *SWITCHES))
     if "suite" not in table:
         raise InputError("each [[problems]] table needs a suite")
-    suite = find_suite(table["suite"])
+    switches = {switch: table[switch] for switch in SWITCHES if switch in table}
+    suite = find_suite(table["suite"], switches, cec_data, suites)
     lists = {name: _numbers(name, table[name]) for name in _LISTS.values() if name in table}
     return Group(
         suite,
@@ -51,7 +53,7 @@ def _group(table: dict[str, Any]) -> Group:
     )
 
 
-def _groups_in_text(text: str) -> list[Group]:
+def _table_in_text(text: str) -> dict[str, str]:
     suite, *parts = (part.strip() for part in text.split(":"))
     table = {"suite": suite}
     for part in parts:
@@ -61,21 +63,34 @@ def _groups_in_text(text: str) -> list[Group]:
         if name in table:
             raise InputError(f"{name} are given twice")
         table[name] = part[1:]
-    return [_group(table)]
+    return table
 
 
-def _groups_in_document(document: dict[str, Any]) -> list[Group]:
-    for key in document:
-        if key != "problems":
-            raise unknown("key", key, ["problems"])
+def _suites_in_document(document: dict[str, Any]) -> dict[str, Suite]:
+    """The built-in suites and the file's own."""
+    suites, defined = dict(SUITES), document.get("suites", {})
+    if not isinstance(defined, dict):
+        raise InputError("expected one [[suites.NAME]] table for each function of a suite")
+    for name, tables in defined.items():
+        if fold(name) in map(fold, suites):
+            raise InputError(f"the suite name {name!r} is taken")
+        if split_label(name)[1]:
+            raise InputError(f"the suite name {name!r} ends like a label of switches; rename it")
+        suites[name] = custom_suite(name, tables)
+    return suites
+
+
+def _groups_in_document(document: dict[str, Any], cec_data: Folder | None) -> list[Group]:
+    check_keys(document, ("problems", "suites"))
+    suites = _suites_in_document(document)
     tables = document.get("problems")
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise InputError("expected one or more [[problems]] tables")
-    return [_group(table) for table in tables]
+    return [_group(table, suites, cec_data) for table in tables]
 
 
-def problem_set(given: ProblemsLike) -> ProblemSet:
-    """The problem set that `given` describes."""
+def problem_set(given: ProblemsLike, cec_data: Folder | None = None) -> ProblemSet:
+    """The problem set that `given` describes. `cec_data` is the folder of official CEC files."""
     if isinstance(given, ProblemSet):
         return given
     if isinstance(given, Problem):
@@ -89,6 +104,8 @@ def problem_set(given: ProblemsLike) -> ProblemSet:
     is_file = text.lower().endswith(".toml")
     document = read_toml(Path(text), FORMAT) if is_file else {}
     try:
-        return ProblemSet(_groups_in_document(document) if is_file else _groups_in_text(text))
+        if is_file:
+            return ProblemSet(_groups_in_document(document, cec_data))
+        return ProblemSet([_group(_table_in_text(text), SUITES, cec_data)])
     except InputError as error:
         raise InputError(f"{text}: {error}") from None

@@ -1,19 +1,80 @@
 """The built-in suites, by name."""
 
-from metaopt.errors import choose, whole_number
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from metaopt.errors import InputError, choose, whole_number
 from metaopt.objectives.bbob.suite import BBOB
+from metaopt.objectives.cec.definitions import CEC2021, CEC2022
+from metaopt.objectives.cec.suite import SWITCHES, CECSuite
 from metaopt.objectives.problem import Problem, Suite
+from metaopt.objectives.settings import true_or_false
 
-SUITES: dict[str, Suite] = {"bbob": BBOB()}
+Folder = str | os.PathLike[str]
+
+SUITES: dict[str, Suite] = {
+    "bbob": BBOB(),
+    "cec2021": CECSuite("cec2021", CEC2021),
+    "cec2022": CECSuite("cec2022", CEC2022),
+}
 
 
-def find_suite(name: str) -> Suite:
-    return SUITES[choose("suite", name, SUITES)]
+def split_label(name: str) -> tuple[str, dict[str, bool]]:
+    """A suite's name without its label, and the switches that the label sets, as in cec2021-011."""
+    found = re.fullmatch(r"(.+)[-_]([01]{3})", name.strip())
+    if not found:
+        return name, {}
+    return found[1], {
+        switch: digit == "1" for switch, digit in zip(SWITCHES, found[2], strict=True)
+    }
 
 
-def problem(suite: str, function: int, instance: int = 1, dim: int = 10) -> Problem:
-    """One benchmark problem: `p(x)` evaluates it, and it has `p.bounds` and `p.optimum`."""
-    found = find_suite(suite)
+def find_suite(
+    name: object,
+    switches: Mapping[str, object],
+    cec_data: Folder | None = None,
+    suites: Mapping[str, Suite] = SUITES,
+) -> Suite:
+    """The suite of that name, under the setting that its label and `switches` give."""
+    family, labelled = split_label(name) if isinstance(name, str) else (name, {})
+    suite = suites[choose("suite", family, suites)]
+    setting: dict[str, Any] = dict(labelled)
+    for switch, value in switches.items():
+        setting[switch] = true_or_false(switch, value)
+        if labelled and labelled[switch] != value:
+            raise InputError(f"the label of {name} contradicts {switch} = {value}")
+    if not isinstance(suite, CECSuite):
+        if setting:
+            raise InputError(f"{suite.name} has no bias, shift or rotation switch")
+        return suite
+    if cec_data is not None and not isinstance(cec_data, str | os.PathLike):
+        raise InputError(f"the CEC data must be a folder's path, not {cec_data!r}")
+    folder = None if cec_data is None else Path(cec_data).expanduser().absolute()
+    return replace(suite, data=folder, **setting)
+
+
+def problem(
+    suite: str,
+    function: int,
+    instance: int = 1,
+    dim: int = 10,
+    *,
+    data: Folder | None = None,
+    bias: bool | None = None,
+    shift: bool | None = None,
+    rotation: bool | None = None,
+) -> Problem:
+    """One benchmark problem: `p(x)` evaluates it, and it has `p.bounds` and `p.optimum`.
+
+    Instance 0 of a CEC suite is the official one, read from the folder `data`. Its `bias`, `shift`
+    and `rotation` are on unless switched off here or by a label, as in "cec2021-011".
+    """
+    switches = zip(SWITCHES, (bias, shift, rotation), strict=True)
+    found = find_suite(suite, {name: on for name, on in switches if on is not None}, data)
     numbers = (
         whole_number("function", function),
         whole_number("instance", instance),
