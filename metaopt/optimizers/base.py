@@ -21,7 +21,7 @@ from metaopt.kernels.arrays import (
     record_type,
 )
 from metaopt.kernels.compile import helper, inline
-from metaopt.kernels.lanes import lane_numbers, load, store, where
+from metaopt.kernels.lanes import lane_numbers, lane_sum, load, splat, store, where
 from metaopt.kernels.streams import new_streams, uniform_lanes
 
 STATUS = record_type(dim=np.int64, budget=np.int64, used=np.int64, best=np.float64)
@@ -85,6 +85,15 @@ def progress(board: Board, run: int) -> float:
 def copy_point(source: Floats, target: Floats, dim: int) -> None:
     for start in range(0, dim, LANES):
         store(target, start, load(source, start))
+
+
+@inline
+def squared_distance(a: Floats, b: Floats, dim: int) -> float:
+    total = splat(0.0)
+    for start in range(0, dim, LANES):
+        difference = load(a, start) - load(b, start)
+        total += difference * difference
+    return lane_sum(total)
 
 
 @inline

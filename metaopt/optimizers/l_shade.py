@@ -9,34 +9,14 @@ import numpy as np
 
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.compile import kernel
-from metaopt.kernels.streams import below
-from metaopt.optimizers.base import Board, progress
-from metaopt.optimizers.memory import (
-    TERMINAL,
-    Memory,
-    draw_cr,
-    draw_f,
-    lehmer_mean,
-    new_memory,
-    remember,
-    reset_memory,
-)
-from metaopt.optimizers.population import (
-    Population,
-    PopulationOptimizer,
-    draw_other,
-    draw_with_archive,
-    round_half_up,
-    select,
-    shrink,
-    sort_members,
-)
-from metaopt.optimizers.variation import add_difference, cross_binomial, repair_midpoint
+from metaopt.optimizers.adaptive import AdaptiveDE
+from metaopt.optimizers.base import Board
+from metaopt.optimizers.donors import ask_pbest_trial, best_count, draw_best
+from metaopt.optimizers.memory import Memory, draw_controls, draw_slot, lehmer_means, remember
+from metaopt.optimizers.population import EVICT_ANY, Population, ensure_sorted, select
+from metaopt.optimizers.reduction import Reduction, sort_and_reduce
 
-_SLOTS = 6
 _PBEST_SHARE = 0.11
-_ARCHIVE_RATE = 2.6
-_FINAL_SIZE = 4
 
 
 @kernel
@@ -44,62 +24,48 @@ def _ask(
     board: Board, population: Population, memory: Memory, fixed_cr: Floats, rows: Ints
 ) -> None:
     for run in rows:
-        stream, dim = board.streams[run], board.status[run].dim
-        x, size = population.members[run], population.census[run].size
-        pool = max(2, round_half_up(_PBEST_SHARE * size))
+        stream, size = board.streams[run], population.census[run].size
+        ensure_sorted(population, run)
         adaptive = math.isnan(fixed_cr[run])
         for i in range(size):
-            slot = below(stream, _SLOTS)
-            f = memory.trial_f[run, i] = draw_f(stream, memory.mean_f[run, slot])
+            slot = draw_slot(stream, memory, run)
             mean_cr = memory.mean_cr[run, slot] if adaptive else fixed_cr[run]
-            cr = memory.trial_cr[run, i] = draw_cr(stream, mean_cr)
-            pbest = population.order[run, below(stream, pool)]
-            r1 = draw_other(stream, size, i)
-            r2 = draw_with_archive(stream, population, run, i, r1)
-            trial = board.points[run, i]
-            add_difference(trial, x[i], f, x[pbest], x[i], dim)
-            add_difference(trial, trial, f, x[r1], x[r2], dim)
-            cross_binomial(stream, trial, x[i], cr, dim)
-            repair_midpoint(trial, x[i], dim)
+            f, cr = draw_controls(stream, memory, run, i, memory.mean_f[run, slot], mean_cr)
+            pbest = draw_best(stream, population.order[run], best_count(_PBEST_SHARE, size))
+            ask_pbest_trial(board, population, run, i, pbest, f, f, cr)
         board.asked[run] = size
 
 
 @kernel
-def _tell(board: Board, population: Population, memory: Memory, rows: Ints) -> None:
+def _tell(
+    board: Board, population: Population, memory: Memory, reduction: Reduction, rows: Ints
+) -> None:
     for run in rows:
         select(board, population, run)
-        census, gains = population.census[run], population.gains[run]
+        census = population.census[run]
         if census.successes > 0:
-            f = lehmer_mean(memory.trial_f[run], gains, census.size, 0.5)
-            cr = lehmer_mean(memory.trial_cr[run], gains, census.size, TERMINAL)
+            f, cr = lehmer_means(memory, run, population.gains[run], census.size)
             remember(memory, run, f, cr)
-        sort_members(population, run)
-        lost = (census.first_size - _FINAL_SIZE) * progress(board, run)
-        size = round_half_up(census.first_size - lost)
-        if size < census.size:
-            shrink(population, run, size, int(_ARCHIVE_RATE * size), board.status[run].dim)
+        sort_and_reduce(board, population, run, reduction, EVICT_ANY)
 
 
-class LShade(PopulationOptimizer):
-    archive_rate = _ARCHIVE_RATE
+class LShade(AdaptiveDE):
+    archive_rate = 2.6
 
     @classmethod
     def capacity(cls, dim: int, budget: int) -> int:
         return 18 * dim
 
-    def __init__(self, board: Board, max_dim: int, budget: int) -> None:
-        super().__init__(board, max_dim, budget)
-        runs = len(board.status)
-        self.memory = new_memory(runs, _SLOTS, self.capacity(max_dim, budget))
-        # Where this is a number, CR is drawn around it instead of around the memory's.
-        self.fixed_cr = np.full(runs, np.nan)
+    @classmethod
+    def slots(cls, dim: int) -> int:
+        return 6
 
-    def ask_first(self, rows: Ints) -> None:
-        super().ask_first(rows)
-        reset_memory(self.memory, rows, _SLOTS, f=0.5, cr=0.5)
+    def allocate(self) -> None:
+        # Where this is a number, CR is drawn around it instead of around the memory's.
+        self.fixed_cr = np.full(len(self.state), np.nan)
 
     def ask(self, rows: Ints) -> None:
         _ask(self.board, self.population, self.memory, self.fixed_cr, rows)
 
     def tell(self, rows: Ints) -> None:
-        _tell(self.board, self.population, self.memory, rows)
+        _tell(self.board, self.population, self.memory, self.reduction, rows)

@@ -5,11 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metaopt.kernels.arrays import Floats, Ints, Record, Records, aligned_zeros, padded, record_type
+from metaopt.kernels.arrays import (
+    LANES,
+    Floats,
+    Ints,
+    Record,
+    Records,
+    aligned_zeros,
+    padded,
+    record_type,
+)
 from metaopt.kernels.compile import helper, inline, kernel
+from metaopt.kernels.lanes import any_lane, load
 from metaopt.kernels.ranking import sort_indices
 from metaopt.kernels.streams import below
-from metaopt.optimizers.base import Board, Optimizer, ask_uniform, copy_point
+from metaopt.optimizers.base import Board, Optimizer, ask_uniform, copy_point, squared_distance
+
+# What a trial does to a parent of the same value.
+TIE_LOSES, TIE_REPLACES, TIE_ARCHIVES = range(3)
+# What makes room in a full archive: a random entry; a random one of the entries and the
+# generation's newcomers (the MATLAB programs); a random entry no better than the newcomer.
+EVICT_ANY, EVICT_FROM_BATCH, EVICT_WORSE = range(3)
 
 _LARGEST_GAIN = 1e290  # stands for an infinite one, and leaves room to add many
 _CENSUS = record_type(
@@ -27,6 +43,7 @@ class Population(NamedTuple):
     values: Floats
     order: Ints  # indices of the members, best first, as of the last `sort_members`
     gains: Floats  # what each member gained in the last generation; 0 without a success
+    controls: Floats  # each member's own F and CR, for optimizers that let it carry them
 
 
 def new_population(runs: int, capacity: int, archive_capacity: int, max_dim: int) -> Population:
@@ -37,6 +54,7 @@ def new_population(runs: int, capacity: int, archive_capacity: int, max_dim: int
         values=aligned_zeros(runs, length),
         order=np.zeros((runs, padded(capacity)), np.int64),
         gains=aligned_zeros(runs, padded(capacity)),
+        controls=np.zeros((runs, capacity, 2)),
     )
 
 
@@ -53,6 +71,16 @@ def archive_start(population: Population) -> int:
 @inline
 def sort_members(population: Population, run: int) -> None:
     sort_indices(population.values[run], population.census[run].size, population.order[run])
+
+
+@helper
+def ensure_sorted(population: Population, run: int) -> None:
+    """Sort, if another optimizer that shares the population has left `order` out of date."""
+    values, order = population.values[run], population.order[run]
+    for rank in range(1, population.census[run].size):
+        if values[order[rank - 1]] > values[order[rank]]:
+            sort_members(population, run)
+            return
 
 
 @inline
@@ -73,36 +101,103 @@ def draw_with_archive(stream: Record, population: Population, run: int, *taken: 
 
 
 @inline
-def archive_member(stream: Record, population: Population, run: int, index: int, dim: int) -> None:
-    """Copy a member into the archive; in a full one it overwrites a random entry."""
+def place(population: Population, run: int, index: int, x: Floats, value: float, dim: int) -> None:
+    copy_point(x, population.members[run, index], dim)
+    population.values[run, index] = value
+
+
+@inline
+def copy_entry(population: Population, run: int, source: int, target: int, dim: int) -> None:
+    """Copy a point and its value, within the members and the archive."""
+    x, value = population.members[run, source], population.values[run, source]
+    place(population, run, target, x, value, dim)
+
+
+@inline
+def copy_member(population: Population, run: int, source: int, target: int, dim: int) -> None:
+    copy_entry(population, run, source, target, dim)
+    population.controls[run, target, 0] = population.controls[run, source, 0]
+    population.controls[run, target, 1] = population.controls[run, source, 1]
+
+
+@inline
+def gain_over(old: float, new: float) -> float:
+    """How much lower `new` is: never negative, infinite or NaN."""
+    return min(old - new, _LARGEST_GAIN) if new < old else 0.0
+
+
+@inline
+def relative_gain(population: Population, run: int, index: int) -> float:
+    """A member's last gain ÷ its parent's value, as long as values are not negative.
+
+    Dividing by the larger magnitude of parent and child keeps it in [0, 2] for any values.
+    """
+    gain, value = population.gains[run, index], population.values[run, index]
+    return gain / max(abs(value + gain), abs(value)) if gain > 0.0 else 0.0
+
+
+@helper
+def _is_archived(population: Population, run: int, index: int, dim: int) -> bool:
+    x, values = population.members[run], population.values[run]
+    stop = archive_start(population) + population.census[run].archived
+    for start in range(archive_start(population), stop, LANES):
+        if any_lane(load(values, start) == values[index]):
+            for entry in range(start, min(start + LANES, stop)):
+                if squared_distance(x[entry], x[index], dim) == 0.0:
+                    return True
+    return False
+
+
+@inline
+def _archive_place(
+    stream: Record, population: Population, run: int, value: float, eviction: int, candidates: int
+) -> int:
+    """Where a newcomer goes, counted from the archive's start. Past its end means nowhere."""
     census = population.census[run]
     if census.archived < census.archive_limit:
-        place = archive_start(population) + census.archived
         census.archived += 1
-    else:
-        place = archive_start(population) + below(stream, census.archived)
-    copy_point(population.members[run, index], population.members[run, place], dim)
-    population.values[run, place] = population.values[run, index]
+        return census.archived - 1
+    if eviction == EVICT_FROM_BATCH:
+        return below(stream, candidates)  # reservoir sampling leaves a uniform subset
+    entry = below(stream, census.archived)
+    if eviction == EVICT_WORSE:
+        for _ in range(census.archived):
+            if population.values[run, archive_start(population) + entry] >= value:
+                break
+            entry = below(stream, census.archived)
+    return entry
+
+
+@inline
+def select_by(board: Board, population: Population, run: int, ties: int, eviction: int) -> None:
+    """Set each trial against its parent, and archive the beaten. Only a gain is a success."""
+    stream, census, dim = board.streams[run], population.census[run], board.status[run].dim
+    values, gains = population.values[run], population.gains[run]
+    census.successes = 0
+    candidates = census.archived
+    for i in range(census.size):
+        gains[i] = 0.0
+        trial_value = board.values[run, i]
+        won = trial_value < values[i]
+        if trial_value > values[i] or (ties == TIE_LOSES and not won):
+            continue
+        gains[i] = gain_over(values[i], trial_value)
+        census.successes += won
+        archives = census.archive_limit > 0 and (won or ties == TIE_ARCHIVES)
+        if archives and not (
+            eviction == EVICT_FROM_BATCH and _is_archived(population, run, i, dim)
+        ):
+            candidates += 1
+            entry = _archive_place(stream, population, run, values[i], eviction, candidates)
+            if entry < census.archived:
+                copy_entry(population, run, i, archive_start(population) + entry, dim)
+        place(population, run, i, board.points[run, i], trial_value, dim)
 
 
 @helper
 def select(board: Board, population: Population, run: int) -> None:
-    """Each trial replaces its parent unless it is worse. Only a strict gain is a success."""
-    census, dim = population.census[run], board.status[run].dim
-    values, gains = population.values[run], population.gains[run]
-    census.successes = 0
-    for i in range(census.size):
-        gains[i] = 0.0
-        trial_value = board.values[run, i]
-        if trial_value > values[i]:
-            continue
-        if trial_value < values[i]:
-            gains[i] = min(values[i] - trial_value, _LARGEST_GAIN)
-            census.successes += 1
-            if census.archive_limit > 0:
-                archive_member(board.streams[run], population, run, i, dim)
-        copy_point(board.points[run, i], population.members[run, i], dim)
-        values[i] = trial_value
+    """SHADE's selection: each trial replaces its parent unless it is worse."""
+    select_by(board, population, run, TIE_REPLACES, EVICT_ANY)
 
 
 @helper
@@ -112,8 +207,7 @@ def shrink(population: Population, run: int, size: int, archive_limit: int, dim:
     while census.size > size:
         census.size -= 1
         last, vacant = census.size, order[census.size]
-        copy_point(population.members[run, last], population.members[run, vacant], dim)
-        population.values[run, vacant] = population.values[run, last]
+        copy_member(population, run, last, vacant, dim)
         for rank in range(census.size):
             if order[rank] == last:
                 order[rank] = vacant
@@ -130,9 +224,9 @@ def _ask_members(board: Board, population: Population, rows: Ints) -> None:
 @kernel
 def _adopt_members(board: Board, population: Population, rows: Ints) -> None:
     for run in rows:
+        dim = board.status[run].dim
         for i in range(population.census[run].size):
-            copy_point(board.points[run, i], population.members[run, i], board.status[run].dim)
-            population.values[run, i] = board.values[run, i]
+            place(population, run, i, board.points[run, i], board.values[run, i], dim)
         sort_members(population, run)
 
 
@@ -158,6 +252,7 @@ class PopulationOptimizer(Optimizer):
             status = self.board.status[run]
             size = self.capacity(int(status["dim"]), int(status["budget"]))
             self.population.census[run] = size, size, 0, round_half_up(self.archive_rate * size), 0
+        self.population.gains[rows] = 0.0
         _ask_members(self.board, self.population, rows)
 
     def tell_first(self, rows: Ints) -> None:

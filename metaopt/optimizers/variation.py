@@ -2,7 +2,17 @@
 
 from metaopt.kernels.arrays import LANES, Floats, Record
 from metaopt.kernels.compile import inline
-from metaopt.kernels.lanes import lane_numbers, load, store, where
+from metaopt.kernels.lanes import (
+    absolute,
+    any_lane,
+    floor,
+    lane_numbers,
+    lane_sum,
+    load,
+    splat,
+    store,
+    where,
+)
 from metaopt.kernels.streams import below, uniform, uniform_lanes
 
 
@@ -14,12 +24,24 @@ def add_difference(trial: Floats, base: Floats, f: float, a: Floats, b: Floats, 
 
 
 @inline
-def cross_binomial(stream: Record, trial: Floats, parent: Floats, cr: float, dim: int) -> None:
-    """Keep each of the trial's coordinates with probability `cr`, and one of them for certain."""
+def scale(trial: Floats, factor: float, dim: int) -> None:
+    for start in range(0, dim, LANES):
+        store(trial, start, factor * load(trial, start))
+
+
+@inline
+def cross_binomial(stream: Record, trial: Floats, parent: Floats, cr: float, dim: int) -> float:
+    """Keep each of the trial's coordinates with probability `cr`, and one of them for certain.
+
+    Returns the share that it kept.
+    """
     certain = below(stream, dim)
+    kept = splat(0.0)
     for start in range(0, dim, LANES):
         keep = (uniform_lanes(stream) < cr) | (lane_numbers() == certain - start)
         store(trial, start, where(keep, load(trial, start), load(parent, start)))
+        kept += where(keep & (lane_numbers() < dim - start), 1.0, 0.0)
+    return lane_sum(kept) / dim
 
 
 @inline
@@ -51,3 +73,29 @@ def repair_midpoint(trial: Floats, parent: Floats, dim: int) -> None:
     for start in range(0, dim, LANES):
         x, half = load(trial, start), 0.5 * load(parent, start)
         store(trial, start, where(x > 1.0, half + 0.5, where(x < -1.0, half - 0.5, x)))
+
+
+@inline
+def repair_redraw(stream: Record, trial: Floats, dim: int) -> None:
+    """Draw a coordinate that left the box anew."""
+    for start in range(0, dim, LANES):
+        x = load(trial, start)
+        outside = absolute(x) > 1.0
+        if any_lane(outside):
+            store(trial, start, where(outside, 2.0 * uniform_lanes(stream) - 1.0, x))
+
+
+@inline
+def repair_wrap(trial: Floats, dim: int) -> None:
+    """Bring a coordinate that left the box back in from the other side."""
+    for start in range(0, dim, LANES):
+        x = load(trial, start)
+        store(trial, start, where(absolute(x) > 1.0, x - 2.0 * floor(0.5 * x + 0.5), x))
+
+
+@inline
+def is_inside(trial: Floats, dim: int) -> bool:
+    outside = False
+    for start in range(0, dim, LANES):
+        outside |= any_lane(absolute(load(trial, start)) > 1.0)
+    return not outside

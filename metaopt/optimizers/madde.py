@@ -1,0 +1,146 @@
+"""MadDE (Biswas et al., CEC 2021), following the authors' code.
+
+One defect is corrected: that code archives other members than the beaten parents. It also starts
+from Sobol points, where this starts from the uniform points that every method gets.
+"""
+
+import numpy as np
+
+from metaopt.kernels.arrays import Floats, Ints, Record, Records, record_type
+from metaopt.kernels.compile import helper, inline, kernel
+from metaopt.kernels.streams import below, uniform
+from metaopt.optimizers.adaptive import AdaptiveDE
+from metaopt.optimizers.base import Board, progress
+from metaopt.optimizers.donors import best_count, draw_best, mutate_to_pbest
+from metaopt.optimizers.memory import (
+    TERMINAL,
+    Memory,
+    forget_slot,
+    lehmer_means,
+    recall_controls,
+    remember,
+)
+from metaopt.optimizers.population import (
+    EVICT_FROM_BATCH,
+    TIE_LOSES,
+    Population,
+    archive_start,
+    draw_other,
+    draw_with_archive,
+    ensure_sorted,
+    relative_gain,
+    select_by,
+)
+from metaopt.optimizers.reduction import Reduction, sort_and_reduce
+from metaopt.optimizers.variation import add_difference, cross_binomial, repair_midpoint, scale
+
+_TO_PBEST, _TO_RAND, _WEIGHTED_TO_QBEST = range(3)
+_PBEST_SHARE = 0.18
+_QBEST_CROSSOVER_ODDS = 0.01
+
+
+@inline
+def _draw_partner(stream: Record, population: Population, run: int, i: int, share: float) -> int:
+    """Whom the mutant is crossed with: its parent or, rarely, one of the best."""
+    if uniform(stream) >= _QBEST_CROSSOVER_ODDS:
+        return i
+    census = population.census[run]
+    rank = below(stream, best_count(share, census.size + census.archived))
+    if rank < census.size:
+        return population.order[run, rank]
+    return archive_start(population) + rank - census.size
+
+
+@kernel
+def _ask(
+    board: Board, population: Population, memory: Memory, state: Records, chosen: Ints, rows: Ints
+) -> None:
+    for run in rows:
+        stream, dim, t = board.streams[run], board.status[run].dim, progress(board, run)
+        x, order, odds = population.members[run], population.order[run], state[run].odds
+        size, qbest_share = population.census[run].size, _PBEST_SHARE * (2.0 - t)
+        ensure_sorted(population, run)
+        for i in range(size):
+            trial, draw = board.points[run, i], uniform(stream)
+            mutation = chosen[run, i] = int(draw >= odds[0]) + int(draw >= odds[0] + odds[1])
+            f, cr = recall_controls(stream, memory, run, i)
+            r1 = draw_other(stream, size, i)
+            r2 = draw_with_archive(stream, population, run, i, r1)
+            if mutation == _WEIGHTED_TO_QBEST:
+                qbest = draw_best(stream, order, best_count(qbest_share, size))
+                r3 = draw_other(stream, size, i, r1, r2)
+                add_difference(trial, x[r1], 0.5 + 0.5 * t, x[qbest], x[r3], dim)
+                scale(trial, f, dim)  # towards the centre of the box
+            else:
+                pbest = draw_best(stream, order, best_count(_PBEST_SHARE, size))
+                pull = f if mutation == _TO_PBEST else 0.0
+                mutate_to_pbest(trial, x, i, pbest, r1, r2, pull, f, dim)
+            repair_midpoint(trial, x[i], dim)
+            partner = _draw_partner(stream, population, run, i, qbest_share)
+            cross_binomial(stream, trial, x[partner], cr, dim)
+        board.asked[run] = size
+
+
+@helper
+def _update_odds(population: Population, run: int, chosen: Ints, odds: Floats) -> None:
+    """Favour each mutation by its users' mean relative gain."""
+    for mutation in range(3):
+        users, total = 0, 0.0
+        for i in range(population.census[run].size):
+            users += chosen[i] == mutation
+            if population.gains[run, i] > 0.0 and chosen[i] == mutation:
+                total += relative_gain(population, run, i)
+        odds[mutation] = total / max(users, 1)
+    lowest, total = min(odds[0], odds[1], odds[2]), odds[0] + odds[1] + odds[2]
+    for mutation in range(3):
+        odds[mutation] = min(max(odds[mutation] / total, 0.1), 0.9) if lowest > 0.0 else 1 / 3
+
+
+@kernel
+def _tell(
+    board: Board,
+    population: Population,
+    memory: Memory,
+    state: Records,
+    chosen: Ints,
+    reduction: Reduction,
+    rows: Ints,
+) -> None:
+    for run in rows:
+        select_by(board, population, run, TIE_LOSES, EVICT_FROM_BATCH)
+        _update_odds(population, run, chosen[run], state[run].odds)
+        census = population.census[run]
+        if census.successes > 0:
+            f, cr = lehmer_means(memory, run, population.gains[run], census.size)
+            marked = memory.mean_cr[run, memory.position[run].cursor] == TERMINAL
+            remember(memory, run, f, TERMINAL if marked else cr)
+        else:
+            forget_slot(memory, run)
+        sort_and_reduce(board, population, run, reduction, EVICT_FROM_BATCH)
+
+
+class MadDE(AdaptiveDE):
+    archive_rate = 2.3
+    first_means = 0.2, 0.2
+    state_type = record_type(odds=(float, (3,)))
+    first_state = (1 / 3,)
+
+    @classmethod
+    def capacity(cls, dim: int, budget: int) -> int:
+        # 2D² is 20,000 members in 100-D, which would spend a small budget on the start alone.
+        return max(min(2 * dim**2, budget // 10), 8)
+
+    @classmethod
+    def slots(cls, dim: int) -> int:
+        return 10 * dim
+
+    def allocate(self) -> None:
+        self._chosen = np.zeros_like(self.population.order)  # each trial's mutation
+
+    def ask(self, rows: Ints) -> None:
+        _ask(self.board, self.population, self.memory, self.state, self._chosen, rows)
+
+    def tell(self, rows: Ints) -> None:
+        _tell(
+            self.board, self.population, self.memory, self.state, self._chosen, self.reduction, rows
+        )

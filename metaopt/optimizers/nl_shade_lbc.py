@@ -1,0 +1,90 @@
+"""NL-SHADE-LBC (Stanovov, Akhmedova and Semenkin, CEC 2022), following the authors' code."""
+
+import math
+
+from metaopt.kernels.arrays import Floats, Ints
+from metaopt.kernels.compile import helper, kernel
+from metaopt.optimizers.base import Board, progress
+from metaopt.optimizers.memory import Memory, draw_f, forget_slot, remember_halfway
+from metaopt.optimizers.nl_shade import (
+    LEAST_DENOMINATOR,
+    NLShade,
+    Scratch,
+    draw_ranked_controls,
+    mutate_by_rank,
+)
+from metaopt.optimizers.population import EVICT_WORSE, TIE_ARCHIVES, Population, select_by
+from metaopt.optimizers.reduction import Reduction, sort_and_reduce
+from metaopt.optimizers.variation import cross_binomial, is_inside, repair_midpoint
+
+_ARCHIVE_ODDS = 0.5
+_ATTEMPTS = 100  # at a trial inside the box
+
+
+@kernel
+def _ask(
+    board: Board, population: Population, memory: Memory, scratch: Scratch, rows: Ints
+) -> None:
+    for run in rows:
+        stream, dim = board.streams[run], board.status[run].dim
+        size, pbest_share = population.census[run].size, 0.2 + 0.1 * progress(board, run)
+        last_slot = draw_ranked_controls(stream, population, memory, scratch, run)
+        for i in range(size):
+            trial, parent = board.points[run, i], population.members[run, i]
+            for attempt in range(_ATTEMPTS):
+                if attempt > 0:
+                    memory.trial_f[run, i] = draw_f(stream, memory.mean_f[run, last_slot])
+                f = memory.trial_f[run, i]
+                mutate_by_rank(board, population, run, i, f, pbest_share, _ARCHIVE_ODDS)
+                cross_binomial(stream, trial, parent, memory.trial_cr[run, i], dim)
+                if is_inside(trial, dim):
+                    break
+            repair_midpoint(trial, parent, dim)
+        board.asked[run] = size
+
+
+@helper
+def biased_mean(samples: Floats, gains: Floats, count: int, exponent: float) -> float:
+    """The generalised Lehmer mean Σw·s^e / Σw·s^(e − 1.5)."""
+    numerator = denominator = total = 0.0
+    for i in range(count):
+        if gains[i] == 0.0:
+            continue
+        if samples[i] == 0.0 and exponent < 1.5:
+            return 0.0  # the denominator is infinite
+        term = gains[i] * samples[i] ** (exponent - 1.5)
+        numerator += term * samples[i] * math.sqrt(samples[i])
+        denominator += term
+        total += gains[i]
+    return numerator / denominator if denominator > LEAST_DENOMINATOR * total else 0.5
+
+
+@kernel
+def _tell(
+    board: Board, population: Population, memory: Memory, reduction: Reduction, rows: Ints
+) -> None:
+    for run in rows:
+        select_by(board, population, run, TIE_ARCHIVES, EVICT_WORSE)
+        census, gains, t = population.census[run], population.gains[run], progress(board, run)
+        if census.successes > 0:
+            f = biased_mean(memory.trial_f[run], gains, census.size, 3.5 - 2.0 * t)
+            cr = biased_mean(memory.trial_cr[run], gains, census.size, 1.0 + 0.5 * t)
+            remember_halfway(memory, run, f, cr)
+        else:
+            forget_slot(memory, run)
+        sort_and_reduce(board, population, run, reduction, EVICT_WORSE)
+
+
+class NLShadeLBC(NLShade):
+    archive_rate = 1.0
+    first_means = 0.5, 0.9
+
+    @classmethod
+    def capacity(cls, dim: int, budget: int) -> int:
+        return 23 * dim
+
+    def ask(self, rows: Ints) -> None:
+        _ask(self.board, self.population, self.memory, self.scratch, rows)
+
+    def tell(self, rows: Ints) -> None:
+        _tell(self.board, self.population, self.memory, self.reduction, rows)
