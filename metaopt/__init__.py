@@ -3,25 +3,42 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from metaopt.envs.registry import register as _register_environments
 from metaopt.errors import InputError
 
 if TYPE_CHECKING:
     from metaopt.objectives.function import function_problem
     from metaopt.objectives.parsing import problem_set
     from metaopt.objectives.suites import problem
+    from metaopt.reports.comparison import compare
     from metaopt.solvers.lookup import methods
     from metaopt.solvers.minimize import minimize
+    from metaopt.solvers.trained import load_policy
+    from metaopt.training.trainer import train
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "function_problem", "methods", "minimize", "problem", "problem_set"]
+__all__ = [
+    "InputError",
+    "compare",
+    "function_problem",
+    "load_policy",
+    "methods",
+    "minimize",
+    "problem",
+    "problem_set",
+    "train",
+]
 
 # Imported on first use, so that `import metaopt` loads neither Numba nor torch.
 _HOMES = {
+    "compare": "reports.comparison",
     "function_problem": "objectives.function",
+    "load_policy": "solvers.trained",
     "methods": "solvers.lookup",
     "minimize": "solvers.minimize",
     "problem": "objectives.suites",
     "problem_set": "objectives.parsing",
+    "train": "training.trainer",
 }
 
 
@@ -29,3 +46,6 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'metaopt' has no attribute {name!r}")
     return getattr(importlib.import_module(f"metaopt.{_HOMES[name]}"), name)
+
+
+_register_environments()

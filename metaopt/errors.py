@@ -5,6 +5,8 @@ import math
 import numbers
 from collections.abc import Iterable
 
+_MOST_LISTED = 20
+
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message is one line that names the cause."""
@@ -12,10 +14,11 @@ class InputError(ValueError):
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     """The error for a name outside `valid`, pointing at the nearest name inside it."""
-    names = list(valid)
-    nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
-    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
-    return InputError(f"unknown {kind} {name!r}; {hint}")
+    names = {fold(option): option for option in valid}
+    if nearest := difflib.get_close_matches(fold(str(name)), names, n=1, cutoff=0.5):
+        return InputError(f"unknown {kind} {name!r}; did you mean {names[nearest[0]]!r}?")
+    listed = ", ".join(list(names.values())[:_MOST_LISTED]) + ", …" * (len(names) > _MOST_LISTED)
+    return InputError(f"unknown {kind} {name!r}; choose from {listed}")
 
 
 def fold(name: str) -> str:
@@ -50,6 +53,8 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
 
 def check_format(source: object, version: object, newest: int) -> None:
     """Refuse a stored file that a later release wrote."""
+    if type(version) is not int:
+        raise InputError(f"{source}: format must be a whole number, not {version!r}")
     if version not in range(1, newest + 1):
         raise InputError(
             f"{source} has format {version!r}, but this release reads formats up to {newest}"

@@ -1,0 +1,1 @@
+"""What an agent can do at each step."""

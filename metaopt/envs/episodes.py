@@ -1,0 +1,82 @@
+"""A batch of runs that actions steer and features observe.
+
+The Gymnasium environments and the tester both go through this class, so an agent is tested in the
+very code that it trained in.
+"""
+
+import inspect
+import pkgutil
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metaopt.engine.engine import Engine, checked_budget
+from metaopt.envs.parts import ActionSet, FeatureSet
+from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS
+from metaopt.errors import InputError, choose, unknown
+from metaopt.kernels.arrays import Ints
+from metaopt.objectives.problem import Problem
+
+Observations = NDArray[np.float32]
+
+
+def make_actions(
+    env: str, options: dict[str, Any], kind: type[ActionSet] | None = None
+) -> ActionSet:
+    """The environment's action set, or one of the given kind."""
+    kind = kind or pkgutil.resolve_name(ENVIRONMENTS[env].actions)
+    accepted = list(inspect.signature(kind).parameters)
+    for name in options:
+        if name not in accepted:
+            if name in ACTION_OPTIONS:
+                raise InputError(f"{name} does not apply to the {env} environment")
+            general = ["problems", "budget", "reward", "actions", "features"]
+            raise unknown(f"{env} option", name, accepted + general)
+    return kind(**options)
+
+
+class Episodes:
+    """`actions` and `features` replace the environment's own; `options` go to its action set."""
+
+    def __init__(
+        self,
+        env: str,
+        runs: int,
+        dims: Sequence[int],
+        budget: int,
+        *,
+        actions: type[ActionSet] | None = None,
+        features: type[FeatureSet] | None = None,
+        workers: int = 1,
+        **options: Any,
+    ) -> None:
+        env = choose("environment", env, ENVIRONMENTS)
+        budget, max_dim = checked_budget(budget), max(dims)
+        self.actions = make_actions(env, options, actions)
+        self.engine = Engine(runs, max_dim, budget, self.actions.capacity(max_dim, budget), workers)
+        self.actions.attach(self.engine)
+        feature_kind = features or pkgutil.resolve_name(ENVIRONMENTS[env].features)
+        self.features: FeatureSet = feature_kind(self.engine, self.actions)
+        self.observations: Observations = np.zeros((runs, len(self.features.names)), np.float32)
+        self.first_errors = np.zeros(runs)  # the best among the starting points
+
+    def begin(self, rows: Ints, problems: Sequence[Problem], seeds: Sequence[int]) -> None:
+        """Start a run in each of `rows`. One that ends on its starting points observes zeros."""
+        engine = self.engine
+        for row, problem, seed in zip(rows, problems, seeds, strict=True):
+            engine.load(row, problem, seed)
+            if self.features.needs_optimum and np.isnan(engine.ledger.accounts["optimum"][row]):
+                raise InputError(f"these features need the optimum, which {problem} does not give")
+        self.actions.start(rows)
+        self.first_errors[rows] = engine.errors[rows]
+        self.observations[rows] = 0.0
+        rows = rows[~engine.finished[rows]]
+        self.features.reset(rows)
+        self.observations[rows] = self.features.observe(rows)
+
+    def step(self, rows: Ints, actions: Any) -> None:
+        """Apply `actions[k]` to `rows[k]`, which must be unfinished."""
+        self.actions.apply(rows, actions)
+        self.observations[rows] = self.features.observe(rows)

@@ -1,0 +1,1 @@
+"""What an agent sees at each step."""

@@ -1,0 +1,57 @@
+"""The contracts of an environment's replaceable parts."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import gymnasium
+
+from metaopt.engine.engine import Engine
+from metaopt.kernels.arrays import Floats, Ints
+
+
+class ActionSet(ABC):
+    """Owns the optimizers, and runs them as told. It is made from the environment's options."""
+
+    space: gymnasium.Space[Any]
+    names: tuple[str, ...]  # of the discrete choices, then of the continuous parameters
+    prior: tuple[float, ...] | None = None  # relative odds of the choices for an untrained agent
+    baselines: tuple[str, ...] = ()  # the built-in methods that an agent is validated beside
+
+    @abstractmethod
+    def capacity(self, dim: int, budget: int) -> int:
+        """The most points that its optimizers ask for at once."""
+
+    @abstractmethod
+    def attach(self, engine: Engine) -> None:
+        """Make the optimizers, on the engine's board."""
+
+    @abstractmethod
+    def start(self, rows: Ints) -> None:
+        """Evaluate the starting points of freshly loaded runs."""
+
+    @abstractmethod
+    def apply(self, rows: Ints, actions: Any) -> None:
+        """Take one step; `actions[k]` is for `rows[k]`."""
+
+    @abstractmethod
+    def most_steps(self) -> int:
+        """The length of an episode that spends its whole budget."""
+
+
+class FeatureSet(ABC):
+    """Turns the state of runs into observations."""
+
+    names: tuple[str, ...]
+    limit = 1.0  # every feature lies within ±limit
+    needs_optimum = False
+
+    @abstractmethod
+    def __init__(self, engine: Engine, actions: Any) -> None: ...
+
+    @abstractmethod
+    def reset(self, rows: Ints) -> None:
+        """Note the state of runs that have just started."""
+
+    @abstractmethod
+    def observe(self, rows: Ints) -> Floats:
+        """One row of features per run. Called once after the start and once after each step."""

@@ -1,0 +1,42 @@
+"""The single Gymnasium environment: a batch of one."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from metaopt.envs.episodes import Observations
+from metaopt.envs.vector import OptimizerVectorEnv
+
+
+def _first_entries(info: dict[str, Any]) -> dict[str, Any]:
+    return {key: values[0].item() for key, values in info.items() if not key.startswith("_")}
+
+
+class OptimizerEnv(gymnasium.Env[Observations, Any]):
+    """Takes the keywords of `OptimizerVectorEnv`."""
+
+    def __init__(self, **keywords: Any) -> None:
+        self.batch = OptimizerVectorEnv(1, autoreset_mode=AutoresetMode.DISABLED, **keywords)
+        self.observation_space = self.batch.single_observation_space
+        self.action_space = self.batch.single_action_space
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observations, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.batch.generators[0] = self.np_random
+        observations, info = self.batch.reset(options=options)
+        return observations[0], _first_entries(info)
+
+    def step(self, action: Any) -> tuple[Observations, float, bool, bool, dict[str, Any]]:
+        if isinstance(self.action_space, gymnasium.spaces.Tuple) and np.iterable(action):
+            batched: Any = tuple(np.asarray(part)[None] for part in action)
+        else:
+            batched = np.asarray(action)[None]
+        observations, rewards, terminated, _, info = self.batch.step(batched)
+        return observations[0], float(rewards[0]), bool(terminated[0]), False, _first_entries(info)
+
+    def close(self) -> None:
+        self.batch.close()

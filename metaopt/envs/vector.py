@@ -1,0 +1,154 @@
+"""The native Gymnasium vector environment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.error import ResetNeeded
+from gymnasium.utils import seeding
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from metaopt.engine.outcome import log_error
+from metaopt.envs.action_checks import checked_actions
+from metaopt.envs.episodes import Episodes, Observations
+from metaopt.envs.registry import ENVIRONMENTS
+from metaopt.envs.rewards import REWARDS, Progress, Reward
+from metaopt.errors import InputError, choose, unknown, whole_number
+from metaopt.kernels.arrays import Floats, Ints
+from metaopt.objectives.parsing import ProblemsLike, problem_set
+
+_AUTORESET_MODES = (AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED)
+_ERROR_RANGE = (1e-300, 1e300)  # keeps every reward finite
+
+
+class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
+    """Each episode is one run on a problem drawn from `problems`.
+
+    A spent budget is `terminated`, not `truncated`, since the observation holds the share used.
+    `info` has each run's best `error`, `log_error`, `descent` and `evaluations`. Further keywords
+    go to `Episodes`. With autoreset disabled, an ended row rests, with reward 0, until it is reset.
+    """
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        env: str = "portfolio",
+        problems: ProblemsLike | None = None,
+        budget: int | None = None,
+        reward: str | Reward | None = None,
+        cec_data: str | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: None = None,
+        **options: Any,
+    ) -> None:
+        entry = ENVIRONMENTS[choose("environment", env, ENVIRONMENTS)]
+        modes = {mode.value: mode for mode in _AUTORESET_MODES}
+        mode = getattr(autoreset_mode, "value", autoreset_mode)
+        self.autoreset_mode = modes[choose("autoreset mode", mode, modes)]
+        self.metadata = {"autoreset_mode": self.autoreset_mode, "ended_rows_rest": True}
+        if render_mode is not None:
+            raise InputError(f"{env} has no render mode, so not {render_mode!r}")
+        self.num_envs = whole_number("num_envs", num_envs, 1)
+        self.problems = problem_set(entry.problems if problems is None else problems, cec_data)
+        reward = entry.reward if reward is None else reward
+        self._reward = reward if callable(reward) else REWARDS[choose("reward", reward, REWARDS)]
+        budget = entry.budget if budget is None else budget
+        self.episodes = Episodes(env, self.num_envs, self.problems.dims, budget, **options)
+
+        features = self.episodes.features
+        self.single_observation_space = spaces.Box(
+            -features.limit, features.limit, (len(features.names),), np.float32
+        )
+        self.single_action_space = self.episodes.actions.space
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+        self.generators: dict[int, np.random.Generator] = {}  # each draws one row's episodes
+        self._steps = np.zeros(self.num_envs, np.int64)
+        self._started = np.zeros(self.num_envs, np.bool_)
+        self._ended = np.zeros(self.num_envs, np.bool_)
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Observations, dict[str, Any]]:
+        """Row i is seeded with `seed + i`. `options["reset_mask"]` picks the rows to reset."""
+        for key in options or {}:
+            if key != "reset_mask":
+                raise unknown("reset option", key, ["reset_mask"])
+        mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs, np.bool_)))
+        if mask.shape != (self.num_envs,) or mask.dtype != np.bool_:
+            raise InputError(f"reset_mask must be a boolean array of shape ({self.num_envs},)")
+        seeds: Sequence[int | None]
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
+            seeds = range(seed, seed + self.num_envs)
+        else:
+            seeds = [None] * self.num_envs if seed is None else seed
+        if len(seeds) != self.num_envs:
+            raise InputError(f"expected {self.num_envs} seeds, not {len(seeds)}")
+        rows = np.flatnonzero(mask)
+        for row in rows.tolist():
+            if seeds[row] is not None or row not in self.generators:
+                self.generators[row] = seeding.np_random(seeds[row])[0]
+        self._begin(rows)
+        return self.episodes.observations.copy(), self._info()
+
+    def step(self, actions: Any) -> tuple[Observations, Floats, Any, Any, dict[str, Any]]:
+        manual = self.autoreset_mode == AutoresetMode.DISABLED
+        if not self._started.all() or (manual and self._ended.all()):
+            raise ResetNeeded("no episode is under way; call reset() first")
+        episodes, finished = self.episodes, self.episodes.engine.finished
+        rows = np.flatnonzero(~finished)
+        actions = checked_actions(self.single_action_space, actions, self.num_envs, rows)
+        before = self._errors()
+        episodes.step(rows, actions)
+        self._steps[rows] += 1
+
+        rewards = np.zeros(self.num_envs)
+        rewards[rows] = self._reward(
+            Progress(
+                first=np.clip(episodes.first_errors[rows], *_ERROR_RANGE),
+                before=before[rows],
+                after=self._errors()[rows],
+                finished=finished[rows],
+                steps=self._steps[rows],
+                most_steps=episodes.actions.most_steps(),
+            )
+        )
+        restarting = np.flatnonzero(self._ended)
+        self._ended = finished.copy()
+        if len(restarting) and not manual:
+            self._begin(restarting)
+        truncated = np.zeros(self.num_envs, np.bool_)
+        return episodes.observations.copy(), rewards, self._ended.copy(), truncated, self._info()
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self.episodes.engine.close()
+
+    def _begin(self, rows: Ints) -> None:
+        generators = [self.generators[row] for row in rows]
+        problems = [self.problems.draw(generator) for generator in generators]
+        seeds = [int(generator.integers(2**62)) for generator in generators]
+        self.episodes.begin(rows, problems, seeds)
+        for problem, error in zip(problems, self.episodes.first_errors[rows], strict=True):
+            if np.isnan(error):
+                raise InputError(f"rewards need the optimum, which {problem} does not give")
+        self._steps[rows], self._started[rows], self._ended[rows] = 0, True, False
+
+    def _errors(self) -> Floats:
+        return np.minimum(self.episodes.engine.errors, _ERROR_RANGE[1])
+
+    def _info(self) -> dict[str, Any]:
+        errors = self._errors()
+        info = {
+            "error": errors,
+            "log_error": log_error(errors),
+            "descent": 1 - errors / np.clip(self.episodes.first_errors, *_ERROR_RANGE),
+            "evaluations": self.episodes.engine.used.copy(),
+        }
+        return info | {f"_{key}": self._started.copy() for key in info}
