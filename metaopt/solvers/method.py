@@ -20,6 +20,9 @@ class Run(NamedTuple):
 class Method(ABC):
     name: str
 
+    def check(self, dims: Sequence[int], budget: int) -> None:  # noqa: B027
+        """Raise an InputError if it cannot run in these dimensions."""
+
     @abstractmethod
     def run(self, runs: Sequence[Run], budget: int) -> Engine:
         """Finish every run. Row k of the returned engine holds run k."""

@@ -1,0 +1,97 @@
+"""Any action space as some categorical choices followed by some continuous values.
+
+A *flat* action has one column per choice, holding its index, then one per continuous value, for
+which [−1, 1] spans the space's bounds. A network's *outputs* are each choice's logits, then each
+continuous value's mean.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from scipy.special import ndtri, softmax
+
+from metaopt.errors import InputError
+from metaopt.kernels.arrays import Floats
+
+
+def _leaves(space: Space[Any]) -> Iterator[Space[Any]]:
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        for part in space.values() if isinstance(space, spaces.Dict) else space:
+            yield from _leaves(part)
+    else:
+        yield space
+
+
+def _choice_sizes(leaf: Space[Any]) -> list[int]:
+    if isinstance(leaf, spaces.Discrete):
+        return [int(leaf.n)]
+    if isinstance(leaf, spaces.MultiDiscrete):
+        return leaf.nvec.ravel().tolist()
+    if isinstance(leaf, spaces.MultiBinary):
+        return [2] * spaces.flatdim(leaf)
+    if isinstance(leaf, spaces.Box):
+        return []
+    raise InputError(f"agents cannot act in the space {leaf}")
+
+
+def _scale_to_box(box: spaces.Box, unit: Floats) -> Any:
+    bounded = box.bounded_below & box.bounded_above
+    low, high = np.where(bounded, box.low, -1.0), np.where(bounded, box.high, 1.0)
+    values = np.clip(low + (unit + 1) / 2 * (high - low), box.low, box.high)
+    return (values if box.dtype.kind == "f" else np.rint(values)).astype(box.dtype)
+
+
+class ActionLayout:
+    def __init__(self, space: Space[Any]) -> None:
+        self.space = space
+        leaves = list(_leaves(space))
+        self.choices = [size for leaf in leaves for size in _choice_sizes(leaf)]
+        self.continuous = sum(
+            spaces.flatdim(each) for each in leaves if isinstance(each, spaces.Box)
+        )
+        self.logits = sum(self.choices)
+        self.outputs = self.logits + self.continuous
+        self.width = len(self.choices) + self.continuous
+        ends = np.cumsum(self.choices).tolist()
+        self.slices = [slice(end - size, end) for end, size in zip(ends, self.choices, strict=True)]
+
+    def likeliest(self, outputs: Floats) -> Floats:
+        picks = [outputs[:, part].argmax(axis=1) for part in self.slices]
+        return np.column_stack([*picks, outputs[:, self.logits :]])
+
+    def sample(self, outputs: Floats, deviations: Floats, uniforms: Floats) -> Floats:
+        """Flat actions, by inverting each column's distribution at `uniforms`."""
+        picks = [
+            (softmax(outputs[:, part], axis=1).cumsum(axis=1)[:, :-1] <= uniforms[:, [k]]).sum(1)
+            for k, part in enumerate(self.slices)
+        ]
+        noise = ndtri(np.maximum(uniforms[:, len(self.choices) :], 1e-16))
+        return np.column_stack([*picks, outputs[:, self.logits :] + deviations * noise])
+
+    def summary(self, flat: Floats) -> Floats:
+        """For each output, the share of actions that chose it, or the mean of its value."""
+        shares = [
+            np.bincount(flat[:, k].astype(np.int64), minlength=size) / len(flat)
+            for k, size in enumerate(self.choices)
+        ]
+        return np.concatenate([*shares, flat[:, len(self.choices) :].clip(-1, 1).mean(axis=0)])
+
+    def to_space(self, flat: Floats) -> Any:
+        """Flat actions as a vector environment takes them."""
+        picks, values = iter(flat.T[: len(self.choices)]), iter(flat.T[len(self.choices) :])
+
+        def build(space: Any) -> Any:
+            if isinstance(space, spaces.Tuple):
+                return tuple(build(part) for part in space)
+            if isinstance(space, spaces.Dict):
+                return {key: build(part) for key, part in space.items()}
+            is_box = isinstance(space, spaces.Box)
+            columns = [next(values if is_box else picks) for _ in range(int(np.prod(space.shape)))]
+            shaped = np.column_stack(columns).reshape(len(flat), *space.shape)
+            if is_box:
+                return _scale_to_box(space, shaped)
+            return shaped.astype(space.dtype) + getattr(space, "start", 0)
+
+        return build(self.space)

@@ -1,0 +1,87 @@
+"""Deep Q-learning (Mnih et al., 2015), double (arXiv:1509.06461) and dueling (arXiv:1511.06581)."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from metaopt.agents.agent import EPOCH, Agent, Metrics, mean_of_each
+from metaopt.agents.experience import Experience
+from metaopt.agents.replay import Replay
+from metaopt.agents.settings import DQNSettings
+from metaopt.errors import InputError
+from metaopt.kernels.arrays import Floats
+
+
+class DQN(Agent):
+    settings: DQNSettings
+
+    def __init__(
+        self,
+        experience: Experience,
+        settings: DQNSettings,
+        steps: int,
+        seed: int,
+        device: str = "cpu",
+    ) -> None:
+        if len(experience.layout.choices) != 1 or experience.layout.continuous:
+            raise InputError(
+                f"dqn needs one discrete action, not {experience.layout.space}; use ppo"
+            )
+        super().__init__(experience, settings, steps, seed, device)
+        self._target = copy.deepcopy(self.networks)
+        self._replay = Replay(settings.replay_size, settings.n_step, settings.gamma)
+        self._updates = 0
+
+    @property
+    def epsilon(self) -> float:
+        settings = self.settings
+        moved = min(self.progress / settings.exploration_share, 1.0)
+        linear = settings.epsilon_start + moved * (settings.epsilon_end - settings.epsilon_start)
+        return linear * settings.epsilon_decay ** (self.experience.episodes // EPOCH)
+
+    def q_values(self, observations: Tensor, networks: nn.ModuleDict | None = None) -> Tensor:
+        networks = networks or self.networks
+        outputs = networks["actor"](observations)
+        if not self.settings.dueling:
+            return outputs
+        return networks["critic"](observations) + outputs - outputs.mean(dim=1, keepdim=True)
+
+    def learn(self) -> Metrics:
+        metrics: Metrics = {
+            "learning_rate": self._schedule_learning_rate(),
+            "epsilon": self.epsilon,
+        }
+        with torch.no_grad():
+            q_values = self.q_values(self._tensor(self.experience.observations)).cpu().numpy()
+        transition = self.experience.step(self._explore(self.layout.likeliest(q_values)))
+        self._replay.add(transition)
+        if len(self._replay) >= self.settings.batch_size:
+            metrics |= mean_of_each([self._update() for _ in range(self.settings.updates_per_step)])
+        return metrics | {
+            "mean_reward": transition.rewards.mean(),
+            "action": self.layout.summary(transition.actions),
+            "q_value": q_values.mean(axis=0),
+        }
+
+    def _explore(self, greedy: Floats) -> Floats:
+        prior = self.experience.action_prior
+        random = self.rng.choice(len(prior), size=greedy.shape, p=prior / prior.sum())
+        return np.where(self.rng.random(greedy.shape) < self.epsilon, random, greedy)
+
+    def _update(self) -> dict[str, Tensor]:
+        settings = self.settings
+        if self._updates % settings.target_interval == 0:
+            self._target.load_state_dict(self.networks.state_dict())
+        self._updates += 1
+        sample = self._replay.sample(settings.batch_size, self.rng)
+        observations, actions, returns, discounts, later = map(self._tensor, sample)
+        with torch.no_grad():
+            later_values = self.q_values(later, self._target)
+            chooser = self.actor(later) if settings.double else later_values
+            best = later_values.gather(1, chooser.argmax(dim=1, keepdim=True))[:, 0]
+        taken = self.q_values(observations).gather(1, actions.long())[:, 0]
+        # Squared, not Huber: returns here are skewed, and it is their mean that counts.
+        loss = nn.functional.mse_loss(taken, returns + discounts * best)
+        return self._descend(loss) | {"loss": loss}

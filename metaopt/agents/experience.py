@@ -1,0 +1,113 @@
+"""An endless supply of transitions from a vector environment."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import iterate
+from numpy.typing import NDArray
+
+from metaopt.agents.actions import ActionLayout
+from metaopt.errors import InputError
+from metaopt.kernels.arrays import Floats
+
+Singles = NDArray[np.float32]
+Flags = NDArray[np.bool_]
+
+
+class Transition(NamedTuple):
+    """One step of every environment. `next_observations` never comes from after a reset."""
+
+    observations: Singles
+    actions: Floats
+    rewards: Floats
+    next_observations: Singles
+    terminated: Flags
+    ended: Flags  # terminated or truncated
+    valid: Flags  # false for an environment that is waiting for the others
+
+
+class Experience:
+    """Steps the environments, resets those that end, and tallies their episodes.
+
+    The `info` entries named in `hints` are appended to each observation, after its `visible`
+    columns. Those named in `tallied` are noted at the end of each episode.
+    """
+
+    def __init__(
+        self,
+        envs: VectorEnv[Any, Any, Any],
+        seed: int,
+        hints: Sequence[str] = (),
+        tallied: Sequence[str] = (),
+        action_prior: Sequence[float] | None = None,
+    ) -> None:
+        if envs.metadata.get("autoreset_mode") != AutoresetMode.DISABLED:
+            raise InputError("agents reset environments themselves, so autoreset must be disabled")
+        if not envs.single_observation_space.is_np_flattenable:
+            raise InputError(f"agents cannot read observations in {envs.single_observation_space}")
+        self.envs, self.count = envs, envs.num_envs
+        self.layout = ActionLayout(envs.single_action_space)
+        self.visible = spaces.flatdim(envs.single_observation_space)
+        self.width = self.visible + len(hints)
+        # How often each choice is worth trying before anything is known, up to a factor.
+        self.action_prior = np.array(action_prior or [1.0] * self.layout.logits)
+        self.steps = self.episodes = 0
+        self.tallies: dict[str, list[float]] = defaultdict(list)
+        self._hints, self._tallied = hints, tallied
+        self._returns = np.zeros(self.count)
+        self._waiting = np.zeros(self.count, np.bool_)
+        self.observations = self._flatten(*envs.reset(seed=seed))
+
+    def step(self, actions: Floats, together: bool = False) -> Transition:
+        """With `together`, no new episode counts until every environment has ended its own."""
+        raw, rewards, terminated, truncated, info = self.envs.step(self.layout.to_space(actions))
+        valid, ended = ~self._waiting, terminated | truncated
+        after = self._flatten(raw, info)
+        transition = Transition(
+            self.observations, actions, rewards, after, terminated, ended, valid
+        )
+        self.steps += int(valid.sum())
+        self._returns += rewards
+        self._tally(ended & valid, info)
+
+        restart = ended
+        if together:
+            self._waiting = self._waiting | ended
+            if self._waiting.all():
+                restart, self._waiting = self._waiting, ~self._waiting
+            elif self.envs.metadata.get("ended_rows_rest"):
+                restart = np.zeros_like(ended)
+        self.observations = after
+        if restart.any():
+            self._returns[restart] = 0.0
+            fresh = self._flatten(*self.envs.reset(options={"reset_mask": restart}))
+            self.observations = np.where(restart[:, None], fresh, after)
+        return transition
+
+    def whole_episodes(self, act: Callable[[Singles], Floats]) -> list[Transition]:
+        """One episode of every environment. Not to be mixed with single steps."""
+        goal, transitions = self.episodes + self.count, []
+        while self.episodes < goal:
+            transitions.append(self.step(act(self.observations), together=True))
+        return transitions
+
+    def _tally(self, ended: Flags, info: dict[str, Any]) -> None:
+        if not ended.any():
+            return
+        self.episodes += int(ended.sum())
+        self.tallies["return"] += self._returns[ended].tolist()
+        for key in self._tallied:
+            self.tallies[key] += info[key][ended].tolist()
+
+    def _flatten(self, raw: Any, info: dict[str, Any]) -> Singles:
+        space = self.envs.single_observation_space
+        if not isinstance(space, spaces.Box):
+            raw = [
+                spaces.flatten(space, each) for each in iterate(self.envs.observation_space, raw)
+            ]
+        columns = [np.reshape(raw, (self.count, -1)), *(info[key] for key in self._hints)]
+        return np.column_stack(columns).astype(np.float32)

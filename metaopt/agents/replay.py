@@ -1,0 +1,59 @@
+"""A replay buffer of n-step transitions."""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metaopt.agents.experience import Transition
+
+
+class Sample(NamedTuple):
+    """The target is `returns + discounts · value(later_observations)`."""
+
+    observations: NDArray[Any]
+    actions: NDArray[Any]
+    returns: NDArray[Any]
+    discounts: NDArray[Any]
+    later_observations: NDArray[Any]
+
+
+class Replay:
+    def __init__(self, capacity: int, n_step: int, gamma: float) -> None:
+        self._capacity, self._gamma = capacity, gamma
+        self._window: deque[Transition] = deque(maxlen=n_step)
+        self._columns: list[NDArray[np.float32]] = []
+        self._added = 0
+
+    def __len__(self) -> int:
+        return min(self._added, self._capacity)
+
+    def add(self, transition: Transition) -> None:
+        """Take a step of every environment, and store the one from n − 1 steps before."""
+        self._window.append(transition)
+        if len(self._window) != self._window.maxlen:
+            return
+        oldest = self._oldest()
+        if not self._columns:
+            shapes = [(self._capacity, *column.shape[1:]) for column in oldest]
+            self._columns = [np.zeros(shape, np.float32) for shape in shapes]
+        places = (self._added + np.arange(len(oldest.returns))) % self._capacity
+        for column, entries in zip(self._columns, oldest, strict=True):
+            column[places] = entries
+        self._added += len(places)
+
+    def sample(self, count: int, rng: np.random.Generator) -> Sample:
+        places = rng.integers(len(self), size=count)
+        return Sample(*(column[places] for column in self._columns))
+
+    def _oldest(self) -> Sample:
+        """Sum backwards through the window, starting afresh wherever an episode ended."""
+        newest = self._window[-1]
+        returns, discounts = np.zeros(len(newest.rewards)), np.ones(len(newest.rewards))
+        later = newest.next_observations
+        for step in reversed(self._window):
+            returns = step.rewards + self._gamma * ~step.ended * returns
+            discounts = self._gamma * np.where(step.ended, ~step.terminated, discounts)
+            later = np.where(step.ended[:, None], step.next_observations, later)
+        return Sample(step.observations, step.actions, returns, discounts, later)

@@ -1,0 +1,26 @@
+"""`metaopt list`."""
+
+from collections.abc import Sequence
+
+from metaopt.cli.parser import Parser
+
+SUMMARY = "list the built-in methods, agents, environments, rewards and suites"
+
+
+def run(words: Sequence[str]) -> None:
+    Parser("metaopt list", f"{SUMMARY.capitalize()}.").read(words)
+    # Imported here, so that `metaopt --help` does not wait for Numba.
+    from metaopt.agents.settings import AGENT_SETTINGS
+    from metaopt.envs.registry import ENVIRONMENTS
+    from metaopt.envs.rewards import REWARDS
+    from metaopt.objectives.suites import SUITES
+    from metaopt.solvers.lookup import methods
+
+    for title, names in (
+        ("methods", methods()),
+        ("agents", AGENT_SETTINGS),
+        ("environments", ENVIRONMENTS),
+        ("rewards", REWARDS),
+        ("suites", SUITES),
+    ):
+        print(f"{title}: {' '.join(names)}")

@@ -1,0 +1,39 @@
+"""The `metaopt` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import metaopt
+from metaopt.cli import compare, listing, train
+from metaopt.cli.parser import Parser, pick
+from metaopt.errors import InputError
+
+_COMMANDS = {"train": train, "compare": compare, "list": listing}
+
+
+def _run(words: Sequence[str]) -> None:
+    if list(words) == ["--version"]:
+        print(f"metaopt {metaopt.__version__}")
+        return
+    parser = Parser(
+        "metaopt",
+        str(metaopt.__doc__),
+        usage="%(prog)s COMMAND ... | --version",
+        epilog="commands:\n" + "\n".join(f"  {n:9}{c.SUMMARY}" for n, c in _COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    _COMMANDS[pick(parser, "command", _COMMANDS, words)].run(words[1:])
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Run a command. What the user can put right is reported in one line, without a traceback."""
+    try:
+        _run(sys.argv[1:] if words is None else words)
+    except (InputError, OSError, MemoryError) as error:
+        print(f"metaopt: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("metaopt: interrupted", file=sys.stderr)
+        return 130
+    return 0
