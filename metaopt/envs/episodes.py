@@ -59,6 +59,8 @@ class Episodes:
         self.actions.attach(self.engine)
         feature_kind = features or pkgutil.resolve_name(ENVIRONMENTS[env].features)
         self.features: FeatureSet = feature_kind(self.engine, self.actions)
+        if self.features.needs_one_dim and len(dims) > 1:
+            raise InputError(f"{env} works in one dimension at a time, not in {list(dims)}")
         self.observations: Observations = np.zeros((runs, len(self.features.names)), np.float32)
         self.first_errors = np.zeros(runs)  # the best among the starting points
 

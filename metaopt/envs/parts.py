@@ -44,6 +44,7 @@ class FeatureSet(ABC):
     names: tuple[str, ...]
     limit = 1.0  # every feature lies within ±limit
     needs_optimum = False
+    needs_one_dim = False  # whether their number depends on the dimension
 
     @abstractmethod
     def __init__(self, engine: Engine, actions: Any) -> None: ...
@@ -55,3 +56,8 @@ class FeatureSet(ABC):
     @abstractmethod
     def observe(self, rows: Ints) -> Floats:
         """One row of features per run. Called once after the start and once after each step."""
+
+
+def end_of_period(engine: Engine, rows: Ints, period: int) -> Ints:
+    """The next multiple of `period`, so that one period's overshoot shortens the next."""
+    return (engine.used[rows] // period + 1) * period

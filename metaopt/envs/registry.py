@@ -29,6 +29,14 @@ ENVIRONMENTS = {
         "metaopt.envs.actions.portfolio:PortfolioActions",
         "metaopt.envs.features.portfolio:PortfolioFeatures",
     ),
+    "rl-das": Entry(
+        "metaopt/RLDAS-v0",
+        "metaopt.envs.actions.rl_das:PoolActions",
+        "metaopt.envs.features.rl_das:RLDASFeatures",
+        problems="cec2021:f2:d10",  # Schwefel
+        budget=200_000,
+        reward="descent",
+    ),
     "operator": Entry(
         "metaopt/Operator-v0",
         "metaopt.envs.actions.generation:OperatorActions",

@@ -16,8 +16,18 @@ _PER_GENERATION = {
     "dqn": _DQN | {"steps": 3_000_000, "n_step": 20, "updates_per_step": 1},
 }
 
+# RL-DAS's network, with settings that learn in minutes. The authors' are in runs/rl-das-*.toml.
+_RL_DAS = {
+    "envs": 128, "network": "rl-das", "hidden": (64, 16), "activation": "tanh",
+    "critic_sees_error": False, "steps": 400_000, "validations": 5, "validation_episodes": 100,
+}  # fmt: skip
+
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "portfolio": {"ppo": _PPO | {"steps": 1_500_000}, "dqn": _DQN | {"steps": 1_200_000}},
+    "rl-das": {
+        "ppo": _PPO | _RL_DAS | {"gae_lambda": 0.95},
+        "dqn": _DQN | _RL_DAS | {"n_step": 10, "batch_size": 256, "replay_size": 200_000},
+    },
     "operator": _PER_GENERATION,
     "parameter": _PER_GENERATION,
     "mixed": _PER_GENERATION,

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from metaopt.engine.engine import Engine
-from metaopt.envs.parts import ActionSet
+from metaopt.envs.parts import ActionSet, end_of_period
 from metaopt.errors import whole_number
 from metaopt.kernels.arrays import Ints
 from metaopt.optimizers.cma.optimizer import CMAES, Restarts
@@ -80,7 +80,7 @@ class PortfolioActions(ActionSet):
                 self.cma.restart(chosen, *restart)
 
         is_de, before = actions < len(_DE_ACTIONS), engine.used[rows]
-        until = (before // self._period + 1) * self._period
+        until = end_of_period(engine, rows, self._period)
         self.de.fixed_cr[rows[is_de]] = _CR_CENTRES[actions[is_de]]
         engine.advance(self.de, rows[is_de], until[is_de])
         engine.advance(self.cma, rows[~is_de], until[~is_de])
