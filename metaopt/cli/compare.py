@@ -1,6 +1,7 @@
 """`metaopt compare`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import metaopt
 from metaopt.cli.parser import Parser
@@ -24,5 +25,7 @@ def run(words: Sequence[str]) -> None:
     parser.add_argument("--cec-data", metavar="FOLDER", help="official CEC files, for instance 0")
     arguments = parser.read(words)
     results = metaopt.compare(**arguments, progress=True)
-    for method, score in results.scores().items():
+    print(f"{'method':30} {'score':>6}")
+    for method, score in sorted(results.scores().items(), key=lambda pair: pair[1]):
         print(f"{method:30} {score:6.2f}")
+    print(f"The report is {Path(arguments['out']) / 'report.html'}")

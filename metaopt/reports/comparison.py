@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from metaopt.evaluation.study import Study
 from metaopt.evaluation.tester import run_methods
 from metaopt.objectives.parsing import ProblemsLike, problem_set
 from metaopt.solvers.lookup import MethodLike, find_methods
@@ -31,5 +32,9 @@ def compare(
     chosen = problem_set(problems, cec_data)
     results = run_methods(find_methods(methods), chosen, budget, runs, seed, workers, progress)
     if out is not None:
-        results.save(make_output_folder(out))
+        folder = make_output_folder(out)
+        results.save(folder)
+        from metaopt.reports.writer import write_report  # matplotlib is slow to import
+
+        write_report(Study.of(results), folder)
     return results

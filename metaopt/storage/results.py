@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from metaopt.storage.files import write_whole
 
 FORMAT = 1
 RUNS_FILE, CURVES_FILE = "runs.csv", "curves.npz"
+CONTROLS = ("random", "constant", "blind")
 COLUMNS = {
     "method": str, "suite": str, "function": np.int64, "instance": np.int64, "dim": np.int64,
     "seed": np.int64, "budget": np.int64, "evaluations": np.int64, "best": np.float64,
@@ -31,6 +32,16 @@ def runs_table(rows: Sequence[Sequence[Any]]) -> Records:
 
 
 @dataclass(frozen=True)
+class About:
+    """What a method is."""
+
+    role: str = "baseline"  # or "agent", or one of `CONTROLS`
+    agent: str = ""  # the agent that a control belongs to
+    recipe: str = ""  # shared by agents that differ only in their training seed
+    training: dict[str, Any] = field(default_factory=dict)  # an agent's config and problems
+
+
+@dataclass(frozen=True)
 class Results:
     """Row k of each array belongs to run k."""
 
@@ -38,6 +49,8 @@ class Results:
     marks: Ints  # evaluation counts
     curves: Floats  # the best error after each of those counts
     hits: Ints  # the evaluation that first reached each of `engine.ledger.TARGETS`; 0 if none did
+    about: dict[str, About] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     @property
     def methods(self) -> list[str]:

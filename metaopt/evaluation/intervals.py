@@ -1,0 +1,110 @@
+"""Confidence intervals for a mean over cases and training seeds.
+
+The functions are taken as given. What is sampled is a function's instances, or its runs if it has
+only one instance, and the training seeds.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from metaopt.kernels.arrays import Floats, Ints
+
+ALPHA = 0.05
+_RESAMPLES = 2_000
+
+
+class Interval(NamedTuple):
+    mean: Floats
+    low: Floats
+    high: Floats
+
+
+def _starts(labels: Ints) -> Ints:
+    return np.flatnonzero(np.diff(labels, prepend=-1))
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Cases grouped into independent units, and units into strata."""
+
+    starts: Ints  # each unit's first case
+    sizes: Ints  # its number of cases
+    strata: list[Ints]  # each stratum's units
+
+    @classmethod
+    def of(cls, functions: Ints, instances: Ints) -> "Sampling":
+        """Cases must be sorted by function, then instance."""
+        is_first = np.diff(functions, prepend=-1) != 0
+        is_start = is_first | (np.diff(instances, prepend=-1) != 0)
+        block = np.cumsum(is_first) - 1
+        is_start |= (np.bincount(block, is_start) == 1)[block]
+        starts = np.flatnonzero(is_start)
+        strata = np.split(np.arange(len(starts)), _starts(block[starts])[1:])
+        # One run shows no spread. Pooling such functions overstates it, which is the safe side.
+        lone = [units for units in strata if len(units) == 1]
+        strata = [units for units in strata if len(units) > 1]
+        if len(lone) == 1 and strata:
+            lone.append(strata.pop())
+        strata += [np.concatenate(lone)] if lone else []
+        return cls(starts, np.diff(starts, append=len(functions)), strata)
+
+    def totals(self, values: Floats) -> Floats:
+        """Sum the first axis, of cases, within each unit."""
+        return np.add.reduceat(values, self.starts, axis=0)
+
+    def draw(self, rng: np.random.Generator, resamples: int) -> Floats:
+        """Bootstrap weights of the units, a row per resample.
+
+        Drawing n − 1 of a stratum's n units (Rao and Wu) keeps small strata from seeming too sure.
+        """
+        weights = np.ones((resamples, len(self.starts)))
+        for units in self.strata:
+            if (count := len(units)) > 1:
+                picks = rng.multinomial(count - 1, np.full(count, 1 / count), resamples)
+                weights[:, units] = picks * count / (count - 1)
+        return weights
+
+
+def t_interval(values: Floats, sampling: Sampling, alpha: float = ALPHA) -> Interval:
+    """Welch and Satterthwaite's interval, for `values[training seed, case, ...]`."""
+    seeds, cases = values.shape[:2]
+    per_case = values.mean(axis=0)
+    mean, totals = per_case.mean(axis=0), sampling.totals(per_case)
+    if len(totals) == 1:
+        return Interval(mean, mean - np.inf, mean + np.inf)
+    variances, freedoms = [], []
+    for units in sampling.strata:
+        shares = sampling.sizes[units] / sampling.sizes[units].sum()
+        residuals = totals[units] - np.multiply.outer(shares, totals[units].sum(axis=0))
+        variances.append((residuals**2).sum(axis=0) * len(units) / (len(units) - 1) / cases**2)
+        freedoms.append(len(units) - 1)
+    if seeds > 1:
+        variances.append(values.mean(axis=1).var(axis=0, ddof=1) / seeds)
+        freedoms.append(seeds - 1)
+    variance = np.sum(variances, axis=0)
+    parts = np.array(variances) / np.maximum(variance, 1e-300)
+    freedom = 1 / np.maximum((parts.T**2 / freedoms).T.sum(axis=0), 1e-9)
+    half = stdtrit(freedom, 1 - alpha / 2) * np.sqrt(variance)
+    return Interval(mean, mean - half, mean + half)
+
+
+def bootstrap_intervals(samples: list[Floats], sampling: Sampling) -> list[Interval]:
+    """Stratified percentile intervals, one for each `values[training seed, case]`."""
+    rng = np.random.default_rng(0)
+    totals = np.column_stack([sampling.totals(values.mean(axis=0)) for values in samples])
+    means = []
+    for _ in range(_RESAMPLES // 100):  # in parts, to bound the memory
+        weights = sampling.draw(rng, 100)
+        means.append(weights @ totals / (weights @ sampling.sizes)[:, None])
+    intervals = []
+    for values, resampled in zip(samples, np.concatenate(means).T, strict=True):
+        if (seeds := len(values)) > 1:
+            # Resampling a handful of seeds could never leave their range, so draw from Student's t.
+            noise = np.random.default_rng(1).standard_t(seeds - 1, _RESAMPLES)
+            resampled = resampled + noise * values.mean(axis=1).std(ddof=1) / np.sqrt(seeds)
+        ends = np.quantile(resampled, [ALPHA / 2, 1 - ALPHA / 2])
+        intervals.append(Interval(values.mean(), *(ends if len(totals) > 1 else (-np.inf, np.inf))))
+    return intervals

@@ -1,0 +1,107 @@
+"""Results arranged for statistics: every entrant on the same cases."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from metaopt.engine.outcome import log_error
+from metaopt.errors import unknown
+from metaopt.evaluation.alignment import Gap, align, number_rows
+from metaopt.evaluation.entrants import Entrant, find_entrants
+from metaopt.evaluation.intervals import Sampling
+from metaopt.kernels.arrays import Floats, Ints, Records
+from metaopt.storage.results import CONTROLS, Results
+
+LARGEST_ERROR = 1e100  # stands in for infinity, so that means and variances stay finite
+
+
+@dataclass(frozen=True)
+class Study:
+    """A case is one run on one problem. Arrays are indexed by training seed, then case."""
+
+    results: Results
+    entrants: dict[str, Entrant]
+    gaps: list[Gap]
+
+    @classmethod
+    def of(cls, results: "Results | Study") -> "Study":
+        if isinstance(results, Study):
+            return results
+        rows, gaps = align(results)
+        return cls(results, find_entrants(results, rows), gaps)
+
+    def on(self, cases: Ints) -> "Study":
+        """The study on some of its cases."""
+        entrants = {n: replace(e, rows=e.rows[:, cases]) for n, e in self.entrants.items()}
+        return replace(self, entrants=entrants)
+
+    @cached_property
+    def cases(self) -> Records:
+        return self.results.runs[next(iter(self.entrants.values())).rows[0]]
+
+    @property
+    def budget(self) -> int:
+        return int(self.cases["budget"][0])
+
+    @cached_property
+    def _function_numbers(self) -> Ints:
+        return number_rows(self.cases, ("suite", "dim", "function"))
+
+    @cached_property
+    def functions(self) -> dict[str, Ints]:
+        """The cases of each function; a function in another dimension counts as another."""
+        cuts = np.flatnonzero(np.diff(self._function_numbers)) + 1
+        parts = np.split(np.arange(len(self.cases)), cuts)
+        return {
+            "{suite}:f{function}:d{dim}".format_map(self.cases[part[0]]): part for part in parts
+        }
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        return Sampling.of(self._function_numbers, self.cases["instance"])
+
+    def entrant(self, name: str) -> Entrant:
+        if name not in self.entrants:
+            raise unknown("method", name, self.entrants)
+        return self.entrants[name]
+
+    def named(self, role: str, agent: str = "") -> list[str]:
+        return [n for n, e in self.entrants.items() if (e.role, e.agent) == (role, agent)]
+
+    def column(self, name: str, column: str) -> Floats:
+        return self.results.runs[column][self.entrant(name).rows]
+
+    def errors(self, name: str) -> Floats:
+        return np.minimum(self.column(name, "error"), LARGEST_ERROR)
+
+    def logs(self, name: str) -> Floats:
+        return log_error(self.errors(name))
+
+    def score(self, name: str) -> float:
+        return float(self.logs(name).mean())
+
+    def ranked(self, names: Iterable[str]) -> list[str]:
+        """Best first."""
+        return sorted(names, key=self.score)
+
+    def curves(self, name: str) -> Floats:
+        return np.minimum(self.results.curves[self.entrant(name).rows], LARGEST_ERROR)
+
+    def has_curves(self, name: str) -> bool:
+        return not np.isnan(self.results.curves[self.entrant(name).rows, -1]).any()
+
+    @cached_property
+    def shown(self) -> list[str]:
+        """Agents, baselines and each agent's best control of each kind; a shared control once."""
+        agents = self.named("agent")
+        shown = agents + self.named("baseline")
+        seen = set()
+        for agent in agents:
+            for role in CONTROLS:
+                for best in self.ranked(self.named(role, agent))[:1]:
+                    identity = best.rpartition("/")[2], self.errors(best).tobytes()
+                    shown += [best] * (identity not in seen)
+                    seen.add(identity)
+        return shown

@@ -1,0 +1,119 @@
+"""Progress against evaluations."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
+
+from metaopt.engine.ledger import TARGETS
+from metaopt.engine.outcome import log_error
+from metaopt.errors import InputError, choose
+from metaopt.evaluation.intervals import t_interval
+from metaopt.evaluation.study import Study
+from metaopt.kernels.arrays import Floats
+from metaopt.reports.plots.style import add_method_legend, look, tidy
+from metaopt.storage.results import Results
+
+Names = Sequence[str] | None
+
+
+def normalised_descent(curves: Floats) -> Floats:
+    """1 − best error ÷ the first point's error. All methods share a run's first point."""
+    return 1 - curves / np.maximum(curves[..., :1], 1e-300)
+
+
+def _select(
+    results: Results | Study, methods: Names, functions: Names
+) -> tuple[Study, Study, Sequence[str]]:
+    """The whole study, its part on `functions`, and the methods to draw."""
+    study = part = Study.of(results)
+    if functions is not None:
+        known = {choose("function", function, study.functions) for function in functions}
+        part = study.on(np.sort(np.concatenate([study.functions[name] for name in known])))
+    names = [n for n in study.shown if study.has_curves(n)] if methods is None else methods
+    if not names or not all(map(part.has_curves, names)):
+        raise InputError("a bare runs.csv holds no curves to plot; use the folder of results")
+    return study, part, names
+
+
+def _draw(ax: Axes, study: Study, name: str, x: Floats, y: Floats) -> None:
+    style = look(study, name)
+    offset = 0.02 + 0.03 * (list(study.entrants).index(name) % 7)  # so that markers do not pile up
+    ax.plot(x, y, label=name, markevery=(offset, 0.22), **style)
+
+
+def _mean_curves(
+    ax: Axes, study: Study, part: Study, names: Sequence[str], measure: Callable[[Floats], Floats]
+) -> None:
+    marks, bands = study.results.marks, []
+    for name in names:
+        values = measure(part.curves(name))
+        mean, low, high = t_interval(values, part.sampling)
+        _draw(ax, study, name, marks.astype(float), mean)
+        bands.append(np.clip([low, high], values.min(), values.max()))
+    ax.set_ylim(ax.get_ylim())  # the means set the scale, however wide a band is
+    for name, (low, high) in zip(names, bands, strict=True):
+        ax.fill_between(marks, low, high, color=look(study, name)["color"], alpha=0.12, lw=0)
+
+
+def _log_axis(ax: Axes) -> None:
+    ax.set_xscale("log")
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def plot_descent(
+    ax: Axes,
+    results: Results | Study,
+    methods: Names = None,
+    functions: Names = None,
+    legend: bool = True,
+) -> None:
+    """Mean normalised descent with 95% bands. `functions` are names such as "bbob:f3:d10"."""
+    study, part, names = _select(results, methods, functions)
+    _log_axis(ax)
+    _mean_curves(ax, study, part, names, normalised_descent)
+    tidy(ax, "evaluations", "normalised descent")
+    if legend:
+        add_method_legend(ax, study, study.ranked(names))
+
+
+def plot_log_error(
+    ax: Axes,
+    results: Results | Study,
+    methods: Names = None,
+    functions: Names = None,
+    legend: bool = True,
+) -> None:
+    """Mean log10 error with 95% bands. A curve ends at the method's score."""
+    study, part, names = _select(results, methods, functions)
+    _mean_curves(ax, study, part, names, log_error)
+    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    tidy(ax, "evaluations", "log10 error")
+    if legend:
+        add_method_legend(ax, study, study.ranked(names))
+
+
+def plot_ecdf(
+    ax: Axes,
+    results: Results | Study,
+    methods: Names = None,
+    functions: Names = None,
+    legend: bool = True,
+) -> None:
+    """The share of (run, target) pairs reached, over COCO's 51 targets from 1e2 to 1e-8."""
+    study, part, names = _select(results, methods, functions)
+    _log_axis(ax)
+    dims = part.cases["dim"][:, None]
+    x = np.geomspace(1 / dims.max(), part.budget / dims.min(), 200)
+    for name in names:
+        hits = part.results.hits[part.entrant(name).rows]
+        reached = np.sort((hits / dims)[hits > 0])
+        _draw(ax, study, name, x, np.searchsorted(reached, x, side="right") / hits.size)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set_ylim(-0.02, 1.02)
+    tidy(ax, "evaluations ÷ dimension", f"share of {len(TARGETS)} targets reached")
+    if legend:
+        add_method_legend(ax, study, study.ranked(names))

@@ -1,0 +1,101 @@
+"""Each method's look, and labels that stay plain text."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib import font_manager
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
+
+from metaopt.evaluation.study import Study
+from metaopt.storage.results import CONTROLS
+
+# Okabe and Ito's colours, then others chosen to stay apart under simulated colour blindness.
+COLOURS = (
+    "#D55E00", "#0072B2", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000", "#332288",
+    "#882255", "#999999", "#117733", "#DDCC77", "#661100", "#6655FF", "#44DDCC",
+)  # fmt: skip
+_MARKERS = "osD^vP<X>*h"
+_BASE_FONT = "DejaVu Sans"
+_LONGEST_LABEL = 44
+
+
+def look(study: Study, name: str) -> dict[str, Any]:
+    """Keywords for a method's line. Markers and dashes tell methods apart without colour."""
+    number = list(dict.fromkeys([*study.shown, *study.entrants])).index(study.entrant(name).name)
+    role = study.entrant(name).role
+    return {
+        "color": COLOURS[number % len(COLOURS)],
+        "marker": _MARKERS[number % len(_MARKERS)],
+        "markersize": 4,
+        "linestyle": "--" if role in CONTROLS else "-",
+        "linewidth": 2.2 if role == "agent" else 1.2,
+        "zorder": 3 if role == "agent" else 2,
+    }
+
+
+def _has_glyph(path: str, character: str) -> bool:
+    try:
+        return bool(font_manager.get_font(path).get_char_index(ord(character)))
+    except (OSError, RuntimeError):  # a font that was removed, or that holds only bitmaps
+        return False
+
+
+@functools.cache
+def _family_with(character: str) -> str | None:
+    fonts = sorted(
+        (font for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name),
+        key=lambda font: (font.name != _BASE_FONT, "Sans" not in font.name, font.name),
+    )
+    upright = (font for font in fonts if font.style == "normal" and font.weight in (400, "normal"))
+    return next((font.name for font in upright if _has_glyph(font.fname, character)), None)
+
+
+def plain(text: Text, words: str, longest: int = _LONGEST_LABEL) -> Text:
+    """Show `words` as typed: no maths, and a code point where no installed font has the glyph."""
+    words = " ".join(words.split())
+    if len(words) > longest:
+        words = f"{words[: longest // 2]}…{words[-longest // 2 :]}"
+    families = {letter: _family_with(letter) for letter in words if not letter.isascii()}
+    if families:
+        text.set_fontfamily(list(dict.fromkeys([_BASE_FONT, *filter(None, families.values())])))
+    text.set_text("".join(c if families.get(c, True) else f"<U+{ord(c):04X}>" for c in words))
+    text.set_parse_math(False)
+    text.set_usetex(False)
+    return text
+
+
+def add_legend(
+    owner: Axes | Figure, handles: Sequence[Artist], labels: Sequence[str], **place: Any
+) -> None:
+    """By default to the right of the axes, where it hides nothing."""
+    place = place or {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
+    legend = owner.legend(handles, ["-"] * len(labels), frameon=False, fontsize=9, **place)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        plain(text, label)
+
+
+def add_method_legend(
+    owner: Axes | Figure, study: Study, names: Sequence[str], **place: Any
+) -> None:
+    handles = [Line2D([], [], **look(study, name)) for name in names]
+    add_legend(owner, handles, names, **place)
+
+
+def label_rows(ax: Axes, names: Sequence[str]) -> None:
+    """Name the rows 0, 1, … from the top down."""
+    for text, name in zip(ax.set_yticks(range(len(names)), names), names, strict=True):
+        label = plain(text.label1, name).get_text()
+        names = [label if each == name else each for each in names]
+    ax.set_yticks(range(len(names)), names)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+
+
+def tidy(ax: Axes, xlabel: str, ylabel: str) -> None:
+    ax.set(xlabel=xlabel, ylabel=ylabel, axisbelow=True)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="#e8e8e8", linewidth=0.6)
