@@ -62,7 +62,7 @@ class Episodes:
         if self.features.needs_one_dim and len(dims) > 1:
             raise InputError(f"{env} works in one dimension at a time, not in {list(dims)}")
         self.observations: Observations = np.zeros((runs, len(self.features.names)), np.float32)
-        self.first_errors = np.zeros(runs)  # the best among the starting points
+        self.first_errors = np.zeros(runs)  # the best error before the first action
 
     def begin(self, rows: Ints, problems: Sequence[Problem], seeds: Sequence[int]) -> None:
         """Start a run in each of `rows`. One that ends on its starting points observes zeros."""
@@ -72,11 +72,11 @@ class Episodes:
             if self.features.needs_optimum and np.isnan(engine.ledger.accounts["optimum"][row]):
                 raise InputError(f"these features need the optimum, which {problem} does not give")
         self.actions.start(rows)
-        self.first_errors[rows] = engine.errors[rows]
         self.observations[rows] = 0.0
-        rows = rows[~engine.finished[rows]]
-        self.features.reset(rows)
-        self.observations[rows] = self.features.observe(rows)
+        going = rows[~engine.finished[rows]]
+        self.features.reset(going)
+        self.observations[going] = self.features.observe(going)
+        self.first_errors[rows] = engine.errors[rows]
 
     def step(self, rows: Ints, actions: Any) -> None:
         """Apply `actions[k]` to `rows[k]`, which must be unfinished."""

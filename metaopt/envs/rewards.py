@@ -14,7 +14,7 @@ from metaopt.kernels.arrays import Floats, Ints
 class Progress:
     """Best errors around one step, one entry per run. All are finite."""
 
-    first: Floats  # of the starting points; never 0
+    first: Floats  # before the first step; never 0
     before: Floats
     after: Floats
     finished: NDArray[np.bool_]

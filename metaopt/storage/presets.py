@@ -23,7 +23,7 @@ _RL_DAS = {
 }  # fmt: skip
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
-    "portfolio": {"ppo": _PPO | {"steps": 1_500_000}, "dqn": _DQN | {"steps": 1_200_000}},
+    "portfolio": {"ppo": _PPO | {"steps": 1_000_000}, "dqn": _DQN | {"steps": 1_000_000}},
     "rl-das": {
         "ppo": _PPO | _RL_DAS | {"gae_lambda": 0.95},
         "dqn": _DQN | _RL_DAS | {"n_step": 10, "batch_size": 256, "replay_size": 200_000},

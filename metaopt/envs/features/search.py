@@ -102,7 +102,8 @@ def _observe(
         out[k, 8] = level(best - status.best, history.scale)
         out[k, 9] = decades(history.population_gain / spread, -3.0, 3.0)
         _describe_shape(population, run, status.dim, out[k, 10:])
-        out[k, 13] = 2 * math.sqrt(census.successes / census.size) - 1
+        # The population may have shrunk since its successes were counted.
+        out[k, 13] = 2 * math.sqrt(min(census.successes / census.size, 1.0)) - 1
 
 
 class SearchFeatures(FeatureSet):

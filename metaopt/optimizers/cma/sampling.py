@@ -13,7 +13,7 @@ from metaopt.kernels.streams import normal_lanes
 from metaopt.optimizers.base import Board
 from metaopt.optimizers.cma.state import MEAN, State
 
-_MARGIN = 0.06  # pycma's, for the box [−5, 5]
+_MARGIN = 0.05  # pycma's, for the box [−5, 5]
 _MIRROR = 1 + _MARGIN
 
 

@@ -1,0 +1,30 @@
+# Every target sets up .venv itself, with the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+OUT ?= runs/out/quickstart-$(shell date +%Y%m%d-%H%M%S)
+OUT := $(OUT)
+
+.PHONY: quickstart test
+
+quickstart: .venv/installed
+	$(BIN)/metaopt train ppo --config runs/quickstart.toml --out "$(OUT)/ppo"
+	$(BIN)/metaopt compare "$(OUT)/ppo" l-shade ipop-cma-es de pso random-search \
+		--problems bbob:f1-24:i1-5:d10 --budget 20000 --workers 2 --out "$(OUT)/comparison"
+
+test: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: setup.cfg constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed-dev: setup.cfg constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@ .venv/installed

@@ -1,0 +1,75 @@
+"""RL-DAS with both agents and both rewards, beside its three optimizers and random selection.
+
+Each policy is held against random selection by a one-sided Wilcoxon test on the log errors of the
+same unseen instances and seeds. Holm's correction covers all eight policies.
+"""
+
+import argparse
+import itertools
+import time
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+import metaopt
+from metaopt.agents.actions import ActionLayout
+from metaopt.engine.outcome import log_error
+from metaopt.envs.episodes import make_actions
+from metaopt.evaluation.tester import run_methods
+from metaopt.solvers.lookup import find_method
+from metaopt.solvers.method import Method
+from metaopt.solvers.steered import RandomActions, Steered
+
+BUDGET = 200_000
+# What to train on, and the 300 instances to test on.
+TASKS = {
+    "schwefel": ("cec2021:f2:d10", "cec2021:f2:i1-300:d10"),
+    "mixed": ("cec2021:d10", "cec2021:i1-30:d10"),
+}
+# RL-DAS's own reward has the early-finish factor for DQN only.
+POLICIES = [
+    ("ppo", "descent"),
+    ("ppo", "log-error"),
+    ("dqn", "descent-early"),
+    ("dqn", "log-error"),
+]
+
+
+def log_errors(method: Method, problems: str) -> np.ndarray:
+    return log_error(run_methods([method], metaopt.problem_set(problems), BUDGET).runs["error"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("runs/out/rl-das-benchmark"))
+    out = parser.parse_args().out
+
+    actions = make_actions("rl-das", {})
+    random = Steered("random", "rl-das", {}, RandomActions(ActionLayout(actions.space)))
+    chance = {task: log_errors(random, test) for task, (_, test) in TASKS.items()}
+    for task, (_, test) in TASKS.items():
+        print(f"{task} random selection: {chance[task].mean():.3f}", flush=True)
+        for name in actions.names:
+            print(f"{task} {name}: {log_errors(find_method(name), test).mean():.3f}", flush=True)
+
+    p_values = {}
+    for task, (agent, reward) in itertools.product(TASKS, POLICIES):
+        (training, test), name = TASKS[task], f"{task}-{agent}-{reward}"
+        began = time.process_time()
+        metaopt.train(
+            agent, out / name, env="rl-das", problems=training, reward=reward, progress=False
+        )
+        minutes = (time.process_time() - began) / 60
+        own = log_errors(find_method(out / name), test)
+        p_values[name] = p = stats.wilcoxon(own, chance[task], alternative="less").pvalue
+        print(f"{name}: {own.mean():.3f}, p = {p:.2g}, {minutes:.1f} CPU-minutes", flush=True)
+
+    adjusted = 0.0
+    for rank, name in enumerate(sorted(p_values, key=p_values.__getitem__)):
+        adjusted = min(max(adjusted, (len(p_values) - rank) * p_values[name]), 1.0)
+        print(f"{name}: Holm's p = {adjusted:.2g}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+"""The command line: what it writes, and how it refuses."""
+
+import csv
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+import metaopt
+from metaopt.cli.main import main
+
+COMPARE = "compare de --problems bbob:f1:d2 --budget 100 --out out"
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_train_then_compare(tmp_path, capsys):
+    train = "train ppo --out 'my agént' --steps 3e2 --budget 400 --problems bbob:f1-3:d2"
+    assert main(shlex.split(f"{train} --validations 1 --validation_episodes 3")) == 0
+    compare = "compare 'my agént' L_SHADE --problems bbob:f1,15:i1-2:d2 --budget 1_003 --out out"
+    assert main(shlex.split(f"{compare} --runs 2 --seed 5")) == 0
+    printed = capsys.readouterr().out
+    assert "l-shade" in printed
+    assert "report.html" in printed
+    with (tmp_path / "out/runs.csv").open(encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    assert (
+        ",".join(header) == "method,suite,function,instance,dim,seed,budget,evaluations,best,error"
+    )
+    expected = metaopt.compare(["my agént", "l-shade"], "bbob:f1,15:i1-2:d2", 1003, runs=2, seed=5)
+    assert [float(row[-1]) for row in rows if "/" not in row[0]] == [
+        run["error"] for run in expected.runs if "/" not in run["method"]
+    ]
+    assert {row[5] for row in rows} == {"5", "6"}
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("", "name the command first"),
+        ("trian ppo", "did you mean 'train'"),
+        ("train pp --out out", "did you mean 'ppo'"),
+        ("train ppo", "--out"),
+        ("train ppo --out out --step 5", "did you mean '--steps'"),
+        ("train ppo --out out --n-step 5", "unknown option '--n-step'"),
+        ("train ppo --out out --seed 1 --seed 2", "--seed is given twice"),
+        ("train ppo --out out --steps 0", "steps must be at least 1"),
+        ("train ppo --out out --steps many", "steps must be a number"),
+        ("train ppo --out out --seed -1", "seed must be from 0"),
+        ("train ppo --out out --gamma 1.5", "gamma must be from 0 to 1"),
+        ("train ppo --out out --learning-rate nan", "learning_rate must be finite"),
+        ("train ppo --out out --hidden 64,0", "hidden must be from 1"),
+        ("train ppo --out out --env portfolo", "did you mean 'portfolio'"),
+        ("train ppo --out out --env CartPol-v1", "did you mean 'CartPole-v1'"),
+        ("train ppo --out out --env nowhere:Env-v0", "cannot make nowhere:Env-v0"),
+        ("train ppo --out out --env CartPole-v1 --budget 5", "budget applies only"),
+        ("train ppo --out out --env operator --period 5", "period does not apply"),
+        ("train ppo --out out --reward decent", "did you mean 'descent'"),
+        ("train ppo --out out --baselines lshade", "did you mean 'l-shade'"),
+        ("train ppo --out out --network rl-das", "needs the rl-das environment"),
+        ("train ppo --out out --device gpu", "device 'gpu' cannot be used"),
+        ("train ppo --out out --device cuda:99", "device 'cuda:99' cannot be used"),
+        ("train ppo --out out --config none.toml", "cannot read none.toml"),
+        ("train dqn --out out --env Pendulum-v1", "needs one discrete action"),
+        ("train dqn --out out --replay-size 5", "must be at least batch_size"),
+        (COMPARE.replace("de", "lshade"), "did you mean 'l-shade'"),
+        (COMPARE.replace("de", "de de"), "named twice"),
+        (COMPARE.replace("de", "runs/none"), "no training folder runs/none"),
+        (COMPARE.replace("de", "."), "not a training folder"),
+        (COMPARE.replace("bbob", "bbop"), "did you mean 'bbob'"),
+        (COMPARE.replace("f1", "f25"), "from 1 to 24"),
+        (COMPARE.replace("bbob:f1:d2", "cec2022:i0"), "--cec-data"),
+        (COMPARE.replace("100", "0"), "budget must be from 1"),
+        (COMPARE.replace("100", "1.5"), "budget must be a whole number"),
+        (COMPARE.replace("budget", "budgt"), "did you mean '--budget'"),
+        (f"{COMPARE} --runs -1", "runs must be from 1"),
+        (f"{COMPARE} --workers 0", "workers must be from 1"),
+        ("list all", "unrecognized arguments: all"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing(tmp_path, capsys, command, message):
+    assert main(command.split()) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "learning_rte = 1",
+            "c.toml: unknown ppo setting 'learning_rte'; did you mean 'learning_rate'",
+        ),
+        ('agent = "dqn"', "another agent"),
+        ("steps = true", "steps must be a number"),
+        ("normalise = 3", "normalise must be true or false"),
+        ("steps = 1\nSteps = 2", "steps is given twice"),
+    ],
+)
+def test_a_bad_config_is_refused(tmp_path, capsys, text, message):
+    (tmp_path / "c.toml").write_text(text)
+    assert main(["train", "ppo", "--out", "out", "--config", "c.toml"]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", [COMPARE, "train dqn --out out"])
+@pytest.mark.parametrize(
+    ("kept", "message"), [("out/runs.csv", "already holds"), ("out", "a file")]
+)
+def test_nothing_is_overwritten(tmp_path, capsys, command, kept, message):
+    (tmp_path / kept).parent.mkdir(exist_ok=True)
+    (tmp_path / kept).write_text("precious")
+    assert main(command.split()) == 2
+    assert message in capsys.readouterr().err
+    assert (tmp_path / kept).read_text() == "precious"
+
+
+def test_list_names_every_method(capsys):
+    assert main(["list"]) == 0
+    assert set(metaopt.methods()) <= set(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize("words", [[], ["train"], ["train", "dqn"], ["compare"]])
+def test_help_loads_neither_torch_nor_numba(words):
+    command = [sys.executable, "-X", "importtime", "-m", "metaopt", *words, "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout.startswith("usage: metaopt")
+    assert "| torch" not in done.stderr
+    assert "numba" not in done.stderr

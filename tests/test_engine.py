@@ -1,0 +1,115 @@
+"""The engine's accounts, against what the objective itself saw."""
+
+import csv
+
+import cma
+import numpy as np
+import pytest
+
+import metaopt
+from metaopt.engine.ledger import TARGETS
+from metaopt.optimizers.base import new_board
+from metaopt.optimizers.cma.optimizer import IPOPCMAES
+from metaopt.optimizers.cma.sampling import fold_into_box, unfold
+from metaopt.solvers.lookup import find_method
+from metaopt.solvers.method import Run
+
+
+def watched(inner, seen):
+    def fun(x):
+        seen.append(inner(x))
+        return seen[-1]
+
+    return metaopt.function_problem(fun, inner.bounds, inner.optimum)
+
+
+@pytest.mark.parametrize("method", ["de", "l-shade", "ipop-cma-es"])
+@pytest.mark.parametrize(("function", "solved"), [(1, True), (24, False)])
+def test_curves_and_hits_sit_at_true_evaluation_counts(method, function, solved):
+    inner, seen = metaopt.problem("bbob", function, 1, 3), []
+    results = metaopt.compare([method], watched(inner, seen), budget=6_003, runs=1)
+    errors = np.minimum.accumulate(seen) - inner.optimum
+    (run,) = results.runs
+    assert run["evaluations"] == len(seen)
+    assert (run["best"], run["error"]) == (min(seen), errors[-1])
+    assert (errors[-1] <= 1e-8 < errors[-2]) if solved else len(seen) == 6_003
+    assert results.marks[[0, -1]].tolist() == [1, 6_003]
+    assert results.curves[0].tolist() == errors[np.minimum(results.marks, len(seen)) - 1].tolist()
+    first_hits = [np.argmax(errors <= t) + 1 if errors[-1] <= t else 0 for t in TARGETS]
+    assert results.hits[0].tolist() == first_hits
+
+
+def test_results_ignore_the_line_up_the_batch_and_the_workers():
+    everything = metaopt.compare(["de", "cma-es", "pso"], "bbob:i1-3:d2,5", 700, runs=2, workers=2)
+    alone = metaopt.compare(["cma-es"], "bbob:f17:i2:d5", 700, runs=1, seed=1)
+    (row,) = np.flatnonzero(everything.runs == alone.runs[0].astype(everything.runs.dtype))
+    assert everything.curves[row].tolist() == alone.curves[0].tolist()
+
+
+def test_suites_mix_in_one_batch():
+    problems = [metaopt.problem("cec2022", 4, 1, 5), metaopt.problem("bbob", 3, 1, 4)]
+    problems.append(metaopt.function_problem(lambda x: x @ x, [(-1, 2)] * 2, 0.0))
+    runs, method = [Run(problem, 0) for problem in problems], find_method("l-shade")
+    alone = [method.run([run], 500).errors[0] for run in runs]
+    assert method.run(runs, 500).errors.tolist() == alone
+
+
+def test_global_random_state_is_left_alone():
+    before = np.random.get_state()[1].tolist(), np.random.get_state()[2]  # noqa: NPY002
+    metaopt.compare(["de"], "bbob:f1:d2", 100)
+    assert (np.random.get_state()[1].tolist(), np.random.get_state()[2]) == before  # noqa: NPY002
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("l-shade", "LSHADE"), ("ipop-cma-es", "IPOP-CMA-ES")]
+)
+def test_baselines_score_like_independent_implementations(reference_data, ours, theirs):
+    with (reference_data / "bbob10_reference.csv").open() as file:
+        errors = [float(r["final_error"]) for r in csv.DictReader(file) if r["algorithm"] == theirs]
+    assert len(errors) == 120
+    score = metaopt.compare([ours], "bbob:f1-24:i1-5:d10", 20_000, runs=5).scores()[ours]
+    assert score <= np.log10(np.maximum(errors, 1e-8)).mean() + 0.2
+
+
+@pytest.mark.parametrize("dim", [2, 10, 40])
+def test_cma_constants_equal_pycmas(dim):
+
+    board = new_board(1, IPOPCMAES.capacity(dim, 10**5), dim)
+    board.status[0] = dim, 10**5, 0, np.inf
+    ours = IPOPCMAES(board, dim, 10**5)
+    for growth in (1, 4):
+        ours.restart(np.array([0]), growth, 0.4, True)
+        search = ours.state.searches[0]
+        options = {"verbose": -9, "popsize": int(search["size"]), "CMA_mirrors": 0}
+        theirs = cma.CMAEvolutionStrategy([0.0] * dim, 1.0, options)
+        found = [search[key] for key in ("c_1", "c_mu", "c_c", "c_sigma", "d_sigma")]
+        step_size = theirs.adapt_sigma
+        expected = [theirs.sp.c1, theirs.sp.cmu, theirs.sp.cc, step_size.cs, step_size.damps]
+        assert found == pytest.approx(expected, rel=1e-9)
+        weights = ours.state.weights[0, : search["size"]]
+        assert weights == pytest.approx(list(theirs.sp.weights), abs=1e-9)
+
+
+def test_cma_folds_points_into_the_box_as_pycma_does():
+
+    x = np.array([-31.0, -5.4, -5.1, -4.8, 0.3, 4.9, 5.29, 12.0])
+    theirs = cma.transformations.BoxConstraintsLinQuadTransformation([[-5, 5]])(x)
+    assert 5 * fold_into_box(x / 5) == pytest.approx(theirs, abs=1e-12)
+    mean = np.zeros(8)
+    unfold(np.array(theirs) / 5, mean)
+    assert 5 * fold_into_box(mean) == pytest.approx(theirs, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("fun", "bounds", "message"),
+    [
+        (sum, [(0, 1), (2, 1)], "coordinate 1"),
+        (sum, [(0, np.inf)], "coordinate 0"),
+        (sum, [0, 1], r"pairs, not an array of shape \(2,\)"),
+        (lambda x: x, [(0, 1)] * 2, r"one number, not shape \(2,\)"),
+        (lambda x: None, [(0, 1)], "real number, not None"),
+    ],
+)
+def test_minimize_refuses_bad_input(fun, bounds, message):
+    with pytest.raises(ValueError, match=message):
+        metaopt.minimize(fun, bounds, budget=10)
