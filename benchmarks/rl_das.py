@@ -22,10 +22,10 @@ from metaopt.solvers.method import Method
 from metaopt.solvers.steered import RandomActions, Steered
 
 BUDGET = 200_000
-# What to train on, and the 300 instances to test on.
+# What to train on, and the 500 instances to test on.
 TASKS = {
-    "schwefel": ("cec2021:f2:d10", "cec2021:f2:i1-300:d10"),
-    "mixed": ("cec2021:d10", "cec2021:i1-30:d10"),
+    "mixed": ("cec2021:d10", "cec2021:i1-50:d10"),
+    "schwefel": ("cec2021:f2:d10", "cec2021:f2:i1-500:d10"),
 }
 # RL-DAS's own reward has the early-finish factor for DQN only.
 POLICIES = [

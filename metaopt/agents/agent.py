@@ -49,7 +49,9 @@ class Agent(ABC):
         self.rng = np.random.default_rng(seed)
         generator = torch.Generator().manual_seed(int(self.rng.integers(2**62)))
         self.actor = Actor(experience.visible, self.layout, settings, generator)
-        self.critic = Network(experience.width, 1, self.layout, settings, generator)
+        self.critic = Network(
+            experience.visible, 1, self.layout, settings, generator, experience.hints
+        )
         self.networks = nn.ModuleDict({"actor": self.actor, "critic": self.critic}).to(self.device)
         self.optimizer = torch.optim.Adam(self.networks.parameters(), eps=1e-5, fused=True)
 

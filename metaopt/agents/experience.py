@@ -52,12 +52,12 @@ class Experience:
         self.envs, self.count = envs, envs.num_envs
         self.layout = ActionLayout(envs.single_action_space)
         self.visible = spaces.flatdim(envs.single_observation_space)
-        self.width = self.visible + len(hints)
+        self.hints = len(hints)
         # How often each choice is worth trying before anything is known, up to a factor.
         self.action_prior = np.array(action_prior or [1.0] * self.layout.logits)
         self.steps = self.episodes = 0
         self.tallies: dict[str, list[float]] = defaultdict(list)
-        self._hints, self._tallied = hints, tallied
+        self._hint_keys, self._tallied = hints, tallied
         self._returns = np.zeros(self.count)
         self._waiting = np.zeros(self.count, np.bool_)
         self.observations = self._flatten(*envs.reset(seed=seed))
@@ -109,5 +109,5 @@ class Experience:
             raw = [
                 spaces.flatten(space, each) for each in iterate(self.envs.observation_space, raw)
             ]
-        columns = [np.reshape(raw, (self.count, -1)), *(info[key] for key in self._hints)]
+        columns = [np.reshape(raw, (self.count, -1)), *(info[key] for key in self._hint_keys)]
         return np.column_stack(columns).astype(np.float32)

@@ -68,10 +68,8 @@ class _Displacements(nn.Module):
         super().__init__()
         self.dim, rest = divmod(inputs - _RL_DAS_SCALARS, max(vectors, 1))
         if vectors == 0 or self.dim < 1 or rest:
-            raise InputError(
-                "the rl-das network needs the rl-das environment's observations, "
-                "without critic_sees_error"
-            )
+            raise InputError("the rl-das network needs the rl-das environment's observations")
+        self.end = inputs
         self.readers = nn.ModuleList(
             nn.Sequential(
                 *_layers([self.dim, 64], nn.ReLU, generator),
@@ -82,13 +80,13 @@ class _Displacements(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        vectors = x[:, _RL_DAS_SCALARS:].split(self.dim, dim=1)
+        vectors = x[:, _RL_DAS_SCALARS : self.end].split(self.dim, dim=1)
         numbers = [read(vector) for read, vector in zip(self.readers, vectors, strict=True)]
-        return torch.cat([x[:, :_RL_DAS_SCALARS], *numbers], dim=1)
+        return torch.cat([x[:, :_RL_DAS_SCALARS], *numbers, x[:, self.end :]], dim=1)
 
 
 class Network(nn.Module):
-    """Standardises the first `inputs` columns, embeds them, and maps the embedding to outputs."""
+    """Standardises and embeds the first `inputs + hints` columns, and maps that to outputs."""
 
     def __init__(
         self,
@@ -97,16 +95,17 @@ class Network(nn.Module):
         layout: ActionLayout,
         settings: AgentSettings,
         generator: torch.Generator,
+        hints: int = 0,
     ) -> None:
         super().__init__()
-        self.inputs = inputs
-        self.moments = RunningMoments(inputs)
+        self.inputs = inputs + hints
+        self.moments = RunningMoments(self.inputs)
         first: list[nn.Module] = []
         if settings.network == "rl-das":
             first = [_Displacements(inputs, 2 * layout.logits, generator)]
             inputs = _RL_DAS_SCALARS + 2 * layout.logits
         kind = nn.ReLU if settings.activation == "relu" else nn.Tanh
-        widths = [inputs, *settings.hidden]
+        widths = [inputs + hints, *settings.hidden]
         self.body = nn.Sequential(*first, *_layers(widths, kind, generator))
         self.head = _linear(widths[-1], outputs, 0.01, generator)
 

@@ -19,14 +19,14 @@ _PER_GENERATION = {
 # RL-DAS's network, with settings that learn in minutes. The authors' are in runs/rl-das-*.toml.
 _RL_DAS = {
     "envs": 128, "network": "rl-das", "hidden": (64, 16), "activation": "tanh",
-    "critic_sees_error": False, "steps": 400_000, "validations": 5, "validation_episodes": 100,
+    "steps": 300_000, "validations": 3, "validation_episodes": 100,
 }  # fmt: skip
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "portfolio": {"ppo": _PPO | {"steps": 1_000_000}, "dqn": _DQN | {"steps": 1_000_000}},
     "rl-das": {
-        "ppo": _PPO | _RL_DAS | {"gae_lambda": 0.95},
-        "dqn": _DQN | _RL_DAS | {"n_step": 10, "batch_size": 256, "replay_size": 200_000},
+        "ppo": _PPO | _RL_DAS | {"gae_lambda": 1.0, "fragment": 80, "entropy": 0.01},
+        "dqn": _DQN | _RL_DAS | {"n_step": 10, "batch_size": 256, "steps": 200_000},
     },
     "operator": _PER_GENERATION,
     "parameter": _PER_GENERATION,
