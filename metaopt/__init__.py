@@ -7,13 +7,17 @@ from metaopt.envs.registry import register as _register_environments
 from metaopt.errors import InputError
 
 if TYPE_CHECKING:
+    from metaopt.evaluation.verdict import verdict
     from metaopt.objectives.function import function_problem
     from metaopt.objectives.parsing import problem_set
     from metaopt.objectives.suites import problem
-    from metaopt.reports.comparison import compare
+    from metaopt.reports.comparison import compare, report
+    from metaopt.reports.standings import league
+    from metaopt.reports.terminal import summary
     from metaopt.solvers.lookup import methods
     from metaopt.solvers.minimize import minimize
     from metaopt.solvers.trained import load_policy
+    from metaopt.storage.merging import load_results
     from metaopt.training.trainer import train
 
 __version__ = "0.1.0"
@@ -21,24 +25,34 @@ __all__ = [
     "InputError",
     "compare",
     "function_problem",
+    "league",
     "load_policy",
+    "load_results",
     "methods",
     "minimize",
     "problem",
     "problem_set",
+    "report",
+    "summary",
     "train",
+    "verdict",
 ]
 
 # Imported on first use, so that `import metaopt` loads neither Numba nor torch.
 _HOMES = {
     "compare": "reports.comparison",
     "function_problem": "objectives.function",
+    "league": "reports.standings",
     "load_policy": "solvers.trained",
+    "load_results": "storage.merging",
     "methods": "solvers.lookup",
     "minimize": "solvers.minimize",
     "problem": "objectives.suites",
     "problem_set": "objectives.parsing",
+    "report": "reports.comparison",
+    "summary": "reports.terminal",
     "train": "training.trainer",
+    "verdict": "evaluation.verdict",
 }
 
 

@@ -26,7 +26,7 @@ def test_train_then_compare(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "l-shade" in printed
     assert "report.html" in printed
-    with (tmp_path / "out/runs.csv").open(encoding="utf-8") as file:
+    with (tmp_path / "out/runs.csv").open(encoding="utf-8-sig") as file:
         header, *rows = csv.reader(file)
     assert (
         ",".join(header) == "method,suite,function,instance,dim,seed,budget,evaluations,best,error"

@@ -9,8 +9,9 @@ from metaopt.cli.parser import Parser
 SUMMARY = "run agents and baselines on the same problems, and write a report"
 
 
-def run(words: Sequence[str]) -> None:
-    parser = Parser("metaopt compare", f"{SUMMARY.capitalize()}.")
+def line_up_parser(command: str, summary: str) -> Parser:
+    """The arguments that `compare` and `league` share."""
+    parser = Parser(f"metaopt {command}", f"{summary[0].upper()}{summary[1:]}.")
     parser.add_argument(
         "methods", nargs="+", metavar="METHOD", help="a name, a training folder or a checkpoint"
     )
@@ -23,9 +24,17 @@ def run(words: Sequence[str]) -> None:
     parser.add_number("--seed", "the first run's seed [0]")
     parser.add_number("--workers", "threads; results do not depend on it [1]")
     parser.add_argument("--cec-data", metavar="FOLDER", help="official CEC files, for instance 0")
+    return parser
+
+
+def run(words: Sequence[str]) -> None:
+    parser = line_up_parser("compare", SUMMARY)
+    parser.add_argument(
+        "--no-controls",
+        dest="controls",
+        action="store_false",
+        help="leave out each agent's random actions, constant actions and blind schedule",
+    )
     arguments = parser.read(words)
-    results = metaopt.compare(**arguments, progress=True)
-    print(f"{'method':30} {'score':>6}")
-    for method, score in sorted(results.scores().items(), key=lambda pair: pair[1]):
-        print(f"{method:30} {score:6.2f}")
-    print(f"The report is {Path(arguments['out']) / 'report.html'}")
+    print(metaopt.summary(metaopt.compare(**arguments, progress=True)))
+    print(f"\nThe report is {Path(arguments['out']) / 'report.html'}")

@@ -2,14 +2,21 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 
 import metaopt
-from metaopt.cli import compare, listing, train
+from metaopt.cli import compare, league, listing, report, train
 from metaopt.cli.parser import Parser, pick
 from metaopt.errors import InputError
 
-_COMMANDS = {"train": train, "compare": compare, "list": listing}
+_COMMANDS = {
+    "train": train,
+    "compare": compare,
+    "report": report,
+    "league": league,
+    "list": listing,
+}
 
 
 def _run(words: Sequence[str]) -> None:
@@ -26,10 +33,16 @@ def _run(words: Sequence[str]) -> None:
     _COMMANDS[pick(parser, "command", _COMMANDS, words)].run(words[1:])
 
 
+def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"metaopt: warning: {message}", file=sys.stderr)
+
+
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command. What the user can put right is reported in one line, without a traceback."""
     try:
-        _run(sys.argv[1:] if words is None else words)
+        with warnings.catch_warnings():
+            warnings.showwarning = _print_warning
+            _run(sys.argv[1:] if words is None else words)
     except (InputError, OSError, MemoryError) as error:
         print(f"metaopt: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 2

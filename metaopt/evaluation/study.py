@@ -37,6 +37,16 @@ class Study:
         entrants = {n: replace(e, rows=e.rows[:, cases]) for n, e in self.entrants.items()}
         return replace(self, entrants=entrants)
 
+    def on_functions(self, names: Iterable[str] | None) -> "Study":
+        """The study on some keys of `functions`, or on all."""
+        if names is None:
+            return self
+        listed = [names] if isinstance(names, str) else list(names)
+        for name in listed or [""]:
+            if name not in self.functions:
+                raise unknown("function", name, self.functions)
+        return self.on(np.unique(np.concatenate([self.functions[name] for name in listed])))
+
     @cached_property
     def cases(self) -> Records:
         return self.results.runs[next(iter(self.entrants.values())).rows[0]]
@@ -101,7 +111,7 @@ class Study:
         for agent in agents:
             for role in CONTROLS:
                 for best in self.ranked(self.named(role, agent))[:1]:
-                    identity = best.rpartition("/")[2], self.errors(best).tobytes()
+                    identity = role, self.errors(best).tobytes()
                     shown += [best] * (identity not in seen)
                     seen.add(identity)
         return shown

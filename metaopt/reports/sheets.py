@@ -2,8 +2,8 @@
 
 import io
 import math
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from matplotlib.axes import Axes
@@ -17,14 +17,9 @@ _DPI = 130
 _PANEL_WIDTH, _PANEL_HEIGHT = 2.7, 2.1  # inches
 
 
-@dataclass(frozen=True)
-class Picture:
-    """A saved figure."""
-
-    name: str
-    title: str
-    caption: str
-    png: bytes
+def slug(number: int, name: str) -> str:
+    """A file name that is safe everywhere; the number keeps it unique."""
+    return "-".join([f"{number:02}", *re.findall("[a-z0-9]+", name.lower())])[:60]
 
 
 def single(draw: Callable[[Axes], None], width: float = 7.0, height: float = 4.4) -> Figure:
@@ -33,12 +28,22 @@ def single(draw: Callable[[Axes], None], width: float = 7.0, height: float = 4.4
     return figure
 
 
-def grid(titles: Sequence[str], columns: int = 4) -> tuple[Figure, list[Axes]]:
+def grid(
+    titles: Sequence[str], columns: int, scale: float | None = None, square: bool = False
+) -> tuple[Figure, list[Axes]]:
     columns = min(columns, len(titles))
-    rows, scale = math.ceil(len(titles) / columns), 1.0 if columns > 3 else 1.3
-    figure = Figure((_PANEL_WIDTH * columns * scale, _PANEL_HEIGHT * rows * scale), dpi=_DPI)
+    rows, scale = math.ceil(len(titles) / columns), scale or (1.0 if columns > 3 else 1.3)
+    width, height = _PANEL_WIDTH * scale, (_PANEL_WIDTH if square else _PANEL_HEIGHT) * scale
+    figure = Figure((width * columns, height * rows), dpi=_DPI)
     cells = figure.add_gridspec(
-        rows, columns, left=0, right=1, bottom=0, top=1, wspace=0.22, hspace=0.36
+        rows,
+        columns,
+        left=0,
+        right=1,
+        bottom=0,
+        top=1,
+        wspace=0.06 if square else 0.22,
+        hspace=0.14 if square else 0.36,
     )
     axes = [figure.add_subplot(cells[k]) for k in range(len(titles))]
     for ax, title in zip(axes, titles, strict=True):
@@ -56,8 +61,8 @@ def keep_outer_labels(axes: Sequence[Axes]) -> None:
             ax.set_xlabel("")
 
 
-def save(figure: Figure, folder: Path, name: str, title: str, caption: str) -> Picture:
-    """Write `name`.png and `name`.pdf."""
+def save(figure: Figure, folder: Path, name: str) -> bytes:
+    """Write `name`.png and `name`.pdf, and return the former."""
     box = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer()).padded(0.08)
     files = {}
     for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
@@ -65,4 +70,4 @@ def save(figure: Figure, folder: Path, name: str, title: str, caption: str) -> P
         figure.savefig(buffer, format=kind, dpi=_DPI, bbox_inches=box, metadata=metadata)
         files[kind] = buffer.getvalue()
         write_whole(folder / f"{name}.{kind}", files[kind])
-    return Picture(name, title, caption, files["png"])
+    return files["png"]

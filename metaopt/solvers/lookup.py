@@ -25,7 +25,10 @@ def _short_name(given: MethodLike) -> str:
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"a method must be a name or a training folder, not {given!r}")
     path = Path(os.path.abspath(given))  # noqa: PTH100 (a link keeps its own name)
-    return f"{path.parent.name}-{path.stem}" if path.is_file() else path.name
+    if not path.is_file():
+        return path.name
+    folder = path.parent.parent if path.parent.name == "checkpoints" else path.parent
+    return f"{folder.name}-{path.stem}"
 
 
 def find_method(given: MethodLike, name: str | None = None) -> Method:
@@ -59,4 +62,6 @@ def find_methods(line_up: Sequence[MethodLike]) -> list[Method]:
     for name, count in Counter(method.name for method in found).items():
         if count > 1:
             raise InputError(f"the method {name} is named twice")
+        if name != " ".join(name.split()) or not name or not name.isprintable():
+            raise InputError(f"a method's name must be printable, without stray spaces: {name!r}")
     return found

@@ -1,7 +1,7 @@
 """A policy in an environment, as a method."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -9,10 +9,15 @@ import numpy as np
 from metaopt.agents.actions import ActionLayout
 from metaopt.engine.engine import Engine
 from metaopt.envs.episodes import Episodes, Observations
+from metaopt.envs.parts import ActionSet
 from metaopt.errors import InputError
-from metaopt.kernels.arrays import Floats
+from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.streams import fill_uniform, new_streams, seed_stream
 from metaopt.solvers.method import Method, Run
+from metaopt.storage.results import About, Trace
+
+# Is shown each step's number, the rows still running, their observations and their flat actions.
+Watcher = Callable[[int, Ints, Observations, Floats], None]
 
 
 class Chooser(Protocol):
@@ -31,10 +36,17 @@ class ConstantActions:
 @dataclass(frozen=True)
 class RandomActions:
     layout: ActionLayout
+    odds: Sequence[float] | None = None  # of the discrete choices; even unless given
 
     def act(self, observations: Observations, uniforms: Floats) -> Floats:
         split = len(self.layout.choices)
         picks = np.floor(uniforms[:, :split] * self.layout.choices)
+        if self.odds is not None:
+            for column, part in enumerate(self.layout.slices):
+                ends = np.cumsum(self.odds[part])
+                picks[:, column] = np.searchsorted(
+                    ends[:-1], uniforms[:, column] * ends[-1], "right"
+                )
         return np.column_stack([picks, 2 * uniforms[:, split:] - 1])
 
 
@@ -48,12 +60,19 @@ class Steered(Method):
     chooser: Chooser
     features: Sequence[str] | None = None
     actions: Sequence[str] | None = None
+    about: About = field(default_factory=lambda: About("agent"))
+    history: Trace = field(default_factory=dict)  # its training curves
+
+    @property
+    def is_agent(self) -> bool:
+        """Whether its actions can depend on what it observes."""
+        return not isinstance(self.chooser, ConstantActions | RandomActions)
 
     def check(self, dims: Sequence[int], budget: int) -> None:
         for dim in dims:
             self._episodes(1, [dim], budget)
 
-    def run(self, runs: Sequence[Run], budget: int) -> Engine:
+    def run(self, runs: Sequence[Run], budget: int, watch: Watcher | None = None) -> Engine:
         problems, seeds = zip(*runs, strict=True)
         episodes = self._episodes(len(runs), sorted({problem.dim for problem in problems}), budget)
         layout = ActionLayout(episodes.actions.space)
@@ -62,12 +81,23 @@ class Steered(Method):
         for row, (problem, seed) in enumerate(runs):
             seed_stream(streams, row, seed, str(problem), "actions")
         episodes.begin(np.arange(len(runs)), problems, seeds)
+        step = 0
         while len(rows := np.flatnonzero(~episodes.engine.finished)):
             uniforms = np.empty((len(rows), layout.width))
             fill_uniform(streams, rows, uniforms)
-            flat = self.chooser.act(episodes.observations[rows], uniforms)
+            observations = episodes.observations[rows]
+            flat = self._choose(step, episodes.engine.max_dim, observations, uniforms)
+            if watch:
+                watch(step, rows, observations, flat)
             episodes.step(rows, layout.to_space(flat))
+            step += 1
         return episodes.engine
+
+    def action_set(self, dim: int, budget: int) -> ActionSet:
+        return self._episodes(1, [dim], budget).actions
+
+    def _choose(self, step: int, dim: int, observations: Observations, uniforms: Floats) -> Floats:
+        return self.chooser.act(observations, uniforms)
 
     def _episodes(self, runs: int, dims: Sequence[int], budget: int) -> Episodes:
         episodes = Episodes(self.env, runs, dims, budget, **self.options)

@@ -1,5 +1,7 @@
 """Trained agents, from their checkpoints."""
 
+import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,14 @@ from metaopt.agents.policy import Policy
 from metaopt.envs.episodes import make_actions
 from metaopt.errors import InputError
 from metaopt.solvers.steered import Steered
-from metaopt.storage.checkpoint import Checkpoint, load_checkpoint
+from metaopt.storage.checkpoint import PERIODIC_FOLDER, Checkpoint, load_checkpoint
+from metaopt.storage.config import CONFIG_FILE
 from metaopt.storage.files import PathLike
+from metaopt.storage.history import read_history
+from metaopt.storage.results import About, Trace
+
+# Paths are left out too: the problems count in their resolved form.
+_OUTSIDE_THE_RECIPE = ("seed", "device", "workers", "problems", "cec_data")
 
 
 def _policy(checkpoint: Checkpoint, path: PathLike) -> Policy:
@@ -38,6 +46,27 @@ def load_policy(path: PathLike) -> Policy:
     return _policy(load_checkpoint(Path(path)), path)
 
 
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _about(checkpoint: Checkpoint) -> About:
+    config = json.loads(json.dumps(checkpoint.config.table()))  # tuples become lists, as on disk
+    settings = {key: value for key, value in config.items() if key not in _OUTSIDE_THE_RECIPE}
+    recipe = [settings, checkpoint.trained_on or config.get("problems"), checkpoint.kept_as]
+    kept = ("steps", "seconds", "kept_as", "trained_on", "validated_on")
+    training = {"config": config} | {key: getattr(checkpoint, key) for key in kept}
+    training["weights"] = _digest(b"".join(t.numpy().tobytes() for t in checkpoint.actor.values()))
+    return About("agent", "", _digest(json.dumps(recipe, sort_keys=True).encode()), training)
+
+
+def _history(path: Path) -> Trace:
+    folder = path if path.is_dir() else path.absolute().parent
+    if not path.is_dir() and folder.name == PERIODIC_FOLDER:
+        folder = folder.parent
+    return read_history(folder) if (folder / CONFIG_FILE).is_file() else {}
+
+
 def load_agent(path: Path, name: str) -> Steered:
     checkpoint = load_checkpoint(path)
     run = checkpoint.config.run
@@ -45,5 +74,6 @@ def load_agent(path: Path, name: str) -> Steered:
         raise InputError(f"{path} was trained on {run.env}, so it cannot minimise a function")
     policy = _policy(checkpoint, path)
     return Steered(
-        name, run.env, run.action_options, policy, checkpoint.features, checkpoint.actions
-    )
+        name, run.env, run.action_options, policy, checkpoint.features, checkpoint.actions,
+        _about(checkpoint), _history(path),
+    )  # fmt: skip

@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from metaopt.storage.files import write_whole
 
 FORMAT = 1
 BEST, LAST = "best.pt", "last.pt"
+PERIODIC_FOLDER = "checkpoints"
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,22 @@ class Checkpoint:
     actions: list[str]  # and of its outputs
     actor: dict[str, torch.Tensor]
     critic: dict[str, torch.Tensor]
+    seconds: float = 0.0  # of training so far
+    kept_as: str = ""  # the name it was saved under, which says how it was picked
+    # From `provenance.describe_problems`; empty for other environments than ours.
+    trained_on: list[dict[str, Any]] = field(default_factory=list)
+    validated_on: list[dict[str, Any]] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
         buffer = io.BytesIO()
         torch.save(vars(self) | {"format": FORMAT, "config": self.config.table()}, buffer)
+        path.parent.mkdir(exist_ok=True)
         write_whole(path, buffer.getvalue())
+
+
+def periodic_checkpoints(folder: Path) -> list[Path]:
+    """A training folder's checkpoint from each validation, oldest first."""
+    return sorted((folder / PERIODIC_FOLDER).glob("step-*.pt"), key=lambda p: (len(p.name), p.name))
 
 
 def load_checkpoint(path: Path) -> Checkpoint:

@@ -12,8 +12,7 @@ from tensorboardX import SummaryWriter
 
 from metaopt.agents.agent import Metrics
 from metaopt.storage.files import write_whole
-
-METRICS_FILE, VALIDATION_FILE = "metrics.csv", "validation.csv"
+from metaopt.storage.history import VALIDATION_FILE
 
 
 class Averager:

@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,14 @@ from metaopt.agents.agent import Agent, find_device
 from metaopt.agents.dqn import DQN
 from metaopt.agents.ppo import PPO
 from metaopt.errors import InputError
-from metaopt.storage.checkpoint import BEST, LAST, Checkpoint
+from metaopt.objectives.parsing import problem_set
+from metaopt.objectives.problem_set import TRAINING_INSTANCES
+from metaopt.storage.checkpoint import BEST, LAST, PERIODIC_FOLDER, Checkpoint
 from metaopt.storage.config import Config, make_config
 from metaopt.storage.files import PathLike, check_output_folder, make_output_folder
-from metaopt.training.log import METRICS_FILE, VALIDATION_FILE, Averager, Log
+from metaopt.storage.history import METRICS_FILE, VALIDATION_FILE
+from metaopt.storage.provenance import describe_problems
+from metaopt.training.log import Averager, Log
 from metaopt.training.tasks import GymnasiumTask, OptimizerTask, Task
 
 _AGENTS: dict[str, type[Agent]] = {"ppo": PPO, "dqn": DQN}
@@ -37,6 +42,18 @@ def _one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def _problems_seen(config: Config) -> dict[str, Any]:
+    run = config.run
+    if run.problems is None:
+        return {}
+    problems = problem_set(run.problems, run.cec_data)
+    sets = {
+        "trained_on": problems,
+        "validated_on": problems.for_validation(run.validation_episodes),
+    }
+    return {key: describe_problems(each, TRAINING_INSTANCES) for key, each in sets.items()}
+
+
 class _Trainer:
     def __init__(self, config: Config, task: Task, agent: Agent, folder: Path) -> None:
         self._config, self._task, self._agent, self._folder = config, task, agent, folder
@@ -44,6 +61,7 @@ class _Trainer:
         self._log, self._averager = Log(folder), Averager(task.action_names)
         self._lowest_badness: tuple[float, ...] = (math.inf,)
         self._episodes_logged = 0
+        self._problems_seen = _problems_seen(config)
         self._began = time.perf_counter()
 
     def run(self, progress: bool) -> None:
@@ -90,12 +108,15 @@ class _Trainer:
         self._log.write(VALIDATION_FILE, steps, figures | {"seconds": seconds})
         checkpoint = Checkpoint(
             self._config, steps, task.feature_names, task.action_names,
-            dict(agent.actor.state_dict()), dict(agent.critic.state_dict()),
+            dict(agent.actor.state_dict()), dict(agent.critic.state_dict()), seconds,
+            **self._problems_seen,
         )  # fmt: skip
-        checkpoint.save(self._folder / LAST)
+        files = [f"{PERIODIC_FOLDER}/step-{steps}.pt", LAST]
         if steps == 0 or task.badness(figures) <= self._lowest_badness:
             self._lowest_badness = task.badness(figures)
-            checkpoint.save(self._folder / BEST)
+            files.append(BEST)
+        for file in files:
+            replace(checkpoint, kept_as=Path(file).stem).save(self._folder / file)
         shown = [key for key in figures if key.partition("/")[0] == task.headline]
         return ", ".join(f"{key.rpartition('/')[2]} {figures[key]:.2f}" for key in shown)
 

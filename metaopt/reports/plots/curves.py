@@ -8,7 +8,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
 from metaopt.engine.ledger import TARGETS
 from metaopt.engine.outcome import log_error
-from metaopt.errors import InputError, choose
+from metaopt.errors import InputError
 from metaopt.evaluation.intervals import t_interval
 from metaopt.evaluation.study import Study
 from metaopt.kernels.arrays import Floats
@@ -27,10 +27,8 @@ def _select(
     results: Results | Study, methods: Names, functions: Names
 ) -> tuple[Study, Study, Sequence[str]]:
     """The whole study, its part on `functions`, and the methods to draw."""
-    study = part = Study.of(results)
-    if functions is not None:
-        known = {choose("function", function, study.functions) for function in functions}
-        part = study.on(np.sort(np.concatenate([study.functions[name] for name in known])))
+    study = Study.of(results)
+    part = study.on_functions(functions)
     names = [n for n in study.shown if study.has_curves(n)] if methods is None else methods
     if not names or not all(map(part.has_curves, names)):
         raise InputError("a bare runs.csv holds no curves to plot; use the folder of results")
@@ -53,8 +51,9 @@ def _mean_curves(
         _draw(ax, study, name, marks.astype(float), mean)
         bands.append(np.clip([low, high], values.min(), values.max()))
     ax.set_ylim(ax.get_ylim())  # the means set the scale, however wide a band is
+    opacity = min(0.15, 1 / len(names))
     for name, (low, high) in zip(names, bands, strict=True):
-        ax.fill_between(marks, low, high, color=look(study, name)["color"], alpha=0.12, lw=0)
+        ax.fill_between(marks, low, high, color=look(study, name)["color"], alpha=opacity, lw=0)
 
 
 def _log_axis(ax: Axes) -> None:
@@ -107,7 +106,7 @@ def plot_ecdf(
     study, part, names = _select(results, methods, functions)
     _log_axis(ax)
     dims = part.cases["dim"][:, None]
-    x = np.geomspace(1 / dims.max(), part.budget / dims.min(), 200)
+    x = np.geomspace(min(1, part.budget / dims.max() / 10), part.budget / dims.min(), 200)
     for name in names:
         hits = part.results.hits[part.entrant(name).rows]
         reached = np.sort((hits / dims)[hits > 0])

@@ -16,21 +16,25 @@ from metaopt.storage.results import CONTROLS
 
 # Okabe and Ito's colours, then others chosen to stay apart under simulated colour blindness.
 COLOURS = (
-    "#D55E00", "#0072B2", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000", "#332288",
-    "#882255", "#999999", "#117733", "#DDCC77", "#661100", "#6655FF", "#44DDCC",
+    "#D55E00", "#0072B2", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000", "#663322",
+    "#223366", "#AACC88", "#0000DD", "#994411", "#885577", "#9977FF", "#55DDFF", "#AA6644",
 )  # fmt: skip
-_MARKERS = "osD^vP<X>*h"
+MARKERS = "osD^vP<X>ph"
 _BASE_FONT = "DejaVu Sans"
 _LONGEST_LABEL = 44
 
 
-def look(study: Study, name: str) -> dict[str, Any]:
-    """Keywords for a method's line. Markers and dashes tell methods apart without colour."""
-    number = list(dict.fromkeys([*study.shown, *study.entrants])).index(study.entrant(name).name)
+def look(study: Study, name: str, **changes: Any) -> dict[str, Any]:
+    """Keywords for a method's line, the same in every plot of these results."""
     role = study.entrant(name).role
+    return numbered_look([*study.shown, *study.entrants].index(name), role) | changes
+
+
+def numbered_look(number: int, role: str) -> dict[str, Any]:
+    """Markers and dashes tell methods apart without colour."""
     return {
         "color": COLOURS[number % len(COLOURS)],
-        "marker": _MARKERS[number % len(_MARKERS)],
+        "marker": MARKERS[number % len(MARKERS)],
         "markersize": 4,
         "linestyle": "--" if role in CONTROLS else "-",
         "linewidth": 2.2 if role == "agent" else 1.2,
@@ -69,29 +73,26 @@ def plain(text: Text, words: str, longest: int = _LONGEST_LABEL) -> Text:
     return text
 
 
-def add_legend(
-    owner: Axes | Figure, handles: Sequence[Artist], labels: Sequence[str], **place: Any
-) -> None:
-    """By default to the right of the axes, where it hides nothing."""
-    place = place or {"loc": "upper left", "bbox_to_anchor": (1.01, 1)}
-    legend = owner.legend(handles, ["-"] * len(labels), frameon=False, fontsize=9, **place)
+def add_legend(owner: Axes | Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    """To the right of its owner, where it hides nothing."""
+    legend = owner.legend(
+        handles, ["-"] * len(labels), loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False,
+        fontsize=9, handlelength=2.8,
+    )  # fmt: skip
     for text, label in zip(legend.get_texts(), labels, strict=True):
         plain(text, label)
 
 
-def add_method_legend(
-    owner: Axes | Figure, study: Study, names: Sequence[str], **place: Any
-) -> None:
+def add_method_legend(owner: Axes | Figure, study: Study, names: Sequence[str]) -> None:
     handles = [Line2D([], [], **look(study, name)) for name in names]
-    add_legend(owner, handles, names, **place)
+    add_legend(owner, handles, names)
 
 
 def label_rows(ax: Axes, names: Sequence[str]) -> None:
     """Name the rows 0, 1, … from the top down."""
-    for text, name in zip(ax.set_yticks(range(len(names)), names), names, strict=True):
-        label = plain(text.label1, name).get_text()
-        names = [label if each == name else each for each in names]
-    ax.set_yticks(range(len(names)), names)
+    ticks = ax.set_yticks(range(len(names)))
+    labels = [plain(tick.label1, name).get_text() for tick, name in zip(ticks, names, strict=True)]
+    ax.set_yticklabels(labels)
     ax.set_ylim(len(names) - 0.4, -0.6)
 
 

@@ -1,0 +1,18 @@
+"""`metaopt league`."""
+
+from collections.abc import Sequence
+
+import metaopt
+from metaopt.cli.compare import line_up_parser
+
+SUMMARY = "give checkpoints and baselines Elo ratings from duels on the same problems"
+
+
+def run(words: Sequence[str]) -> None:
+    arguments = line_up_parser("league", SUMMARY).read(words)
+    # Imported here, so that `metaopt --help` does not wait for Numba.
+    from metaopt.reports.standings import rating_table
+    from metaopt.reports.table import as_text
+
+    print(as_text(rating_table(metaopt.league(**arguments, progress=True))))
+    print(f"\nThe ratings and their plots are in {arguments['out']}")

@@ -1,0 +1,20 @@
+"""`metaopt report`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import metaopt
+from metaopt.cli.parser import Parser
+
+SUMMARY = "merge stored results and write their report, without running anything"
+
+
+def run(words: Sequence[str]) -> None:
+    parser = Parser("metaopt report", f"{SUMMARY.capitalize()}.")
+    parser.add_argument(
+        "results", nargs="+", metavar="RESULTS", help="a folder written by compare, or a runs.csv"
+    )
+    parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
+    arguments = parser.read(words)
+    print(metaopt.summary(metaopt.report(**arguments)))
+    print(f"\nThe report is {Path(arguments['out']) / 'report.html'}")

@@ -1,0 +1,74 @@
+"""Runs a league and writes its folder."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from metaopt.evaluation.experiment import run_experiment
+from metaopt.evaluation.league import Rating, find_players, rate_players
+from metaopt.evaluation.tester import Plan
+from metaopt.objectives.parsing import ProblemsLike, problem_set
+from metaopt.reports.table import Table
+from metaopt.solvers.lookup import MethodLike
+from metaopt.storage.files import PathLike, check_output_folder, make_output_folder, write_whole
+
+FORMAT = 1
+LEAGUE_FILE = "league.json"
+
+
+def rating_table(ratings: Sequence[Rating]) -> Table:
+    columns = [("player", ""), ("Elo", ".0f"), ("95% low", ".0f"), ("95% high", ".0f")]
+    rows = [[each.name, each.rating, each.low, each.high] for each in ratings]
+    return Table("ratings", "Ratings", "", columns, rows)
+
+
+def _write(ratings: Sequence[Rating], job: dict[str, Any], folder: Path) -> None:
+    entries = [  # JSON has no infinity, which one run's interval is
+        {key: None if value in (-math.inf, math.inf) else value for key, value in asdict(r).items()}
+        for r in ratings
+    ]
+    document = {"format": FORMAT, "ratings": entries, "job": job}
+    write_whole(folder / LEAGUE_FILE, json.dumps(document, indent=1) + "\n")
+    from metaopt.reports import plots, sheets  # matplotlib is slow to import
+
+    height = 1.2 + 0.25 * len(ratings)
+    figure = sheets.single(partial(plots.plot_ratings, ratings=ratings), height=height)
+    sheets.save(figure, folder, "ratings")
+    if any(each.training for each in ratings):
+        figure = sheets.single(partial(plots.plot_rating_over_time, ratings=ratings))
+        sheets.save(figure, folder, "rating-over-time")
+
+
+def league(
+    methods: Sequence[MethodLike],
+    problems: ProblemsLike,
+    budget: int,
+    *,
+    runs: int = 3,
+    seed: int = 0,
+    workers: int = 1,
+    out: PathLike | None = None,
+    cec_data: PathLike | None = None,
+    progress: bool = False,
+) -> list[Rating]:
+    """Elo ratings, best first, from duels between every two players on every problem and seed.
+
+    A training folder enters all its periodic checkpoints. With `out`, a new or empty folder, the
+    runs, league.json and the plots are written there.
+    """
+    if out is not None:
+        check_output_folder(out)
+    plan = Plan(problem_set(problems, cec_data), budget, runs, seed, workers)
+    players = find_players(methods)
+    line_up = [player.method for player in players]
+    results = run_experiment(line_up, plan, controls=False, showcase=False, progress=progress)
+    if out is not None:
+        results.save(make_output_folder(out))
+    ratings = rate_players(players, results)
+    if out is not None:
+        _write(ratings, results.jobs[0], Path(out))
+    return ratings

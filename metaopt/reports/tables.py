@@ -1,0 +1,147 @@
+"""The tables that sum a comparison up."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from metaopt.evaluation import statistics
+from metaopt.evaluation.intervals import bootstrap_intervals
+from metaopt.evaluation.study import Study
+from metaopt.evaluation.verdict import Finding, cases_by_exposure, judge, verdict
+from metaopt.reports.table import Table
+from metaopt.storage.provenance import spell_problems
+
+_INTERVAL = [("95% low", ".2f"), ("95% high", ".2f")]
+
+
+def score_table(study: Study, names: Sequence[str]) -> Table:
+    names = study.ranked(names)
+    intervals = bootstrap_intervals([study.logs(name) for name in names], study.sampling)
+    rows = []
+    for name, interval in zip(names, intervals, strict=True):
+        area = math.nan
+        if study.has_curves(name):
+            area = statistics.area_over_curve(study.curves(name), study.results.marks).mean()
+        success = statistics.success_rate(study.errors(name))
+        rows.append([name, *interval, success, area, study.column(name, "evaluations").mean()])
+    return Table(
+        "scores",
+        "Scores",
+        "Intervals are from a stratified bootstrap. Success is an error of 1e-8 or less. AOCC is "
+        "the area over the convergence curve, from 0 to 1; higher is better. Evaluations are the "
+        "mean used per run.",
+        [("method", ""), ("score", ".2f"), *_INTERVAL, ("success", ".1%"), ("AOCC", ".3f"),
+         ("evaluations", ",.0f")],
+        rows,
+    )  # fmt: skip
+
+
+def control_table(study: Study) -> Table:
+    """Of the constant actions, the other tables show only the best."""
+    controls = [name for name, entrant in study.entrants.items() if entrant.agent]
+    if not controls:
+        return Table("controls", "", "", [], [])
+    table = score_table(study, controls)
+    caption = "A constant's parameters are in percent of their range."
+    return replace(table, name="controls", title="All controls", caption=caption)
+
+
+def verdict_table(study: Study) -> Table:
+    def row(finding: Finding, tested_on: str) -> list:
+        figures = finding.gain, finding.low, finding.high
+        return [finding.method, tested_on, finding.rival, *figures, finding.outcome]
+
+    rows = []
+    if len(study.named("agent")) == 0:
+        rows = [row(finding, "all") for finding in verdict(study)]
+    for agent in study.named("agent"):
+        labelled = cases_by_exposure(study, agent)
+        parts = {label: study.on(cases) for label, cases in labelled.items()}
+        for label, part in (({"all": study} if len(parts) > 1 else {}) | parts).items():
+            rows += [row(finding, label) for finding in judge(part, agent)]
+    return Table(
+        "verdict",
+        "Gains, by how new the problems are",
+        "The gain is the rival's score less the method's, in decades. Against the best constant "
+        "action or baseline, the lower end holds for every one of them.",
+        [("method", ""), ("tested on", ""), ("rival", ""), ("gain", "+.2f"), *_INTERVAL,
+         ("verdict", "")],
+        rows,
+    )  # fmt: skip
+
+
+def rank_table(study: Study) -> Table:
+    test = statistics.friedman(statistics.function_scores(study, study.shown))
+    caption = "Methods are ranked on each function by their score there; 1 is the best."
+    if not math.isnan(test.p_value):
+        caption += (
+            f" Friedman's test gives p = {test.p_value:.2g}, and Nemenyi's critical difference "
+            f"at 5% is {test.critical_difference:.2f}."
+        )
+    rows = sorted(zip(study.shown, test.mean_ranks, strict=True), key=lambda row: row[1])
+    return Table("ranks", "Mean ranks", caption, [("method", ""), ("mean rank", ".2f")], rows)
+
+
+def best_baseline_table(study: Study) -> Table:
+    rows = []
+    if baselines := study.ranked(study.named("baseline")):
+        winners, score = statistics.per_function_best(study, baselines)
+        rows = [
+            ["single best", baselines[0], study.score(baselines[0])],
+            ["best per function", f"{len(set(winners))} of {len(baselines)}", score],
+        ]
+        for (function, cases), winner in zip(study.functions.items(), winners, strict=True):
+            rows.append([function, winner, study.logs(winner)[:, cases].mean()])
+    return Table(
+        "best-baselines",
+        "The best baselines",
+        "Picked with hindsight on these runs, which favours the baselines.",
+        [("on", ""), ("baseline", ""), ("score", ".2f")],
+        rows,
+    )
+
+
+def time_table(study: Study) -> Table:
+    rows = []
+    for name, entrant in study.entrants.items():
+        if not np.isnan(seconds := study.results.seconds[entrant.rows].mean()):
+            rows.append(
+                [name, 1e3 * seconds, 1e6 * seconds / study.column(name, "evaluations").mean()]
+            )
+    return Table(
+        "cpu-time",
+        "CPU time",
+        "The objective is included, and training is not. These depend on the machine and the "
+        "batch, and enter no other figure.",
+        [("method", ""), ("ms per run", ",.2f"), ("microseconds per evaluation", ",.3f")],
+        rows,
+    )
+
+
+def missing_table(study: Study) -> Table:
+    return Table(
+        "missing",
+        "Missing runs",
+        "Runs that another method has and this one lacks.",
+        [("method", ""), ("problem", ""), ("seeds", "")],
+        [[gap.method, gap.problem, " ".join(map(str, gap.seeds))] for gap in study.gaps],
+    )
+
+
+def agent_table(study: Study) -> Table:
+    rows = []
+    for name, about in study.results.about.items():
+        if config := about.training.get("config"):
+            problems = spell_problems(about.training["trained_on"])
+            settings = [config[key] for key in ("agent", "env", "budget", "seed")]
+            rows.append([name, *settings, about.training["steps"], problems or "not recorded"])
+    return Table(
+        "agents",
+        "Agents",
+        "Steps are those of the tested checkpoint.",
+        [("method", ""), ("agent", ""), ("environment", ""), ("training budget", ","),
+         ("training seed", "d"), ("steps", ","), ("trained on", "")],
+        rows,
+    )  # fmt: skip

@@ -1,0 +1,91 @@
+"""Joins the results of separate jobs."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from metaopt.errors import InputError
+from metaopt.kernels.arrays import Records
+from metaopt.storage.files import PathLike
+from metaopt.storage.results import PER_RUN, About, Results, Trace, read_results
+from metaopt.storage.runs_csv import KEY, same_figures
+
+Source = PathLike | Results
+
+
+def _check_one_budget(parts: Sequence[Results], sources: Sequence[str]) -> None:
+    holders: dict[int, str] = {}
+    for part, source in zip(parts, sources, strict=True):
+        for budget in np.unique(part.runs["budget"]).tolist():
+            holders.setdefault(budget, source)
+    if len(holders) > 1:
+        listed = ", ".join(f"{budget:,} in {source}" for budget, source in holders.items())
+        raise InputError(f"cannot pool different budgets ({listed}); report each budget alone")
+
+
+def _join(parts: Sequence[Results]) -> Results:
+    """Where parts describe the same method or job, the earliest counts."""
+    about: dict[str, About] = {}
+    traces: dict[str, Trace] = {}
+    jobs: list[dict] = []
+    notes: list[str] = []
+    for part in parts:
+        notes += part.notes
+        jobs += [job for job in part.jobs if job not in jobs]
+        traces |= {name: trace for name, trace in part.traces.items() if name not in traces}
+        for name, each in part.about.items():
+            if about.setdefault(name, each).training.get("weights") != each.training.get("weights"):
+                notes.append(
+                    f"{name} stands for different checkpoints in different jobs, as in "
+                    "cross-validation; their runs are pooled."
+                )
+    if len({(job.get("commit"), job.get("versions", {}).get("metaopt")) for job in jobs}) > 1:
+        notes.append("The jobs ran different versions of metaopt.")
+    arrays = {n: np.concatenate([getattr(part, n) for part in parts]) for n in ("runs", *PER_RUN)}
+    return Results(
+        marks=parts[0].marks, about=about, traces=traces, jobs=tuple(jobs), notes=tuple(notes),
+        **arrays,
+    )  # fmt: skip
+
+
+def _check_repeats_agree(results: Results, repeats: Records, originals: Records) -> None:
+    # A blind schedule is fitted to its own job's runs, so two jobs may rightly disagree on it.
+    blind = [name for name, about in results.about.items() if about.role == "blind"]
+    clashes = ~same_figures(repeats, originals) & ~np.isin(repeats["method"], blind)
+    for run, original in zip(repeats[clashes], originals[clashes], strict=True):
+        raise InputError(
+            "{method} has two different runs on {suite}:f{function}:i{instance}:d{dim} with seed "
+            "{seed}".format_map(run)
+            + f" (errors {original['error']:.6g} and {run['error']:.6g}); give different methods "
+            "different names, and different runs different seeds"
+        )
+
+
+def _each_run_once(results: Results) -> Results:
+    keys, has_curve = results.runs[KEY].tolist(), ~np.isnan(results.curves[:, -1])
+    kept: dict[tuple, int] = {}
+    for row, key in enumerate(keys):
+        if has_curve[row] > has_curve[kept.setdefault(key, row)]:
+            kept[key] = row
+    if len(kept) == len(keys):
+        return results
+    _check_repeats_agree(results, results.runs, results.runs[[kept[key] for key in keys]])
+    note = f"{len(keys) - len(kept):,} repeated runs were counted once."
+    return replace(results.take(np.array([*kept.values()])), notes=(*results.notes, note))
+
+
+def load_results(*sources: Source) -> Results:
+    """Read and merge folders written by `compare` and bare runs.csv files."""
+    if not sources:
+        raise InputError("name at least one folder of results or runs.csv")
+    for source in sources:
+        if not isinstance(source, str | os.PathLike | Results):
+            raise InputError(f"results must be a folder or a runs.csv, not {source!r}")
+    parts = [each if isinstance(each, Results) else read_results(Path(each)) for each in sources]
+    names = [f"results {k}" if isinstance(s, Results) else str(s) for k, s in enumerate(sources, 1)]
+    _check_one_budget(parts, names)
+    merged = _each_run_once(_join(parts))
+    return replace(merged, notes=tuple(dict.fromkeys(merged.notes)))
