@@ -82,11 +82,6 @@ def _by_proper_name(agent: str, table: Mapping[str, Any]) -> dict[str, Any]:
 
 def _defaults(agent: str, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
     if env not in ENVIRONMENTS:
-        for key in (*_OURS_ONLY, "critic_sees_error", "workers"):
-            if key in given and (
-                key in _OURS_ONLY or str(given[key]).lower() not in ("1", "false")
-            ):
-                raise InputError(f"{key} applies only to metaopt's environments, not to {env}")
         return {}
     entry = ENVIRONMENTS[env]
     defaults: dict[str, Any] = {"problems": entry.problems, "budget": entry.budget}
@@ -111,4 +106,10 @@ def make_config(agent: str, settings: Mapping[str, Any], file: PathLike | None =
     env = find_environment(given.get("env", RunSettings.env))
     table: dict[str, Any] = _defaults(agent, env, given) | given | {"env": env}
     run = RunSettings(**{key: table.pop(key) for key in RunSettings.names() if key in table})
-    return Config(agent, run, AGENT_SETTINGS[agent](**table))
+    learning = AGENT_SETTINGS[agent](**table)
+    in_use = {key: key in given for key in _OURS_ONLY}
+    in_use |= {"workers": run.workers > 1, "critic_sees_error": learning.critic_sees_error}
+    for key, is_used in in_use.items():
+        if is_used and not run.is_ours:
+            raise InputError(f"{key} applies only to metaopt's environments, not to {env}")
+    return Config(agent, run, learning)
