@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from metaopt.evaluation.intervals import ALPHA, Interval
+from metaopt.evaluation.intervals import ALPHA, Interval, small_sample_factor
 from metaopt.evaluation.study import Study
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.problem import TARGET_ERROR
@@ -55,10 +55,13 @@ def rate(study: Study) -> Interval:
     """Each entrant's rating, with a 95% interval from a stratified bootstrap of the cases."""
     errors = np.column_stack([study.errors(name)[0] for name in study.entrants])
     spent = np.column_stack([study.column(name, "evaluations")[0] for name in study.entrants])
-    points = study.sampling.totals(duel_points(errors, spent))
+    duels = duel_points(errors, spent)
+    points = study.sampling.totals(duels)
     ratings = fit_ratings(points.sum(axis=0))
     if len(points) == 1:
         return Interval(ratings, ratings - np.inf, ratings + np.inf)
     weights = study.sampling.draw(np.random.default_rng(0), _RESAMPLES)
     resampled = fit_ratings(np.tensordot(weights, points, axes=1))
-    return Interval(ratings, *np.quantile(resampled, [ALPHA / 2, 1 - ALPHA / 2], axis=0))
+    shifts = np.quantile(resampled - ratings, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
+    factors = [small_sample_factor(own[None], study.sampling) for own in duels.mean(axis=2).T]
+    return Interval(ratings, *(ratings + shifts * factors))

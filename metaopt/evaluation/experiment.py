@@ -17,6 +17,7 @@ from metaopt.solvers.method import Method
 from metaopt.solvers.steered import Steered
 from metaopt.storage.provenance import describe_job, describe_problems
 from metaopt.storage.results import About, Results, Trace
+from metaopt.workers.local import one_torch_thread
 
 
 def _environment(agent: Steered) -> str:
@@ -30,6 +31,7 @@ def _check_names(methods: Sequence[Method], agents: Sequence[str]) -> None:
             raise InputError(f"the name {method.name} is kept for a control of {found[1]}")
 
 
+@one_torch_thread()
 def run_experiment(
     methods: Sequence[Method], plan: Plan, controls: bool, showcase: bool, progress: bool
 ) -> Results:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from metaopt.kernels.arrays import Floats, Ints
 
@@ -68,14 +68,10 @@ class Sampling:
         return weights
 
 
-def t_interval(values: Floats, sampling: Sampling, alpha: float = ALPHA) -> Interval:
-    """Welch and Satterthwaite's interval, for `values[training seed, case, ...]`."""
+def _variance(values: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
+    """The mean's variance, and its degrees of freedom after Welch and Satterthwaite."""
     seeds, cases = values.shape[:2]
-    per_case = values.mean(axis=0)
-    mean, totals = per_case.mean(axis=0), sampling.totals(per_case)
-    if len(totals) == 1:
-        return Interval(mean, mean - np.inf, mean + np.inf)
-    variances, freedoms = [], []
+    totals, variances, freedoms = sampling.totals(values.mean(axis=0)), [], []
     for units in sampling.strata:
         shares = sampling.sizes[units] / sampling.sizes[units].sum()
         residuals = totals[units] - np.multiply.outer(shares, totals[units].sum(axis=0))
@@ -86,13 +82,28 @@ def t_interval(values: Floats, sampling: Sampling, alpha: float = ALPHA) -> Inte
         freedoms.append(seeds - 1)
     variance = np.sum(variances, axis=0)
     parts = np.array(variances) / np.maximum(variance, 1e-300)
-    freedom = 1 / np.maximum((parts.T**2 / freedoms).T.sum(axis=0), 1e-9)
+    return variance, 1 / np.maximum((parts.T**2 / freedoms).T.sum(axis=0), 1e-9)
+
+
+def t_interval(values: Floats, sampling: Sampling, alpha: float = ALPHA) -> Interval:
+    """Student's interval, for `values[training seed, case, ...]`."""
+    mean = values.mean(axis=(0, 1))
+    if len(sampling.starts) == 1:
+        return Interval(mean, mean - np.inf, mean + np.inf)
+    variance, freedom = _variance(values, sampling)
     half = stdtrit(freedom, 1 - alpha / 2) * np.sqrt(variance)
     return Interval(mean, mean - half, mean + half)
 
 
+def small_sample_factor(values: Floats, sampling: Sampling) -> float:
+    """Student's quantile over the normal one: how much too narrow a percentile interval is."""
+    return float(stdtrit(_variance(values, sampling)[1], 1 - ALPHA / 2) / ndtri(1 - ALPHA / 2))
+
+
 def bootstrap_intervals(samples: list[Floats], sampling: Sampling) -> list[Interval]:
     """Stratified percentile intervals, one for each `values[training seed, case]`."""
+    if len(sampling.starts) == 1:
+        return [t_interval(values, sampling) for values in samples]
     rng = np.random.default_rng(0)
     totals = np.column_stack([sampling.totals(values.mean(axis=0)) for values in samples])
     means = []
@@ -101,10 +112,12 @@ def bootstrap_intervals(samples: list[Floats], sampling: Sampling) -> list[Inter
         means.append(weights @ totals / (weights @ sampling.sizes)[:, None])
     intervals = []
     for values, resampled in zip(samples, np.concatenate(means).T, strict=True):
-        if (seeds := len(values)) > 1:
-            # Resampling a handful of seeds could never leave their range, so draw from Student's t.
-            noise = np.random.default_rng(1).standard_t(seeds - 1, _RESAMPLES)
-            resampled = resampled + noise * values.mean(axis=1).std(ddof=1) / np.sqrt(seeds)
-        ends = np.quantile(resampled, [ALPHA / 2, 1 - ALPHA / 2])
-        intervals.append(Interval(values.mean(), *(ends if len(totals) > 1 else (-np.inf, np.inf))))
+        mean, by_seed = values.mean(), values.mean(axis=1)
+        shifts = resampled - mean
+        if len(by_seed) > 1:
+            # Resampling a handful of seeds could never leave their range, so draw normal numbers.
+            error = by_seed.std(ddof=1) / np.sqrt(len(by_seed))
+            shifts += np.random.default_rng(1).normal(0, error, _RESAMPLES)
+        ends = np.quantile(shifts, [ALPHA / 2, 1 - ALPHA / 2])
+        intervals.append(Interval(mean, *(mean + ends * small_sample_factor(values, sampling))))
     return intervals

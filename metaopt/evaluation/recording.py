@@ -80,8 +80,8 @@ class Recorder:
         observations, actions = zip(*(self._states[keys[pick]] for pick in picks), strict=True)
         hidden = embed(np.array(observations))
         centred = np.pad(hidden - hidden.mean(axis=0), ((0, 0), (0, 1)))  # a layer may be 1 wide
-        directions = np.linalg.svd(centred, full_matrices=False).Vh[:2]
-        return {"embedding": np.column_stack([centred @ directions.T, actions]).astype(np.float32)}
+        directions = np.linalg.eigh(centred.T @ centred).eigenvectors[:, :-3:-1]
+        return {"embedding": np.column_stack([centred @ directions, actions]).astype(np.float32)}
 
 
 def trace_population(method: Method) -> Trace:

@@ -21,7 +21,7 @@ from metaopt.objectives.suites import problem
 from metaopt.solvers.method import Method, Run
 from metaopt.storage.results import Results
 from metaopt.storage.runs_csv import runs_table
-from metaopt.workers.local import run_jobs
+from metaopt.workers.local import one_torch_thread, run_jobs
 
 _RUNS_PER_JOB = 128
 _MOST_RUNS = 100_000
@@ -106,6 +106,7 @@ class Plan:
         return batches
 
 
+@one_torch_thread()
 def run_methods(
     methods: Sequence[Method],
     problems: ProblemSet,

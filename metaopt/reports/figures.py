@@ -20,12 +20,13 @@ _GROUPS = {
     "cec2021": {"unimodal": 1, "basic": 4, "hybrid": 7, "composition": 10},
     "cec2022": {"unimodal": 1, "basic": 5, "hybrid": 8, "composition": 12},
 }  # fmt: skip
+_BAND = "with a 95% band that is cut to the range of the runs."
 _PROGRESS: dict[str, tuple[Callable[..., None], str, str]] = {
-    "log-error": (plots.plot_log_error, "Log error", "The mean, with a 95% band."),
+    "log-error": (plots.plot_log_error, "Log error", f"The mean, {_BAND}"),
     "descent": (
         plots.plot_descent,
         "Normalised descent",
-        "The mean of 1 − best error ÷ the error of the first point, with a 95% band.",
+        f"The mean of 1 − best error ÷ the error of the first point, {_BAND}",
     ),
     "ecdf": (
         plots.plot_ecdf,

@@ -43,7 +43,8 @@ def _coverage(study: Study, method: str) -> str:
 def judgements(study: Study) -> list[Judgement]:
     found = []
     for method, findings in itertools.groupby(verdict(study), key=lambda each: each.method):
-        where = " and ".join(cases_by_exposure(study, method))
+        *others, last = cases_by_exposure(study, method)
+        where = " and ".join(filter(None, [", ".join(others), last]))
         where = f" on {where}" if study.entrant(method).role == "agent" else ""
         headline = f"{method} scores {study.score(method):.2f}{where}. It is"
         found.append(Judgement(headline, list(findings), _coverage(study, method)))

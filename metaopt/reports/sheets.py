@@ -9,6 +9,7 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox
 
 from metaopt.reports.plots.style import plain
 from metaopt.storage.files import write_whole
@@ -61,9 +62,24 @@ def keep_outer_labels(axes: Sequence[Axes]) -> None:
             ax.set_xlabel("")
 
 
+def _extent(figure: Figure) -> Bbox:
+    """In inches. Measuring is as slow as drawing, so it skips what cannot reach the edge."""
+    renderer = FigureCanvasAgg(figure).get_renderer()
+    boxes = [legend.get_window_extent(renderer) for legend in figure.legends]
+    for ax in figure.axes:
+        place = ax.get_subplotspec()
+        is_inner = place and not (
+            place.is_first_col() or place.is_first_row() or place.is_last_row()
+        )
+        sticking_out = [*ax.texts, *ax.child_axes, *filter(None, [ax.get_legend()])]
+        if sticking_out or not is_inner:
+            boxes += filter(None, [ax.get_tightbbox(renderer, bbox_extra_artists=sticking_out)])
+    return Bbox.union(boxes).transformed(figure.dpi_scale_trans.inverted()).padded(0.12)
+
+
 def save(figure: Figure, folder: Path, name: str) -> bytes:
     """Write `name`.png and `name`.pdf, and return the former."""
-    box = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer()).padded(0.08)
+    box = _extent(figure)
     files = {}
     for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
         buffer = io.BytesIO()

@@ -25,7 +25,7 @@ class Checkpoint:
     actions: list[str]  # and of its outputs
     actor: dict[str, torch.Tensor]
     critic: dict[str, torch.Tensor]
-    seconds: float = 0.0  # of training so far
+    seconds: float = 0.0  # of training so far, without validation
     kept_as: str = ""  # the name it was saved under, which says how it was picked
     # From `provenance.describe_problems`; empty for other environments than ours.
     trained_on: list[dict[str, Any]] = field(default_factory=list)

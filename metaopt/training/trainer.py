@@ -3,13 +3,11 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from tqdm import tqdm
 
 from metaopt.agents.agent import Agent, find_device
@@ -25,21 +23,11 @@ from metaopt.storage.history import METRICS_FILE, VALIDATION_FILE
 from metaopt.storage.provenance import describe_problems
 from metaopt.training.log import Averager, Log
 from metaopt.training.tasks import GymnasiumTask, OptimizerTask, Task
+from metaopt.workers.local import one_torch_thread
 
 _AGENTS: dict[str, type[Agent]] = {"ppo": PPO, "dqn": DQN}
 _LOG_ROWS = 100
 _FEWEST_EPISODES_IN_A_MEAN = 20
-
-
-@contextlib.contextmanager
-def _one_torch_thread() -> Iterator[None]:
-    """Networks this small gain nothing from more, and results would depend on their number."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def _problems_seen(config: Config) -> dict[str, Any]:
@@ -62,7 +50,7 @@ class _Trainer:
         self._lowest_badness: tuple[float, ...] = (math.inf,)
         self._episodes_logged = 0
         self._problems_seen = _problems_seen(config)
-        self._began = time.perf_counter()
+        self._began, self._learning_seconds = time.perf_counter(), 0.0
 
     def run(self, progress: bool) -> None:
         run, experience = self._config.run, self._experience
@@ -72,7 +60,9 @@ class _Trainer:
         with bar, contextlib.closing(self._log):
             bar.set_postfix_str(self._validate())
             while (before := experience.steps) < run.steps:
+                began = time.perf_counter()
                 metrics = self._agent.learn()
+                self._learning_seconds += time.perf_counter() - began
                 if not np.isfinite(metrics.get("loss", 0.0)):
                     raise InputError(
                         f"the loss is not finite after {experience.steps:,} steps; check the "
@@ -108,8 +98,8 @@ class _Trainer:
         self._log.write(VALIDATION_FILE, steps, figures | {"seconds": seconds})
         checkpoint = Checkpoint(
             self._config, steps, task.feature_names, task.action_names,
-            dict(agent.actor.state_dict()), dict(agent.critic.state_dict()), seconds,
-            **self._problems_seen,
+            dict(agent.actor.state_dict()), dict(agent.critic.state_dict()),
+            self._learning_seconds, **self._problems_seen,
         )  # fmt: skip
         files = [f"{PERIODIC_FOLDER}/step-{steps}.pt", LAST]
         if steps == 0 or task.badness(figures) <= self._lowest_badness:
@@ -141,7 +131,7 @@ def train(
     # Environment i is seeded with seed + i, so neighbouring seeds would share nearly all episodes.
     env_seed, agent_seed = np.random.default_rng(run.seed).integers(2**31, size=2).tolist()
     task = (OptimizerTask if run.is_ours else GymnasiumTask)(resolved, env_seed)
-    with contextlib.closing(task.experience.envs), _one_torch_thread():
+    with contextlib.closing(task.experience.envs), one_torch_thread():
         kind = _AGENTS[resolved.agent]
         learner = kind(task.experience, resolved.learning, run.steps, agent_seed, run.device)
         folder = make_output_folder(out)

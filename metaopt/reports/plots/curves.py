@@ -37,7 +37,7 @@ def _select(
 
 def _draw(ax: Axes, study: Study, name: str, x: Floats, y: Floats) -> None:
     style = look(study, name)
-    offset = 0.02 + 0.03 * (list(study.entrants).index(name) % 7)  # so that markers do not pile up
+    offset = 0.02 + 0.03 * (len(ax.lines) % 7)  # so that markers do not pile up
     ax.plot(x, y, label=name, markevery=(offset, 0.22), **style)
 
 
@@ -49,9 +49,9 @@ def _mean_curves(
         values = measure(part.curves(name))
         mean, low, high = t_interval(values, part.sampling)
         _draw(ax, study, name, marks.astype(float), mean)
-        bands.append(np.clip([low, high], values.min(), values.max()))
+        bands.append(np.clip([low, high], values.min(axis=(0, 1)), values.max(axis=(0, 1))))
     ax.set_ylim(ax.get_ylim())  # the means set the scale, however wide a band is
-    opacity = min(0.15, 1 / len(names))
+    opacity = min(0.15, 0.8 / len(names))
     for name, (low, high) in zip(names, bands, strict=True):
         ax.fill_between(marks, low, high, color=look(study, name)["color"], alpha=opacity, lw=0)
 
@@ -88,7 +88,8 @@ def plot_log_error(
     """Mean log10 error with 95% bands. A curve ends at the method's score."""
     study, part, names = _select(results, methods, functions)
     _mean_curves(ax, study, part, names, log_error)
-    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     tidy(ax, "evaluations", "log10 error")
     if legend:
