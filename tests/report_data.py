@@ -1,0 +1,28 @@
+"""Made-up results with known properties."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+from metaopt.storage.results import About, Results
+from metaopt.storage.runs_csv import runs_table
+
+BUDGET = 100
+
+
+def made_up(logs, about=None, spent=BUDGET):
+    """Results from each method's log errors, as `[function, instance, seed]`."""
+    rows = [
+        (name, "bbob", f + 1, i + 1, 10, seed, BUDGET, spent, np.nan, 10.0 ** each[f, i, seed])
+        for name, each in ((name, np.array(each, float)) for name, each in logs.items())
+        for f, i, seed in itertools.product(*map(range, each.shape))
+    ]
+    return replace(Results.bare(runs_table(rows)), about=about or {})
+
+
+def seeds_of_a_recipe(*names, recipe="recipe"):
+    return {
+        name: About("agent", "", recipe, {"config": {"agent": "ppo", "seed": seed}})
+        for seed, name in enumerate(names)
+    }

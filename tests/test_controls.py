@@ -1,0 +1,206 @@
+"""Controls, recipes, seen and unseen labels, and leagues, on real agents."""
+
+import json
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import metaopt
+from metaopt.agents.actions import ActionLayout
+from metaopt.cli.main import main
+from metaopt.envs.episodes import make_actions
+from metaopt.evaluation.exposure import LABELS, SeenInstancesWarning, exposure
+from metaopt.evaluation.study import Study
+from metaopt.evaluation.tester import run_methods
+from metaopt.objectives.problem_set import TRAINING_INSTANCES
+from metaopt.solvers.controls import constant_actions, fixed_controls
+from metaopt.solvers.lookup import find_method
+from metaopt.solvers.steered import Steered
+from metaopt.storage.provenance import describe_problems
+from metaopt.storage.results import About
+
+TINY = {"steps": 60, "budget": 400, "validations": 2, "validation_episodes": 2, "progress": False}
+SPLITS = Path(__file__).parents[1] / "problems" / "splits"
+
+
+def train(folder, **settings):
+    return metaopt.train("ppo", folder, **TINY | {"problems": "bbob:f1-2:d3"} | settings)
+
+
+@pytest.fixture(scope="module")
+def agents(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("agents")
+    return [train(folder / f"ppo-{seed}", seed=seed, workers=seed + 1) for seed in (0, 1)]
+
+
+class Scripted:
+    """A policy of the first feature, which is the share of the budget used, from −1 to 1."""
+
+    def __init__(self, early, late):
+        self.early, self.late = early, late
+
+    def act(self, observations, uniforms):
+        return np.where(observations[:, :1] < 0, self.early, self.late).astype(float)
+
+
+def errors(results, method):
+    return results.runs["error"][results.runs["method"] == method].tolist()
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "count", "example", "flat"),
+    [
+        ("operator", {}, 16, "rand/1/exp", [1]),
+        ("parameter", {}, 16, "f50-cr90", [0, 0.8]),
+        ("parameter", {"optimizer": "pso"}, 27, "inertia50-own_pull17-swarm_pull83",
+         [0, -0.66, 0.66]),
+        ("mixed", {}, 48, "rand/1/bin-f80-cr90", [0, 0.6, 0.8]),
+    ],
+)  # fmt: skip
+def test_constant_grids(env, options, count, example, flat):
+    constants = constant_actions(make_actions(env, options))
+    assert len(constants) == count
+    assert constants[example].action == pytest.approx(flat)
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "early", "late"),
+    [
+        ("operator", {}, [2], [5]),
+        ("parameter", {}, [0.25, 0.75], [-0.5, -0.5]),
+        ("mixed", {}, [2, 0.25, 0.75], [5, -0.5, -0.5]),
+    ],
+)
+def test_a_policy_of_the_clock_equals_its_blind_schedule(env, options, early, late):
+    agent = Steered("a", env, options, Scripted(early, late))
+    results = metaopt.compare([agent, "de"], "bbob:f8,15:i1:d3,5", 500, runs=1)
+    assert errors(results, "a/blind") == errors(results, "a") != errors(results, "a/random")
+    plain_de = {"operator": "rand/1/bin", "parameter": "f50-cr90", "mixed": "rand/1/bin-f50-cr90"}
+    assert errors(results, f"a/constant-{plain_de[env]}") == pytest.approx(
+        errors(results, "de"), 1e-3
+    )
+
+
+def test_controls_in_rl_das():
+    agent = Steered("a", "rl-das", {"period": 500}, Scripted([1], [1]))
+    results = metaopt.compare([agent], "bbob:f8:i1:d3", 2_000, runs=2)
+    assert errors(results, "a") == errors(results, "a/constant-madde") == errors(results, "a/blind")
+    assert len(results.methods) == 6
+
+
+def test_results_do_not_depend_on_workers_or_line_up(agents):
+    together = metaopt.compare(["de", *agents], "bbob:f8,15:i1-2:d2,3", 400, workers=3)
+    alone = metaopt.compare([agents[1]], "bbob:f8,15:i1-2:d2,3", 400)
+    assert len(alone.methods) == 3 + len(make_actions("portfolio", {}).names)
+    for method in alone.methods:
+        assert errors(alone, method) == errors(together, method)
+    assert errors(together, "ppo-0/blind") != errors(together, "ppo-1/blind")
+    assert np.array_equal(alone.traces["ppo-1"]["shares"], together.traces["ppo-1"]["shares"])
+    without = metaopt.compare([agents[1]], "bbob:f8,15:i1-2:d2,3", 400, controls=False)
+    assert without.runs.tolist() == alone.runs[alone.runs["method"] == "ppo-1"].tolist()
+
+
+def test_shared_controls_run_once(agents):
+    calls = []
+    bowl = metaopt.function_problem(lambda x: calls.append(x) or 1 + x @ x, [(-1, 1)] * 3, 0.0)
+    results = metaopt.compare(agents, bowl, 100, runs=1)
+    shared = sum(name.startswith(("ppo-1/random", "ppo-1/constant")) for name in results.methods)
+    assert len(calls) == 100 * (len(results.methods) - shared)
+
+
+def test_only_seeds_of_one_recipe_are_grouped(agents, tmp_path):
+    copy = shutil.copytree(agents[0], tmp_path / "copy")
+    other = train(tmp_path / "other", seed=2, entropy=0.1)
+    line_up = [*agents, copy, other, agents[0] / "last.pt"]
+    study = Study.of(metaopt.compare(line_up, "bbob:f1:i1:d3", 100, runs=2))
+    assert study.named("agent") == ["ppo (2 seeds)", "copy", "other", "ppo-0-last"]
+    assert study.entrants["ppo/blind"].members == ("ppo-0/blind", "ppo-1/blind")
+    assert study.entrants["ppo/random"].members == ("ppo-0/random",)
+
+
+def test_an_untrained_agent_rarely_beats_random_actions_and_a_planted_one_does(agents):
+    untrained = find_method(agents[0] / "checkpoints" / "step-0.pt", "untrained")
+    actions = make_actions("portfolio", {})
+    random, cma = fixed_controls(actions)["random"], [actions.names.index("cma-es")]
+    others = {"planted": Scripted(cma, cma), "planted/random": random, "untrained/random": random}
+    line_up = [untrained, *(Steered(name, "portfolio", {}, each) for name, each in others.items())]
+    trials, counts = 40, Counter()
+    for trial in range(trials):
+        problems = metaopt.problem_set(f"bbob:f1,2,10,14:i{4 * trial + 1}-{4 * trial + 4}:d4")
+        found = metaopt.verdict(run_methods(line_up, problems, 600, seed=trial))
+        counts.update(each.method for each in found if each.outcome == "better")
+    assert counts["untrained"] <= stats.binom.ppf(0.99, trials, 0.05)
+    assert counts["planted"] >= 0.8 * trials
+
+
+def test_random_actions_follow_the_prior():
+    actions = make_actions("portfolio", {})
+    uniforms = np.linspace(0, 1, 10_000, endpoint=False)[:, None]
+    flat = fixed_controls(actions)["random"].act(uniforms, uniforms)
+    shares = ActionLayout(actions.space).summary(flat)
+    assert shares == pytest.approx(np.divide(actions.prior, sum(actions.prior)), abs=2e-4)
+
+
+def test_labels_outlive_the_problem_file(tmp_path):
+    file = tmp_path / "set.toml"
+    file.write_text(
+        '[[problems]]\nsuite = "bbob"\nfunctions = [1]\ninstances = [2, 4]\ndims = [3]\n'
+    )
+    agent = train(tmp_path / "agent", problems=file)
+    file.unlink()
+    expected = {
+        ("bbob", 1, 2): "seen instances", ("bbob", 1, 1000): "seen instances",
+        ("bbob", 1, 3): "unseen instances", ("bbob", 2, 2): "unseen functions",
+        ("cec2021", 1, 2): "unseen suite",
+    }  # fmt: skip
+    problems = [metaopt.problem(*key, dim=3) for key in expected]
+    with pytest.warns(SeenInstancesWarning, match="2 of the 5 test problems"):
+        results = metaopt.compare([agent, "de"], problems, 100, runs=1, controls=False)
+    assert [LABELS[code] for code in results.exposure[:5]] == list(expected.values())
+    assert "trained or validated on the problems of 2 of its 5 runs" in metaopt.summary(results)
+
+
+@pytest.mark.parametrize(
+    ("split", "label"),
+    [("instance", "unseen instances"), ("suite", "unseen suite")]
+    + [(f"function-{fold}", "unseen functions") for fold in (1, 2, 3)],
+)
+def test_split_files(split, label):
+    trained_on, tested_on = (
+        metaopt.problem_set(SPLITS / f"{split}-{p}.toml") for p in ("train", "test")
+    )
+    about = About(training={"trained_on": describe_problems(trained_on, TRAINING_INSTANCES)})
+    assert {LABELS[code] for code in exposure("a", about, tested_on.problems())} == {label}
+
+
+def test_the_folds_cover_each_function_once():
+    groups = [metaopt.problem_set(path).groups[0] for path in SPLITS.glob("function-*-test.toml")]
+    assert sorted(function for group in groups for function in group.functions) == [*range(1, 25)]
+
+
+def test_league(agents, tmp_path, capsys):
+    options = ["--problems", "bbob:f1,2,8:i1-3:d3", "--budget", "400", "--out", str(tmp_path)]
+    assert main(["league", str(agents[0]), "random-search", "cma-es", *options]) == 0
+    ratings = json.loads((tmp_path / "league.json").read_text())["ratings"]
+    assert ratings[-1]["name"] == "random-search" in capsys.readouterr().out
+    assert ratings[-1]["high"] < ratings[0]["low"] < ratings[0]["rating"] < ratings[0]["high"]
+    assert np.mean([each["rating"] for each in ratings]) == pytest.approx(1000)
+    ages = sorted((each["steps"], each["seconds"]) for each in ratings if each["training"])
+    assert len(ages) == len(list(agents[0].glob("checkpoints/*.pt"))) > 1
+    assert ages[0] == (0, 0) and (np.diff(ages, axis=0) > 0).all()
+    assert (tmp_path / "rating-over-time.pdf").exists()
+
+
+def test_a_league_takes_any_number_from_two():
+    line_up = ["de", "pso", "random-search"]
+    forward, backward = (
+        {each.name: each.rating for each in metaopt.league(order, "bbob:f1,8:i1:d3", 400)}
+        for order in (line_up, line_up[::-1])
+    )
+    assert forward == pytest.approx(backward)
+    with pytest.raises(metaopt.InputError, match="at least two players"):
+        metaopt.league(["de"], "bbob:f1", 100)
