@@ -6,15 +6,17 @@ member that an earlier one may replace. The result is that of asking for them on
 
 import math
 
-from metaopt.kernels.arrays import Floats, Ints, Record, Records
+from metaopt.kernels.arrays import Floats, Ints, Record, Records, aligned_zeros
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.streams import below, uniform
 from metaopt.optimizers.adaptive import AdaptiveDE
-from metaopt.optimizers.base import Board, copy_point, squared_distance
+from metaopt.optimizers.base import Board, copy_point
+from metaopt.optimizers.crowding import nearest_column, set_column
 from metaopt.optimizers.jde21_cycle import (
     BIG,
     CYCLE,
     FIRST_CONTROLS,
+    FIRST_CYCLE,
     SMALL,
     best_member,
     change_turn,
@@ -70,53 +72,37 @@ def _build_trial(
 
 
 @inline
-def _is_rival(cycle: Record, count: int, member: int) -> bool:
-    found = False
-    for k in range(count):
-        found |= cycle.rivals[k] == member
-    return found
-
-
-@helper
-def _nearest_free(x: Floats, size: int, trial: Floats, dim: int, cycle: Record, ahead: int) -> int:
-    """The big member nearest the trial, among those that the trials ahead cannot replace."""
-    nearest, least = SMALL, math.inf
-    for member in range(SMALL, size):
-        distance = squared_distance(x[member], trial, dim)
-        if distance < least and not _is_rival(cycle, ahead, member):
-            nearest, least = member, distance
-    return nearest
+def _nearest_big(columns: Floats, cycle: Record, size: int, trial: Floats, dim: int) -> int:
+    """The big member nearest the trial, among those that are not claimed."""
+    return SMALL + nearest_column(columns, cycle.claims[SMALL:], size - SMALL, trial, dim)
 
 
 @inline
-def _nearest_rival(x: Floats, trial: Floats, dim: int, cycle: Record, ahead: int) -> int:
-    """The big member nearest the trial: its `_nearest_free`, or one that was not free."""
-    nearest, least = SMALL, math.inf
-    for k in range(ahead + 1):
-        member = cycle.rivals[k]
-        distance = squared_distance(x[member], trial, dim)
-        if distance < least or (distance == least and member < nearest):
-            nearest, least = member, distance
-    return nearest
+def _ask_trials(
+    board: Board, population: Population, columns: Floats, run: int, cycle: Record, most: int
+) -> int:
+    """Each trial claims its parent, or the nearest unclaimed big member.
 
-
-@helper
-def _ask_trials(board: Board, population: Population, run: int, cycle: Record, most: int) -> int:
+    Whichever trials succeed, only claimed members can then be replaced.
+    """
     stream, dim, size = board.streams[run], board.status[run].dim, population.census[run].size
-    for k in range(most):
+    claims, k = cycle.claims, 0
+    while k < most:
         i = SMALL + cycle.trials + k if cycle.in_big else (cycle.trials + k) % SMALL
         undrawn = stream.counter
-        donors = _draw_donors(board, population, run, i, k)
-        must_wait = k > 0 and donors[0] == i  # that draw depends on who is best
-        for member in (i, donors[0], donors[1], donors[2]):
-            must_wait |= _is_rival(cycle, k, member)
-        if must_wait:
+        r1, r2, r3 = _draw_donors(board, population, run, i, k)
+        # Whether r1 may be i depends on who is best, which the trials ahead may change.
+        if claims[i] + claims[r1] + claims[r2] + claims[r3] > 0.0 or (r1 == i and k > 0):
             stream.counter = undrawn
-            return k
-        trial, x = board.points[run, k], population.members[run]
-        cycle.f[k], cycle.cr[k] = _build_trial(board, population, run, i, donors, trial)
-        cycle.rivals[k] = _nearest_free(x, size, trial, dim, cycle, k) if cycle.in_big else i
-    return most
+            break
+        trial = board.points[run, k]
+        cycle.f[k], cycle.cr[k] = _build_trial(board, population, run, i, (r1, r2, r3), trial)
+        cycle.rivals[k] = _nearest_big(columns, cycle, size, trial, dim) if cycle.in_big else i
+        claims[cycle.rivals[k]] = math.inf
+        k += 1
+    for ahead in range(k):
+        claims[cycle.rivals[ahead]] = 0.0
+    return k
 
 
 @helper
@@ -137,40 +123,49 @@ def _ask(
     board: Board,
     population: Population,
     cycles: Records,
+    columns: Floats,
     reduction: Reduction,
     hosted: bool,
     lookahead: int,
     rows: Ints,
 ) -> None:
     for run in rows:
-        cycle = cycles[run]
+        cycle, status = cycles[run], board.status[run]
         cycle.valuing = False
         if trials_left(population, run, cycle) <= 0:
             cycle.valuing = change_turn(board, population, run, cycle, reduction, hosted) and hosted
+        if cycle.in_big and (cycle.trials == 0 or cycle.told_at != status.used):
+            for i in range(SMALL, population.census[run].size):
+                set_column(columns[run], i - SMALL, population.members[run, i], status.dim)
         if cycle.valuing:
             board.asked[run] = _ask_restarted(board, population, run, cycle)
         else:
             most = min(lookahead, trials_left(population, run, cycle))
-            board.asked[run] = _ask_trials(board, population, run, cycle, most)
+            board.asked[run] = _ask_trials(board, population, columns[run], run, cycle, most)
 
 
 @kernel
-def _tell(board: Board, population: Population, cycles: Records, rows: Ints) -> None:
+def _tell(
+    board: Board, population: Population, cycles: Records, columns: Floats, rows: Ints
+) -> None:
     for run in rows:
-        cycle, dim, x = cycles[run], board.status[run].dim, population.members[run]
+        cycle, dim, size = cycles[run], board.status[run].dim, population.census[run].size
+        crowds = cycle.in_big and not cycle.valuing
         for k in range(board.asked[run]):
             trial, value, rival = board.points[run, k], board.values[run, k], cycle.rivals[k]
-            if not cycle.valuing:
-                cycle.trials += 1
-                if cycle.in_big:
-                    cycle.age += 1
-                    rival = _nearest_rival(x, trial, dim, cycle, k)
+            if crowds and k > 0:
+                rival = _nearest_big(columns[run], cycle, size, trial, dim)
             if value <= population.values[run, rival]:
                 place(population, run, rival, trial, value, dim)
                 population.controls[run, rival, 0] = cycle.f[k]
                 population.controls[run, rival, 1] = cycle.cr[k]
+                if crowds:
+                    set_column(columns[run], rival - SMALL, trial, dim)
+            cycle.age += crowds
             if value < cycle.best:
                 cycle.best, cycle.age = value, 0
+        cycle.trials += 0 if cycle.valuing else board.asked[run]
+        cycle.told_at = board.status[run].used
 
 
 @kernel
@@ -184,23 +179,27 @@ def _ask_generation(board: Board, population: Population, rows: Ints) -> None:
 
 class JDE21(AdaptiveDE):
     state_type = CYCLE
-    first_state = False, -1, 0, math.inf, False, 0, 0.0, 0.0
+    first_state = FIRST_CYCLE
     lookahead = 16  # the most trials that it asks for at once; fewer than the big population has
 
     @classmethod
     def capacity(cls, dim: int, budget: int) -> int:
         return SMALL + BIG
 
+    def allocate(self) -> None:
+        runs, _, dim = self.population.members.shape
+        self._columns = aligned_zeros(runs, dim, BIG)  # mirrors the big population in its turn
+
     def reset(self, rows: Ints) -> None:
         super().reset(rows)
         self.population.controls[rows] = FIRST_CONTROLS
 
     def ask(self, rows: Ints) -> None:
-        board, population = self.board, self.population
-        _ask(board, population, self.state, self.reduction, self.hosted, self.lookahead, rows)
+        settings = self.reduction, self.hosted, self.lookahead
+        _ask(self.board, self.population, self.state, self._columns, *settings, rows)
 
     def tell(self, rows: Ints) -> None:
-        _tell(self.board, self.population, self.state, rows)
+        _tell(self.board, self.population, self.state, self._columns, rows)
 
     def ask_generation(self, rows: Ints) -> None:
         _ask_generation(self.board, self.population, rows)

@@ -24,10 +24,13 @@ CYCLE = record_type(
     age=np.int64,  # big trials since the best improved or the big population restarted
     best=float,
     valuing=np.bool_,  # whether the board holds restarted members instead of trials
+    told_at=np.int64,  # evaluations used at the last tell; if more are, another optimizer has run
+    claims=(float, (SMALL + BIG,)),  # while asking: ∞ for members that a trial may replace, else 0
     rivals=(np.int64, (SMALL + BIG,)),  # the members that the points on the board may replace
     f=(float, (SMALL + BIG,)),  # and what they would pass on
     cr=(float, (SMALL + BIG,)),
 )
+FIRST_CYCLE = False, -1, 0, math.inf, False, 0, 0.0, 0, 0.0, 0.0
 
 
 @inline
