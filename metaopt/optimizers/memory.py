@@ -38,11 +38,16 @@ def reset_memory(memory: Memory, rows: Ints, slots: int | Ints, f: float, cr: fl
 
 
 @inline
-def draw_f(stream: Record, mean: float) -> float:
+def draw_uncapped_f(stream: Record, mean: float) -> float:
     while True:
         f = mean + 0.1 * cauchy(stream)
         if f > 0.0:
-            return min(f, 1.0)
+            return f
+
+
+@inline
+def draw_f(stream: Record, mean: float) -> float:
+    return min(draw_uncapped_f(stream, mean), 1.0)
 
 
 @inline

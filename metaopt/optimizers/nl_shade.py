@@ -11,7 +11,7 @@ from metaopt.kernels.streams import below, uniform
 from metaopt.optimizers.adaptive import AdaptiveDE
 from metaopt.optimizers.base import Board
 from metaopt.optimizers.donors import draw_best, draw_by_rank, mutate_to_pbest
-from metaopt.optimizers.memory import Memory, draw_cr, draw_f, draw_slot
+from metaopt.optimizers.memory import Memory, draw_cr, draw_slot, draw_uncapped_f
 from metaopt.optimizers.population import Population, archive_start, draw_other, ensure_sorted
 
 LEAST_DENOMINATOR = 1e-6  # a mean with no larger a denominator becomes 0.5
@@ -26,18 +26,22 @@ class Scratch(NamedTuple):
 @helper
 def draw_ranked_controls(
     stream: Record, population: Population, memory: Memory, scratch: Scratch, run: int
-) -> int:
-    """Draw every member's F and CR, the smallest CR for the best. Returns the last slot used."""
+) -> tuple[int, float]:
+    """Draw every member's F and CR, the smallest CR for the best.
+
+    Returns the last slot and the last F before its cap, which the authors' programs use again.
+    """
     size, drawn_cr = population.census[run].size, scratch.drawn_cr[run]
     for i in range(size):
         slot = draw_slot(stream, memory, run)
-        memory.trial_f[run, i] = draw_f(stream, memory.mean_f[run, slot])
+        f = draw_uncapped_f(stream, memory.mean_f[run, slot])
+        memory.trial_f[run, i] = min(f, 1.0)
         drawn_cr[i] = draw_cr(stream, memory.mean_cr[run, slot])
     sort_indices(drawn_cr, size, scratch.cr_order[run])
     ensure_sorted(population, run)
     for rank in range(size):
         memory.trial_cr[run, population.order[run, rank]] = drawn_cr[scratch.cr_order[run, rank]]
-    return slot
+    return slot, f
 
 
 @inline

@@ -28,7 +28,7 @@ def _ask(
     for run in rows:
         stream, dim = board.streams[run], board.status[run].dim
         size, pbest_share = population.census[run].size, 0.2 + 0.1 * progress(board, run)
-        last_slot = draw_ranked_controls(stream, population, memory, scratch, run)
+        last_slot, _ = draw_ranked_controls(stream, population, memory, scratch, run)
         for i in range(size):
             trial, parent = board.points[run, i], population.members[run, i]
             for attempt in range(_ATTEMPTS):

@@ -1,6 +1,7 @@
 """NL-SHADE-RSP (Stanovov, Akhmedova and Semenkin, CEC 2021), following the authors' code.
 
-One defect is corrected: there, every success records the generation's last F instead of its own.
+That code has a defect: every success records the generation's last F, uncapped, instead of its own.
+It is kept, because without it the published result on CEC2021's f3 is missed.
 """
 
 from metaopt.kernels.arrays import Ints, Records, record_type
@@ -38,7 +39,7 @@ def _ask(
     for run in rows:
         stream, dim, t = board.streams[run], board.status[run].dim, progress(board, run)
         size, odds = population.census[run].size, state[run].archive_odds
-        draw_ranked_controls(stream, population, memory, scratch, run)
+        _, last_f = draw_ranked_controls(stream, population, memory, scratch, run)
         binomial = uniform(stream) < 0.5
         for i in range(size):
             trial, parent = board.points[run, i], population.members[run, i]
@@ -52,6 +53,7 @@ def _ask(
                 length = segment_length(stream, memory.trial_cr[run, i], dim - first)
                 keep_segment(trial, parent, first, length, dim)
             repair_redraw(stream, trial, dim)
+            memory.trial_f[run, i] = last_f
         board.asked[run] = size
 
 
