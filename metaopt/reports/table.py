@@ -10,7 +10,7 @@ from typing import Any
 _LATEX = {character: f"\\{character}" for character in "&%$#{}"} | {
     "_": r"\textunderscore{}", "\\": r"\textbackslash{}", "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}",
-    "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}", "'": r"\textquotesingle{}",
+    "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}", "'": "'{}",
     '"': r'\texttt{"}', "±": r"$\pm$", "−": "$-$",
 }  # fmt: skip
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0308\u030a\u030c]|[cC]\u0327")  # known to pdfLaTeX
