@@ -1,6 +1,7 @@
 """One real report, whose methods have awkward names, read by the programs it is meant for."""
 
 import csv
+import io
 import json
 import os
 import re
@@ -158,6 +159,14 @@ def test_a_bare_csv_gives_a_verdict_and_an_export(tmp_path):
     assert "from random actions" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     index = json.loads(next(tmp_path.glob("out/iohprofiler/01*/*.json")).read_text())
     assert [run["best"]["y"] for run in index["scenarios"][0]["runs"]] == [1, 10**0.1, 0]
+
+
+def test_a_terminal_that_lacks_a_names_letters(tmp_path, monkeypatch):
+    made_up({"算法": [[[0]]]}).save(tmp_path)
+    monkeypatch.setattr("sys.stdout", terminal := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert main(["report", str(tmp_path), "--out", str(tmp_path / "out")]) == 0
+    terminal.seek(0)
+    assert r"\u7b97" in terminal.read()
 
 
 def test_results_survive_a_failure_to_plot(tmp_path, monkeypatch):

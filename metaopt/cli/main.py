@@ -1,6 +1,7 @@
 """The `metaopt` command."""
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -39,6 +40,8 @@ def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command. What the user can put right is reported in one line, without a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a method's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _print_warning

@@ -59,7 +59,8 @@ def align(results: Results) -> tuple[dict[str, Ints], list[Gap]]:
     if not shared.any():
         first = gaps[0]
         raise InputError(
-            f"no problem was run by every method: {first.method} lacks {first.problem}, for one"
+            f"no problem was run by every method: {first.method} lacks {first.problem}, for one. "
+            f"The methods are {', '.join(names)}"
         )
     place = np.arange(len(runs)) - firsts[method[order], problem[order]]
     kept = order[place < shared[problem[order]]].reshape(len(names), -1)

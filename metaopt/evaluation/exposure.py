@@ -40,6 +40,6 @@ def exposure(name: str, about: About, problems: Sequence[Problem]) -> Ints:
             f"{name} was trained or validated on {len(seen):,} of the {len(found):,} test "
             f"problems, such as {seen[0]}",
             SeenInstancesWarning,
-            stacklevel=4,
+            stacklevel=2,
         )
     return np.array([found[problem] for problem in problems])

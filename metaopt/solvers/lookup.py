@@ -8,6 +8,7 @@ from pathlib import Path
 from metaopt.errors import InputError, fold, unknown
 from metaopt.optimizers.catalogue import OPTIMIZERS
 from metaopt.solvers.method import Baseline, Method
+from metaopt.storage.runs_csv import is_name
 
 MethodLike = str | os.PathLike[str] | Method
 
@@ -62,6 +63,8 @@ def find_methods(line_up: Sequence[MethodLike]) -> list[Method]:
     for name, count in Counter(method.name for method in found).items():
         if count > 1:
             raise InputError(f"the method {name} is named twice")
-        if name != " ".join(name.split()) or not name or not name.isprintable():
-            raise InputError(f"a method's name must be printable, without stray spaces: {name!r}")
+        if not is_name(name):
+            raise InputError(
+                f"the name {name!r} is empty, or has control characters or stray spaces"
+            )
     return found

@@ -27,6 +27,7 @@ KEY = ["method", "suite", "function", "instance", "dim", "seed"]  # identifies a
 _SYNONYMS = {"algorithm": "method", "dimension": "dim", "final-error": "error"}
 _REQUIRED = [column for column in COLUMNS if column != "best"]
 _LOWEST = {"dim": 1, "budget": 1, "evaluations": 1}
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _WHOLE = re.compile(r"[0-9]+([.,]0{1,2}|(\.[0-9]+)?[eE]\+?[0-9]{1,2})?")
 
 
@@ -50,10 +51,15 @@ def write_runs(path: Path, runs: Records) -> None:
     write_csv(path, [list(COLUMNS), *runs.tolist()])
 
 
+def is_name(text: str) -> bool:
+    """Whether it survives runs.csv: not empty, and without control characters or stray spaces."""
+    return text == " ".join(text.split()) != "" and not _CONTROL.search(text)
+
+
 def _name(column: str, text: str) -> str:
     name = unguard(" ".join(text.split()))
-    if not name or not name.isprintable():
-        raise InputError(f"{column} must be printable text, not {text!r}")
+    if not is_name(name):
+        raise InputError(f"{column} must be a name without control characters, not {text!r}")
     return fold(name) if column == "suite" and fold(name) in SUITES else name
 
 
@@ -69,7 +75,7 @@ def _whole(column: str, text: str) -> int:
 
 
 def _real(column: str, text: str, delimiter: str) -> float:
-    if column == "best" and text.upper() in ("", "NA"):
+    if column == "best" and text.upper() in ("", "NA", "N/A"):
         return math.nan
     spelt = text.replace("−", "-")
     try:
