@@ -4,8 +4,7 @@
 
 Each trial has its own networks, instances and run seeds. An untrained PPO shares its random numbers
 with the control and mostly acts alike, so "other draws" is the harder test: random actions from
-other numbers. An untrained DQN is greedy, so it is not random, and may truly be better or worse.
-The planted policy always takes one good action.
+other numbers. The planted policy always takes one good action.
 """
 
 import argparse

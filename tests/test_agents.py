@@ -113,6 +113,12 @@ def test_time_limits_bootstrap_and_terminations_do_not(terminates, value):
         assert ppo._values(np.ones((1, 1, 1), np.float32)).item() == pytest.approx(value, rel=0.02)
 
 
+def test_an_untrained_dqn_has_no_favourite_action():
+    policy = DQN(experience_of([Corridor]), DQNSettings(), 1, seed=0).policy()
+    uniforms = np.linspace(0, 1, 10, endpoint=False)[:, None]
+    assert policy.act(np.eye(5)[[0] * 10], uniforms).ravel().tolist() == [0] * 5 + [1] * 5
+
+
 def test_ppo_learns_a_choice_together_with_a_continuous_value():
     policy = trained(PPO, PPOSettings(**SMALL_PPO), Aim, 15_000).policy()
     x = np.array([[-0.8], [-0.3], [0.3], [0.8]])

@@ -57,9 +57,13 @@ class ActionLayout:
         ends = np.cumsum(self.choices).tolist()
         self.slices = [slice(end - size, end) for end, size in zip(ends, self.choices, strict=True)]
 
-    def likeliest(self, outputs: Floats) -> Floats:
-        picks = [outputs[:, part].argmax(axis=1) for part in self.slices]
-        return np.column_stack([*picks, outputs[:, self.logits :]])
+    def likeliest(self, outputs: Floats, uniforms: Floats) -> Floats:
+        """Flat actions at the highest outputs and the means. `uniforms` break ties."""
+        peaks = outputs.copy()
+        for part in self.slices:
+            is_top = outputs[:, part] == outputs[:, part].max(axis=1, keepdims=True)
+            peaks[:, part] = np.where(is_top, 0.0, -np.inf)
+        return self.sample(peaks, np.zeros(self.continuous), uniforms)
 
     def sample(self, outputs: Floats, deviations: Floats, uniforms: Floats) -> Floats:
         """Flat actions, by inverting each column's distribution at `uniforms`."""

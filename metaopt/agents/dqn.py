@@ -30,6 +30,8 @@ class DQN(Agent):
                 f"dqn needs one discrete action, not {experience.layout.space}; use ppo"
             )
         super().__init__(experience, settings, steps, seed, device)
+        # All actions start tied: random weights would give a greedy agent arbitrary favourites.
+        nn.init.zeros_(self.actor.head.weight)
         self._target = copy.deepcopy(self.networks)
         self._replay = Replay(settings.replay_size, settings.n_step, settings.gamma)
         self._updates = 0
@@ -55,7 +57,8 @@ class DQN(Agent):
         }
         with torch.no_grad():
             q_values = self.q_values(self._tensor(self.experience.observations)).cpu().numpy()
-        transition = self.experience.step(self._explore(self.layout.likeliest(q_values)))
+        greedy = self.layout.likeliest(q_values, self.rng.random((len(q_values), 1)))
+        transition = self.experience.step(self._explore(greedy))
         self._replay.add(transition)
         if len(self._replay) >= self.settings.batch_size:
             metrics |= mean_of_each([self._update() for _ in range(self.settings.updates_per_step)])

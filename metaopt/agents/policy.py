@@ -29,7 +29,7 @@ class Policy:
         """`uniforms` holds `layout.width` numbers in [0, 1) per row."""
         outputs = self._in_chunks(self.actor, observations)
         if not self.samples:
-            return self.layout.likeliest(outputs)
+            return self.layout.likeliest(outputs, uniforms)
         return self.layout.sample(outputs, self.actor.log_deviation.exp().numpy(), uniforms)
 
     def embed(self, observations: NDArray[Any]) -> Floats:

@@ -70,7 +70,7 @@ class OptimizerTask(Task):
 
     @cached_property
     def _baseline_figures(self) -> Figures:
-        chooser = RandomActions(self.experience.layout)
+        chooser = RandomActions(self.experience.layout, self._envs.episodes.actions.prior)
         random = Steered("random-actions", self._run.env, self._run.action_options, chooser)
         return {
             f"{key}/{method.name}": value
