@@ -11,6 +11,7 @@ from typing import Any
 
 from metaopt.errors import InputError, check_range, choose, whole_number
 
+_LARGEST = 10**12  # for a setting without a limit of its own
 _TRUTH = {"true": True, "false": False}
 
 
@@ -57,6 +58,8 @@ def _convert(name: str, kind: Any, rules: Mapping[str, Any], given: Any) -> Any:
             raise InputError(f"{name} must be text, not {given!r}")
         return choose(name, given, rules["choices"]) if rules["choices"] else os.fspath(given)
     number = read_number(name, given)
+    if rules["high"] == math.inf and _LARGEST < number < math.inf:
+        raise InputError(f"{name} must be at most {_LARGEST:,}, not {given}")
     if kind is int:
         return whole_number(name, number, rules["low"], rules["high"])
     if not math.isfinite(number) or (rules["positive"] and number <= 0):

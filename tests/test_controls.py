@@ -122,8 +122,42 @@ def test_only_seeds_of_one_recipe_are_grouped(agents, tmp_path):
     assert study.entrants["ppo/random"].members == ("ppo-0/random",)
 
 
+def test_seeds_of_one_name_from_separate_jobs_are_told_apart_and_grouped(agents, tmp_path):
+    def job(source, name, problems="bbob:f1:i1-2:d3"):
+        folder = shutil.copytree(source, tmp_path / str(len(list(tmp_path.iterdir()))) / name)
+        return metaopt.compare([folder], problems, 100, runs=1)
+
+    jobs = [job(agent, "ppo") for agent in agents]
+    study = Study.of(metaopt.load_results(*jobs))
+    assert study.entrants["ppo (2 seeds)"].members == ("ppo-seed0", "ppo-seed1")
+    assert study.entrants["ppo/blind"].members == ("ppo-seed0/blind", "ppo-seed1/blind")
+    folds = metaopt.load_results(jobs[0], job(agents[1], "ppo", "bbob:f2:i1-2:d3"))
+    assert Study.of(folds).named("agent") == ["ppo"]
+    with pytest.raises(metaopt.InputError, match="pso stands for different methods"):
+        metaopt.load_results(job(agents[0], "pso"), metaopt.compare(["pso"], "bbob:f3:d3", 100))
+
+
+def test_a_function_without_shift_or_rotation_has_no_unseen_instances(tmp_path):
+    agent = train(tmp_path / "ppo", problems="cec2021-000:f1:d3")
+    with pytest.warns(UserWarning, match="was trained or validated on 5 of the 5"):
+        metaopt.compare([agent], "cec2021-000:f1:d3", 100, runs=1, controls=False)
+
+
+def test_an_untrained_checkpoint_is_pointed_out(agents):
+    results = metaopt.compare([agents[0] / "checkpoints" / "step-0.pt"], "bbob:f1:d3", 100, runs=1)
+    assert "is the untrained network" in " ".join(metaopt.summary(results).split())
+
+
 def test_an_untrained_agent_rarely_beats_random_actions_and_a_planted_one_does(agents):
-    untrained = find_method(agents[0] / "checkpoints" / "step-0.pt", "untrained")
+    stored = find_method(agents[0] / "checkpoints" / "step-0.pt").chooser
+
+    class OtherDraws:
+        """With the control's own random numbers it would mostly make the same runs."""
+
+        def act(self, observations, uniforms):
+            return stored.act(observations, uniforms * 2**20 % 1)
+
+    untrained = Steered("untrained", "portfolio", {}, OtherDraws())
     actions = make_actions("portfolio", {})
     random, cma = fixed_controls(actions)["random"], [actions.names.index("cma-es")]
     others = {"planted": Scripted(cma, cma), "planted/random": random, "untrained/random": random}

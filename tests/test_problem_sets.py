@@ -83,3 +83,8 @@ def test_the_shipped_sets_load():
     paths = list((Path(__file__).parents[1] / "problems").glob("*.toml"))
     assert paths
     assert all(names(path) for path in paths)
+
+
+def test_cec_data_that_no_problem_reads_is_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="only instance 0 is official"):
+        metaopt.problem_set("cec2021:f1", cec_data=tmp_path)

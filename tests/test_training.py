@@ -119,6 +119,11 @@ def test_agents_train_on_any_gymnasium_id(tmp_path, agent, env):
         metaopt.compare([tmp_path], "bbob", 10)
 
 
+def test_a_run_without_an_update_says_so(tmp_path):
+    with pytest.warns(UserWarning, match="too few for a single update"):
+        metaopt.train("dqn", tmp_path, **SMALL | {"steps": 8, "validations": 1})
+
+
 def test_flags_override_the_file_which_overrides_the_defaults(tmp_path):
     path = tmp_path / "config.toml"
     path.write_text('\ufeffLearning-Rate = 0.5\r\nbudget = 2e3\r\nseed = 4\r\nenv = "Operator"\r\n')

@@ -1,5 +1,6 @@
 """The built-in environments: their names, Gymnasium ids, parts and defaults."""
 
+import re
 from dataclasses import dataclass
 
 import gymnasium
@@ -59,7 +60,7 @@ def find_environment(name: object) -> str:
         for ours, entry in ENVIRONMENTS.items():
             if fold(name) in (ours, fold(entry.id), fold(entry.id).removesuffix("-v0")):
                 return ours
-        if ":" in name:  # Gymnasium imports the module, which registers the id
+        if re.fullmatch(r"\w[\w.]*:[\w/.-]+", name):  # module:id, which Gymnasium imports
             return name
         for spec in sorted(gymnasium.registry.values(), key=lambda spec: -(spec.version or 0)):
             if fold(name) in (fold(spec.id), fold(spec.id).removesuffix(f"-v{spec.version}")):

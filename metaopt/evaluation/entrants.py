@@ -50,7 +50,8 @@ def _recipes(about: dict[str, About]) -> list[list[str]]:
 
 def _stem(members: list[str], about: dict[str, About], taken: set[str]) -> str:
     """What the members' names share, or else the kind of agent."""
-    prefix = os.path.commonprefix(members)  # noqa: RUF071 (names, not paths)
+    endings = [member.rpartition("/")[2] for member in members]  # as in seed0/ppo and seed1/ppo
+    prefix = os.path.commonprefix(endings)  # noqa: RUF071 (names, not paths)
     shared = re.sub(r"([-_/ ](seed|s))?[-_/ ]*\d*$", "", prefix)
     stem = shared or about[members[0]].training["config"]["agent"]
     return "+".join(members) if stem in taken - set(members) else stem

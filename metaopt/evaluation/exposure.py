@@ -18,6 +18,11 @@ class SeenInstancesWarning(UserWarning):
     """An agent is tested on problems that it was trained or validated on."""
 
 
+def _lacks_instances(suite: str) -> bool:
+    switches = split_label(suite)[1]
+    return not switches.get("shift", True) and not switches.get("rotation", True)
+
+
 def _distance(problem: Problem, group: dict[str, Any]) -> int:
     def holds(key: str, number: int) -> bool:
         return any(first <= number <= last for first, last in group[key])
@@ -27,7 +32,10 @@ def _distance(problem: Problem, group: dict[str, Any]) -> int:
         return 3
     if not holds("functions", problem.function):
         return 2
-    return 0 if holds("instances", problem.instance) and holds("dims", problem.dim) else 1
+    # Without shift and rotation, a function's instances differ by a permutation at most.
+    all_alike = all(_lacks_instances(name) for name in (problem.suite.name, group["suite"]))
+    is_seen = all_alike or holds("instances", problem.instance)
+    return 0 if is_seen and holds("dims", problem.dim) else 1
 
 
 def exposure(name: str, about: About, problems: Sequence[Problem]) -> Ints:

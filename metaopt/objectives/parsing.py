@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,17 @@ def _groups_in_document(document: dict[str, Any], cec_data: Folder | None) -> li
 
 def problem_set(given: ProblemsLike, cec_data: Folder | None = None) -> ProblemSet:
     """The problem set that `given` describes. `cec_data` is the folder of official CEC files."""
+    problems = _read(given, cec_data)
+    if cec_data is not None and not any(0 in (g.instances or ()) for g in problems.groups):
+        if not Path(cec_data).expanduser().is_dir():
+            raise InputError(f"there is no folder {cec_data} of CEC data")
+        warnings.warn(
+            "the CEC data is not used: only instance 0 is official, as in cec2022:i0", stacklevel=2
+        )
+    return problems
+
+
+def _read(given: ProblemsLike, cec_data: Folder | None) -> ProblemSet:
     if isinstance(given, ProblemSet):
         return given
     if isinstance(given, Problem):

@@ -9,6 +9,7 @@ import numpy as np
 from metaopt.evaluation.exposure import LABELS
 from metaopt.evaluation.study import Study
 from metaopt.evaluation.verdict import Finding, cases_by_exposure, verdict
+from metaopt.storage.results import About
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,9 @@ def caveats(study: Study) -> list[str]:
                 f"{agent} was trained or validated on the problems of {len(seen):,} of its "
                 f"{counted(len(study.cases), 'run')}, which flatters it."
             )
+        for member in study.entrant(agent).members:
+            if study.results.about.get(member, About()).training.get("steps") == 0:
+                notes.append(f"{member} is the untrained network, from before its first step.")
         if not study.named("random", agent):
             notes.append(f"{agent} has no controls, so these results cannot show that it learned.")
     runs = study.results.runs

@@ -61,6 +61,8 @@ class Config:
 
     def table(self) -> dict[str, Any]:
         settings = {"agent": self.agent} | asdict(self.run) | asdict(self.learning)
+        if settings.get("whole_episodes"):
+            del settings["fragment"]
         return {key: value for key, value in settings.items() if value is not None}
 
     def save(self, folder: Path) -> None:
@@ -107,6 +109,8 @@ def make_config(agent: str, settings: Mapping[str, Any], file: PathLike | None =
     table: dict[str, Any] = _defaults(agent, env, given) | given | {"env": env}
     run = RunSettings(**{key: table.pop(key) for key in RunSettings.names() if key in table})
     learning = AGENT_SETTINGS[agent](**table)
+    if getattr(learning, "whole_episodes", False) and "fragment" in given:
+        raise InputError("fragment does not apply with whole_episodes")
     in_use = {key: key in given for key in _OURS_ONLY}
     in_use |= {"workers": run.workers > 1, "critic_sees_error": learning.critic_sees_error}
     for key, is_used in in_use.items():

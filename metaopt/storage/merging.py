@@ -1,6 +1,7 @@
 """Joins the results of separate jobs."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from metaopt.errors import InputError
 from metaopt.kernels.arrays import Records
 from metaopt.storage.files import PathLike
 from metaopt.storage.results import PER_RUN, About, Results, Trace, read_results
-from metaopt.storage.runs_csv import KEY, same_figures
+from metaopt.storage.runs_csv import KEY, runs_table, same_figures
 
 Source = PathLike | Results
 
@@ -24,6 +25,48 @@ def _check_one_budget(parts: Sequence[Results], sources: Sequence[str]) -> None:
     if len(holders) > 1:
         listed = ", ".join(f"{budget:,} in {source}" for budget, source in holders.items())
         raise InputError(f"cannot pool different budgets ({listed}); report each budget alone")
+
+
+def _renamed(part: Results, old: str, new: str) -> Results:
+    """With an agent and its controls under another name."""
+    family = [name for name, each in part.about.items() if old in (name, each.agent)]
+    names = {name: new + name.removeprefix(old) for name in family}
+    return replace(
+        part,
+        runs=runs_table([(names.get(name, name), *rest) for name, *rest in part.runs.tolist()]),
+        about={
+            names.get(name, name): replace(each, agent=names.get(each.agent, each.agent))
+            for name, each in part.about.items()
+        },
+        traces={names.get(name, name): trace for name, trace in part.traces.items()},
+    )
+
+
+def _tell_namesakes_apart(parts: list[Results]) -> list[Results]:
+    """Different agents may share a name only on different functions, as folds do.
+
+    Elsewhere they must be different training seeds, which then go into their names.
+    """
+    parts = list(parts)
+    for name in dict.fromkeys(name for part in parts for name in part.about):
+        holders = {k: part.about[name] for k, part in enumerate(parts) if name in part.about}
+        functions: dict[object, set] = defaultdict(set)
+        for k, about in holders.items():
+            own = parts[k].runs[parts[k].runs["method"] == name]
+            functions[about.training.get("weights")] |= {
+                *own[["suite", "function", "dim"]].tolist()
+            }
+        are_folds = sum(map(len, functions.values())) == len(set().union(*functions.values()))
+        if len(functions) == 1 or (are_folds and None not in functions):
+            continue
+        seeds = {k: about.training.get("config", {}).get("seed") for k, about in holders.items()}
+        if None in functions or len(set(seeds.values())) < len(functions):
+            raise InputError(
+                f"{name} stands for different methods in different jobs; rename a training folder"
+            )
+        for k, seed in seeds.items():
+            parts[k] = _renamed(parts[k], name, f"{name}-seed{seed}")
+    return parts
 
 
 def _join(parts: Sequence[Results]) -> Results:
@@ -53,7 +96,7 @@ def _join(parts: Sequence[Results]) -> Results:
 
 def _check_repeats_agree(results: Results, repeats: Records, originals: Records) -> None:
     # A blind schedule is fitted to its own job's runs, so two jobs may rightly disagree on it.
-    blind = [name for name, about in results.about.items() if about.role == "blind"]
+    blind = [f"{name}/blind" for name in results.methods]
     clashes = ~same_figures(repeats, originals) & ~np.isin(repeats["method"], blind)
     for run, original in zip(repeats[clashes], originals[clashes], strict=True):
         raise InputError(
@@ -87,5 +130,5 @@ def load_results(*sources: Source) -> Results:
     parts = [each if isinstance(each, Results) else read_results(Path(each)) for each in sources]
     names = [f"results {k}" if isinstance(s, Results) else str(s) for k, s in enumerate(sources, 1)]
     _check_one_budget(parts, names)
-    merged = _each_run_once(_join(parts))
+    merged = _each_run_once(_join(_tell_namesakes_apart(parts)))
     return replace(merged, notes=tuple(dict.fromkeys(merged.notes)))

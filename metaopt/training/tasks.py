@@ -50,6 +50,8 @@ class OptimizerTask(Task):
         actions = envs.episodes.actions
         names = actions.baselines if run.baselines is None else run.baselines
         self._baselines = find_methods(names) if names else []
+        for baseline in self._baselines:
+            baseline.check(envs.problems.dims, envs.episodes.engine.budget)
         self._problems = envs.problems.for_validation(run.validation_episodes)
         self.feature_names, self.action_names = [*envs.episodes.features.names], [*actions.names]
         self.experience = Experience(

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,8 @@ class _Trainer:
                     self._log_row()
                 if self._is_due(before, run.validations):
                     bar.set_postfix_str(self._validate())
+        if not self._agent.optimizer.state:
+            warnings.warn(f"{run.steps:,} steps were too few for a single update", stacklevel=3)
 
     def _is_due(self, before: int, times: int) -> bool:
         """Whether the steps since `before` crossed one of `times` evenly spaced marks."""

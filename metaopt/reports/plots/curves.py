@@ -30,6 +30,7 @@ def _select(
     study = Study.of(results)
     part = study.on_functions(functions)
     names = [n for n in study.shown if study.has_curves(n)] if methods is None else methods
+    names = [names] if isinstance(names, str) else names
     if not names or not all(map(part.has_curves, names)):
         raise InputError("a bare runs.csv holds no curves to plot; use the folder of results")
     return study, part, names

@@ -23,7 +23,7 @@ def plot_final_errors(
     """Boxes of the quartiles, whiskers to the extremes, and a marker at the score."""
     study = Study.of(results)
     part = study.on_functions(functions)
-    names = part.ranked(methods or study.shown)
+    names = part.ranked([methods] if isinstance(methods, str) else methods or study.shown)
     for row, name in enumerate(names):
         style = look(study, name)
         low, first, median, third, high = np.quantile(part.logs(name), np.linspace(0, 1, 5))
@@ -48,7 +48,7 @@ def plot_critical_difference(
 ) -> None:
     """Mean ranks over the functions. A bar joins methods that Nemenyi's test cannot tell apart."""
     study = Study.of(results)
-    names = list(methods or study.shown)
+    names = [methods] if isinstance(methods, str) else list(methods or study.shown)
     if len(names) < 2:
         raise InputError("a critical-difference diagram needs at least two methods")
     test = friedman(function_scores(study, names))
