@@ -1,7 +1,8 @@
 """RL-DAS with both agents and both rewards, beside its three optimizers and random selection.
 
 Each policy is held against random selection by a one-sided Wilcoxon test on the log errors of the
-same unseen instances and seeds. Holm's correction covers all eight policies.
+same unseen instances and seeds. Holm's correction covers all eight policies. The one with the lowest
+p-value is then tested once more on fresh instances, where having been picked is no advantage.
 """
 
 import argparse
@@ -27,6 +28,7 @@ TASKS = {
     "mixed": ("cec2021:d10", "cec2021:i1-50:d10"),
     "schwefel": ("cec2021:f2:d10", "cec2021:f2:i1-500:d10"),
 }
+FRESH = {"mixed": "cec2021:i51-200:d10", "schwefel": "cec2021:f2:i501-999:d10"}
 # RL-DAS's own reward has the early-finish factor for DQN only.
 POLICIES = [
     ("ppo", "descent"),
@@ -38,6 +40,13 @@ POLICIES = [
 
 def log_errors(method: Method, problems: str) -> np.ndarray:
     return log_error(run_methods([method], metaopt.problem_set(problems), BUDGET).runs["error"])
+
+
+def confirm(folder: Path, random: Method) -> None:
+    fresh = FRESH[folder.name.partition("-")[0]]
+    own, chance = log_errors(find_method(folder), fresh), log_errors(random, fresh)
+    p = stats.wilcoxon(own, chance, alternative="less").pvalue
+    print(f"{folder.name} on {fresh}: {own.mean():.3f} against {chance.mean():.3f}, p = {p:.2g}")
 
 
 def main() -> None:
@@ -69,6 +78,7 @@ def main() -> None:
     for rank, name in enumerate(sorted(p_values, key=p_values.__getitem__)):
         adjusted = min(max(adjusted, (len(p_values) - rank) * p_values[name]), 1.0)
         print(f"{name}: Holm's p = {adjusted:.2g}")
+    confirm(out / min(p_values, key=p_values.__getitem__), random)
 
 
 if __name__ == "__main__":
