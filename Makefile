@@ -7,7 +7,7 @@ OUT := $(OUT)
 .PHONY: quickstart test
 
 quickstart: .venv/installed
-	$(BIN)/metaopt train ppo --config runs/quickstart.toml --out "$(OUT)/ppo"
+	$(BIN)/metaopt train ppo --workers 2 --out "$(OUT)/ppo"
 	$(BIN)/metaopt compare "$(OUT)/ppo" l-shade ipop-cma-es de pso random-search \
 		--problems bbob:f1-24:i1-5:d10 --budget 20000 --workers 2 --out "$(OUT)/comparison"
 

@@ -1,8 +1,8 @@
 """RL-DAS with both agents and both rewards, beside its three optimizers and random selection.
 
 Each policy is held against random selection by a one-sided Wilcoxon test on the log errors of the
-same unseen instances and seeds. Holm's correction covers all eight policies. The one with the lowest
-p-value is then tested once more on fresh instances, where having been picked is no advantage.
+same unseen instances and seeds. Holm's correction covers all eight policies. The one with the
+lowest p-value is then retested on fresh instances, where having been picked is no advantage.
 """
 
 import argparse
