@@ -21,6 +21,7 @@ from scipy import stats
 
 import metaopt
 from metaopt.errors import InputError
+from metaopt.evaluation.statistics import holm
 from metaopt.kernels.arrays import Floats
 from metaopt.kernels.compile import source_digest
 from metaopt.objectives.problem import TARGET_ERROR, Problem
@@ -112,13 +113,6 @@ def welch_p(
         alternative="greater",
     ).pvalue
     return worse, 1.0 - worse
-
-
-def holm(p_values: Sequence[float]) -> Floats:
-    """Holm's adjusted p-values."""
-    order = np.argsort(p_values)
-    scaled = np.array(p_values)[order] * np.arange(len(order), 0, -1)
-    return np.minimum(np.maximum.accumulate(scaled), 1.0)[np.argsort(order)]
 
 
 def beside_published(cache: Cache, method: str, folder: Path, every: bool) -> Iterator[Table]:

@@ -17,6 +17,7 @@ import metaopt
 from metaopt.agents.actions import ActionLayout
 from metaopt.engine.outcome import log_error
 from metaopt.envs.episodes import make_actions
+from metaopt.evaluation.statistics import holm
 from metaopt.evaluation.tester import run_methods
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Method
@@ -74,9 +75,7 @@ def main() -> None:
         p_values[name] = p = stats.wilcoxon(own, chance[task], alternative="less").pvalue
         print(f"{name}: {own.mean():.3f}, p = {p:.2g}, {minutes:.1f} CPU-minutes", flush=True)
 
-    adjusted = 0.0
-    for rank, name in enumerate(sorted(p_values, key=p_values.__getitem__)):
-        adjusted = min(max(adjusted, (len(p_values) - rank) * p_values[name]), 1.0)
+    for name, adjusted in zip(p_values, holm(list(p_values.values())), strict=True):
         print(f"{name}: Holm's p = {adjusted:.2g}")
     confirm(out / min(p_values, key=p_values.__getitem__), random)
 

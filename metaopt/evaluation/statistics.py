@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from metaopt.engine.outcome import log_error
@@ -32,8 +33,9 @@ def area_over_curve(curves: Floats, marks: Ints) -> Floats:
     return heights @ np.diff(marks, append=marks[-1] + 1) / marks[-1]
 
 
-def holm(p_values: Floats) -> Floats:
+def holm(p_values: ArrayLike) -> Floats:
     """Holm's step-down adjustment."""
+    p_values = np.asarray(p_values)
     order, adjusted = np.argsort(p_values), np.empty(len(p_values))
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1.0)
@@ -59,7 +61,7 @@ def rank_tests(study: Study, method: str, rival: str) -> dict[str, RankTest]:
         test = stats.mannwhitneyu(theirs, ours)
         p_values.append(1.0 if math.isnan(test.pvalue) else float(test.pvalue))  # NaN: all tied
         effects.append(float(test.statistic) / (len(ours) * len(theirs)))
-    tests = map(RankTest, p_values, holm(np.array(p_values)).tolist(), effects)
+    tests = map(RankTest, p_values, holm(p_values).tolist(), effects)
     return dict(zip(study.functions, tests, strict=True))
 
 
