@@ -49,6 +49,8 @@ class Agent(ABC):
         self.generator = torch.Generator().manual_seed(int(self.rng.integers(2**62)))
         actor = self.make_actor(experience.visible, self.layout, settings, self.generator)
         self.actor: Any = actor.to(self.device)
+        # By file name, the rows that the latest `learn` adds to further tables. Each has `steps`.
+        self.new_rows: dict[str, list[dict[str, float]]] = {}
 
     @classmethod
     def make_actor(

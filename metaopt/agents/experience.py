@@ -16,6 +16,7 @@ from metaopt.kernels.arrays import Floats
 
 Singles = NDArray[np.float32]
 Flags = NDArray[np.bool_]
+EnvMaker = Callable[[int, str | None], VectorEnv[Any, Any, Any]]  # takes a count and a render mode
 
 
 class Transition(NamedTuple):
@@ -34,7 +35,8 @@ class Experience:
     """Steps the environments, resets those that end, and tallies their episodes.
 
     The `info` entries named in `hints` are appended to each observation, after its `visible`
-    columns. Those named in `tallied` are noted at the end of each episode.
+    columns. Those named in `tallied` are noted at the end of each episode. `make_envs` makes more
+    environments of the same kind, for `spare`.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class Experience:
         hints: Sequence[str] = (),
         tallied: Sequence[str] = (),
         action_prior: Sequence[float] | None = None,
+        make_envs: EnvMaker | None = None,
     ) -> None:
         if envs.metadata.get("autoreset_mode") != AutoresetMode.DISABLED:
             raise InputError("agents reset environments themselves, so autoreset must be disabled")
@@ -55,13 +58,17 @@ class Experience:
         self.hints = len(hints)
         # How often each choice is worth trying before anything is known, up to a factor.
         self.action_prior = np.array(action_prior or [1.0] * self.layout.logits)
+        self._hint_keys, self._tallied, self._make_envs = hints, tallied, make_envs
+        self._spares: dict[tuple[int, str | None], Experience] = {}
+        self._start(seed)
+
+    def _start(self, seed: int | list[int]) -> None:
         self.steps = self.episodes = 0
         self.tallies: dict[str, list[float]] = defaultdict(list)
-        self._hint_keys, self._tallied = hints, tallied
         self._returns = np.zeros(self.count)
         self.waiting = np.zeros(self.count, np.bool_)
         self.is_under_way = False  # whether any environment is in the middle of an episode
-        self.observations = self._flatten(*envs.reset(seed=seed))
+        self.observations = self._flatten(*self.envs.reset(seed=seed))  # type: ignore[arg-type]
 
     def step(self, actions: Floats, together: bool = False) -> Transition:
         """With `together`, no new episode counts until every environment has ended its own."""
@@ -95,6 +102,27 @@ class Experience:
         while self.episodes < goal:
             transitions.append(self.step(act(self.observations), together=True))
         return transitions
+
+    def spare(self, seeds: Sequence[int], render_mode: str | None = None) -> "Experience":
+        """Further environments, one for each seed, which start afresh and count for themselves.
+
+        The next call may reuse them. They follow from their seeds alone, and so are no state.
+        """
+        if self._make_envs is None:
+            raise InputError("this agent needs an experience that can make more environments")
+        if (key := (len(seeds), render_mode)) not in self._spares:
+            self._spares[key] = Experience(self._make_envs(*key), 0, self._hint_keys, self._tallied)
+        self._spares[key]._start([int(seed) for seed in seeds])
+        return self._spares[key]
+
+    def count_episodes_of(self, spare: "Experience") -> None:
+        self.episodes += spare.episodes
+        for key, values in spare.tallies.items():
+            self.tallies[key] += values
+
+    def close(self) -> None:
+        for each in (self, *self._spares.values()):
+            each.envs.close()
 
     def state_dict(self) -> dict[str, Any]:
         """Its counters and tallies, which outlast the episodes under way."""

@@ -4,6 +4,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 from metaopt.errors import InputError
 from metaopt.settings import Schedule, Settings, setting
@@ -17,6 +18,10 @@ _USUAL_FRAGMENT, _USUAL_KL_TARGET, _MOST_OVERSHOOT = 64, 0.01, 1.1
 @dataclass(frozen=True)
 class AgentSettings(Settings):
     """What every agent has."""
+
+    usual_env: ClassVar[str] = "portfolio"
+    # A short run gets fewer environments than its preset has, so that each takes this many steps.
+    fewest_steps_per_env: ClassVar[int] = 400
 
     envs: int = setting(16, "environments stepped together", 1)
     network: str = setting("mlp", "the network's body", choices=("mlp", "rl-das"), fixed=True)

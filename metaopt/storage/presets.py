@@ -53,6 +53,8 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
 
 def preset(env: str, settings: type[AgentSettings]) -> dict[str, Any]:
     """A user's agent gets the preset of the agent whose settings it extends, or a minimal one."""
+    if env not in _PRESETS:
+        return {}
     presets = {AGENTS[name].settings: each for name, each in _PRESETS[env].items()}
     minimal = {key: _PRESETS[env]["ppo"][key] for key in ("envs", "gamma", "steps")}
     return next((presets[kind] for kind in settings.__mro__ if kind in presets), minimal)

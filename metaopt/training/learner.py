@@ -127,5 +127,5 @@ def open_learner(config: Config, *labels: int) -> Iterator[Learner]:
     rng = np.random.default_rng([run.seed, *labels])
     env_seed, agent_seed = rng.integers(2**31, size=2).tolist()
     task = (OptimizerTask if run.is_ours else GymnasiumTask)(config, env_seed)
-    with contextlib.closing(task.experience.envs), one_torch_thread():
+    with contextlib.closing(task.experience), one_torch_thread():
         yield Learner(config, task, agent_seed)

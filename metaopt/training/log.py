@@ -13,7 +13,7 @@ from tensorboardX import SummaryWriter
 
 from metaopt.agents.agent import Metrics
 from metaopt.storage.files import write_whole
-from metaopt.storage.history import VALIDATION_FILE
+from metaopt.storage.history import METRICS_FILE
 
 Row = dict[str, float]
 
@@ -61,7 +61,7 @@ class Log:
 
     def write(self, file: str, *rows: Row) -> None:
         """Add rows. The table is short and may gain columns, so it is written anew."""
-        prefix = "validation/" if file == VALIDATION_FILE else ""
+        prefix = "" if file == METRICS_FILE else f"{Path(file).stem}/"
         for row in rows:
             for key, value in row.items():
                 if key != "steps" and math.isfinite(value):

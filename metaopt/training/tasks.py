@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from metaopt.agents.experience import Experience
 from metaopt.agents.policy import Policy
@@ -19,10 +19,11 @@ from metaopt.storage.config import Config
 from metaopt.training.validation import Validation
 from metaopt.workers.pool import Workers
 
-_LONGEST_VALIDATION = 10_000  # steps, for environments without a time limit
+_LONGEST_EPISODE = 10_000  # steps, where a whole one is needed and there is no time limit
 _EVALUATIONS_PER_STEP = 200  # roughly, to judge whether workers are worth starting
 
 Figures = dict[str, float]
+_Envs = VectorEnv[Any, Any, Any]
 
 
 class Task(ABC):
@@ -51,10 +52,7 @@ class OptimizerTask(Task):
 
     def __init__(self, config: Config, seed: int) -> None:
         self._run = run = config.run
-        envs = OptimizerVectorEnv(
-            config.learning.envs, run.env, run.problems, run.budget, run.reward, run.cec_data,
-            AutoresetMode.DISABLED, budget_per_dim=run.budget_per_dim, **run.action_options,
-        )  # fmt: skip
+        envs = self._make_envs(config.learning.envs)
         actions = envs.episodes.actions
         names = actions.baselines if run.baselines is None else run.baselines
         baselines = find_methods(names) if names else []
@@ -69,6 +67,7 @@ class OptimizerTask(Task):
             hints=["log_error"] if config.learning.critic_sees_error else [],
             tallied=["log_error", "descent", "evaluations"],
             action_prior=actions.prior,
+            make_envs=self._make_envs,
         )
         chooser = RandomActions(self.experience.layout, actions.prior)
         rivals = [Steered("random-actions", run.env, run.action_options, chooser), *baselines]
@@ -100,6 +99,13 @@ class OptimizerTask(Task):
         by_descent = self._run.best_by == "descent"
         return -figures["descent"] if by_descent else figures["score"], figures["evaluations"]
 
+    def _make_envs(self, count: int, render_mode: Any = None) -> OptimizerVectorEnv:
+        run = self._run
+        return OptimizerVectorEnv(
+            count, run.env, run.problems, run.budget, run.reward, run.cec_data,
+            AutoresetMode.DISABLED, render_mode, run.budget_per_dim, **run.action_options,
+        )  # fmt: skip
+
 
 class GymnasiumTask(Task):
     headline = "return"
@@ -113,18 +119,18 @@ class GymnasiumTask(Task):
             )
         # Above every training seed, and the same for all members of a population.
         self._validation_seed = int(np.random.default_rng([run.seed, 1]).integers(2**31, 2**32))
-        self.experience = self._experience(config.learning.envs, seed)
+        envs = self._make_envs(config.learning.envs)
+        self.experience = Experience(envs, seed, make_envs=self._make_limited_envs)
         self.feature_names = [str(k) for k in range(self.experience.visible)]
         self.action_names = [str(k) for k in range(self.experience.layout.outputs)]
 
     def validate(self, policy: Policy) -> Figures:
         count, seed = self._run.validation_episodes, self._validation_seed
-        limit = getattr(self.experience.envs.get_attr("spec")[0], "max_episode_steps", None)  # type: ignore[attr-defined]
-        experience = self._experience(count, seed, max_episode_steps=limit or _LONGEST_VALIDATION)
+        experience = Experience(self._make_limited_envs(count), seed)
         rng, shape = np.random.default_rng(seed), (count, experience.layout.width)
         memory = policy.new_memory(count)
         steps = experience.whole_episodes(lambda seen: policy.act(seen, rng.random(shape), memory))
-        experience.envs.close()
+        experience.close()
         returns = np.sum([step.rewards * step.valid for step in steps], axis=0)
         self.outcomes = np.column_stack([-returns, np.zeros((count, 2))])
         return {"return": float(returns.mean())}
@@ -132,10 +138,21 @@ class GymnasiumTask(Task):
     def badness(self, figures: Figures) -> tuple[float, ...]:
         return (-figures["return"],)
 
-    def _experience(self, count: int, seed: int, **keywords: Any) -> Experience:
-        manual = {"autoreset_mode": AutoresetMode.DISABLED}
+    def _make_limited_envs(self, count: int, render_mode: str | None = None) -> _Envs:
+        envs: Any = self.experience.envs
+        if render_mode and render_mode not in envs.metadata.get("render_modes", ()):
+            raise InputError(f"{self._run.env} has no render mode {render_mode!r}")
+        limit = getattr(envs.get_attr("spec")[0], "max_episode_steps", None) or _LONGEST_EPISODE
+        shown = {"render_mode": render_mode} if render_mode else {}
+        return self._make_envs(count, max_episode_steps=limit, **shown)
+
+    def _make_envs(self, count: int, **keywords: Any) -> _Envs:
+        name, manual = self._run.env, {"autoreset_mode": AutoresetMode.DISABLED}
         try:
-            envs = gymnasium.make_vec(self._run.env, count, "sync", manual, **keywords)
+            return gymnasium.make_vec(name, count, "sync", manual, **keywords)
         except (gymnasium.error.Error, ImportError) as error:
-            raise InputError(f"cannot make {self._run.env}: {error}") from None
-        return Experience(envs, seed)
+            maker = str(getattr(gymnasium.registry.get(name), "entry_point", ""))
+            if maker.startswith("gymnasium.envs.mujoco."):
+                cure = 'in metaopt\'s folder, run pip install ".[mujoco]"'
+                raise InputError(f"{name} needs the mujoco extra; {cure}") from error
+            raise InputError(f"cannot make {name}: {error}") from None

@@ -36,6 +36,8 @@ class _Trainer:
             while (before := learner.steps) < run.steps:
                 if row := learner.learn():
                     self._log.write(METRICS_FILE, row)
+                for file, rows in learner.agent.new_rows.items():
+                    self._log.write(file, *rows)
                 bar.update(min(learner.steps, run.steps) - before)
                 if learner.crossed_a_mark(run.validations):
                     bar.set_postfix_str(self._validate())
@@ -67,7 +69,7 @@ def train(
 ) -> Path:
     """Train an agent into the new or empty folder `out`, and return that folder.
 
-    `agent` is "ppo", "recurrent-ppo", "dqn", or a subclass of `Agent`, itself or as
+    `agent` is "ppo", "recurrent-ppo", "dqn", "erl-re2", or a subclass of `Agent`, itself or as
     `module:attribute`. `settings` are the keys of a config file, such as `env`, `problems`,
     `steps`, `seed` and `learning_rate`. They override the file `config`.
     """
