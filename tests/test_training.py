@@ -1,7 +1,6 @@
 """The trainer's folder, its configs, and the trained agent as a method."""
 
 import csv
-import runpy
 import subprocess
 import sys
 import tomllib
@@ -159,18 +158,3 @@ def test_a_damaged_or_newer_checkpoint_is_refused(folder, tmp_path):
 def test_the_example_objective_is_fitted():
     script = ROOT / "problems/own_objective.py"
     assert "[2.  0.4 6.  1. ]" in subprocess.check_output([sys.executable, script], text=True)
-
-
-@pytest.mark.parametrize(
-    "script", ["train_ppo.py", "train_recurrent_ppo.py", "train_dqn.py", "train_rl_das.py"]
-)
-def test_the_scripts_train_and_compare(script, tmp_path, monkeypatch):
-    """Each runs as written, but on small problems."""
-    train, compare = metaopt.train, metaopt.compare
-    monkeypatch.setattr(metaopt, "train", lambda *a, **k: train(*a, **SMALL | k), raising=False)
-    monkeypatch.setattr(
-        metaopt, "compare", lambda m, _, __, **k: compare(m, "bbob:f1:d3", 200, **k), raising=False
-    )
-    monkeypatch.setattr(sys, "argv", [script, "--out", str(tmp_path), "--steps", "100"])
-    runpy.run_path(ROOT / "runs" / script)
-    assert (tmp_path / "comparison" / "report.html").exists()

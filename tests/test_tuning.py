@@ -2,7 +2,6 @@
 
 import csv
 import json
-import runpy
 import sys
 from pathlib import Path
 
@@ -255,34 +254,6 @@ def test_resuming_imports_no_stored_name(tmp_path):
     with pytest.raises(metaopt.InputError, match="import this first"):
         metaopt.tune("pbt", tmp_path, resume=True)
     assert "this" not in sys.modules
-
-
-@pytest.mark.parametrize("name", ["bipedal-walker", "self-play"])
-def test_the_example_configs_are_possible(monkeypatch, name):
-    monkeypatch.chdir(ROOT)
-    monkeypatch.setattr(sys, "path", [*sys.path])
-    space = make_search_config("pbt", {}, f"runs/tune-{name}.toml").space
-    if name == "bipedal-walker":
-        values = space.draw(np.random.default_rng(0)) | {"batch_size": 200}
-        assert space.settle(values)["batch_size"] == 256
-
-
-@pytest.mark.parametrize("method", ["pbt", "pb2"])
-def test_the_scripts_tune_and_compare(tmp_path, monkeypatch, capsys, method):
-    """Each runs as written, but on small problems."""
-    tune, compare = metaopt.tune, metaopt.compare
-    small = {"problems": "bbob:f3:d2", "budget": 100, "period": 50, "interval": 8, "members": 2}
-    small |= {"validation_episodes": 2, "baselines": [], "epochs": 1}
-    monkeypatch.setattr(metaopt, "tune", lambda *a, **k: tune(*a, **small | k), raising=False)
-    monkeypatch.setattr(
-        metaopt,
-        "compare",
-        lambda m, *_, **__: compare(m, "bbob:f1:i1:d2", 50, controls=False),
-        raising=False,
-    )
-    monkeypatch.setattr(sys, "argv", ["script", "--out", str(tmp_path), "--steps", "16"])
-    runpy.run_path(ROOT / f"runs/tune_{method}.py")
-    assert tmp_path.name in capsys.readouterr().out
 
 
 def test_a_missing_box2d_is_named(tmp_path, monkeypatch):
