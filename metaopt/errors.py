@@ -1,15 +1,36 @@
 """The error for bad input, and the checks that raise it."""
 
+import contextlib
 import difflib
 import math
 import numbers
-from collections.abc import Iterable
+import re
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, cast
 
 _MOST_LISTED = 20
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_GROUPED = re.compile(r"\s*[1-9][0-9]{0,2}([.,' ][0-9]{3})+\s*")
+_TRUTH = {"true": True, "false": False}
 
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message is one line that names the cause."""
+
+
+@contextlib.contextmanager
+def located(place: object) -> Iterator[None]:
+    """Begin the message of any InputError with where its cause lies."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def brief(value: object) -> str:
+    """A value for a message: on one line, and cut short if it is long."""
+    return " ".join(reprlib.repr(value).split())
 
 
 def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
@@ -26,6 +47,11 @@ def fold(name: str) -> str:
     return name.strip().lower().replace("_", "-")
 
 
+def is_name(text: str) -> bool:
+    """Whether it survives a table: not empty, and without control characters or stray spaces."""
+    return text == " ".join(text.split()) != "" and not _CONTROL.search(text)
+
+
 def choose(kind: str, name: object, valid: Iterable[str]) -> str:
     """The entry of `valid` that `name` spells."""
     names = {fold(option): option for option in valid}
@@ -34,12 +60,43 @@ def choose(kind: str, name: object, valid: Iterable[str]) -> str:
     raise unknown(kind, name, names.values())
 
 
-def whole_number(name: str, value: object, low: float = 0, high: float = math.inf) -> int:
-    """`value` as an int in [low, high]. A float such as 2e4 passes if it is whole."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise InputError(f"{name} must be a whole number, not {value!r}")
+def by_proper_name(kind: str, table: Mapping[str, Any], valid: Iterable[str]) -> dict[str, Any]:
+    """`table`, with each key spelt as in `valid`."""
+    names, found = list(valid), {}
+    for key, value in table.items():
+        if (name := choose(kind, key, names)) in found:
+            raise InputError(f"{name} is given twice")
+        found[name] = value
+    return found
+
+
+def true_or_false(name: str, given: object) -> bool:
+    if (truth := _TRUTH.get(fold(str(given)))) is None:
+        raise InputError(f"{name} must be true or false, not {brief(given)}")
+    return truth
+
+
+def read_number(name: str, given: object, expected: str = "a number") -> float:
+    """A number, which text may spell as 20000, 20_000 or 2e4."""
+    if isinstance(given, str):
+        for kind in (int, float):
+            with contextlib.suppress(ValueError):
+                return kind(given)
+    elif isinstance(given, numbers.Real) and not isinstance(given, bool):
+        return cast(float, given)
+    raise InputError(f"{name} must be {expected}, not {brief(given)}")
+
+
+def whole_number(name: str, given: object, low: float = 0, high: float = math.inf) -> int:
+    """`given` as an int in [low, high]. A float such as 2e4 passes if it is whole, as does text."""
+    # 20.000 and 20,000 are each twenty in some countries and 20000 in others.
+    if isinstance(given, str) and _GROUPED.fullmatch(given):
+        raise InputError(
+            f"{name} must be a whole number without separators, such as 20000, not {given!r}"
+        )
+    value = read_number(name, given, "a whole number")
+    if not -math.inf < value < math.inf or value != int(value):
+        raise InputError(f"{name} must be a whole number, not {brief(given)}")
     check_range(name, int(value), low, high)
     return int(value)
 

@@ -3,17 +3,14 @@
 import dataclasses
 import itertools
 import math
-import numbers
 import os
 import types
 import typing
 from collections.abc import Mapping
 from typing import Any
 
-from metaopt.errors import InputError, check_range, choose, whole_number
-
-_LARGEST = 10**12  # for a setting without a limit of its own
-_TRUTH = {"true": True, "false": False}
+from metaopt.errors import InputError, check_range, choose, read_number, true_or_false, whole_number
+from metaopt.limits import MAX_SETTING
 
 # A number, or (step, value) pairs to interpolate between.
 Schedule = float | tuple[tuple[int, float], ...]
@@ -37,19 +34,6 @@ def setting(
     return dataclasses.field(default=default, metadata=rules | {"fixed": fixed})
 
 
-def read_number(name: str, given: object) -> float:
-    """A number, which text may spell as 20000, 20_000 or 2e4."""
-    if isinstance(given, str):
-        for kind in (int, float):
-            try:
-                return kind(given)
-            except ValueError:
-                continue
-    elif isinstance(given, numbers.Real) and not isinstance(given, bool):
-        return typing.cast(float, given)
-    raise InputError(f"{name} must be a number, not {given!r}")
-
-
 def scheduled(schedule: Schedule, steps: int) -> float:
     """The value after `steps` steps: linear between the pairs, and constant after the last."""
     if not isinstance(schedule, tuple):
@@ -70,7 +54,7 @@ def _read_schedule(name: str, rules: Mapping[str, Any], given: Any) -> Schedule:
             f"a schedule for {name} needs two or more (step, value) pairs, as in 0:1e-3,1e6:1e-4"
         )
     label = f"a step in the schedule for {name}"
-    steps = [whole_number(label, read_number(label, step), 0, _LARGEST) for step, _ in given]
+    steps = [whole_number(label, step, 0, MAX_SETTING) for step, _ in given]
     if steps[0] != 0 or steps != sorted(set(steps)):
         raise InputError(f"the steps in the schedule for {name} must rise from 0, unlike {steps}")
     values = [_convert(name, float, {**rules, "positive": False}, value) for _, value in given]
@@ -87,26 +71,22 @@ def _convert(name: str, kind: Any, rules: Mapping[str, Any], given: Any) -> Any:
     if typing.get_origin(kind) is tuple:
         parts = given
         if isinstance(given, str):
-            parts = given.split(",") if given else []
+            parts = [part.strip() for part in given.split(",")] if given.strip() else []
         parts = parts if isinstance(parts, list | tuple) else [parts]
         return tuple(_convert(name, typing.get_args(kind)[0], rules, part) for part in parts)
     if kind is bool:
-        if (truth := _TRUTH.get(str(given).lower())) is None:
-            raise InputError(f"{name} must be true or false, not {given!r}")
-        return truth
+        return true_or_false(name, given)
     if kind is str:
         if not isinstance(given, str | os.PathLike):
             raise InputError(f"{name} must be text, not {given!r}")
         return choose(name, given, rules["choices"]) if rules["choices"] else os.fspath(given)
-    number = read_number(name, given)
-    if rules["high"] == math.inf and _LARGEST < number < math.inf:
-        raise InputError(f"{name} must be at most {_LARGEST:,}, not {given}")
-    if kind is int:
-        return whole_number(name, number, rules["low"], rules["high"])
-    if not math.isfinite(number) or (rules["positive"] and number <= 0):
+    number = whole_number(name, given, -math.inf) if kind is int else read_number(name, given)
+    if rules["high"] == math.inf and MAX_SETTING < number < math.inf:
+        raise InputError(f"{name} must be at most {MAX_SETTING:,}, not {given}")
+    if not -math.inf < number < math.inf or (rules["positive"] and number <= 0):
         raise InputError(f"{name} must be finite{' and above 0' * rules['positive']}, not {given}")
     check_range(name, number, rules["low"], rules["high"])
-    return float(number)
+    return number if kind is int else float(number)
 
 
 def convert(field: dataclasses.Field[Any], given: Any) -> Any:

@@ -1,21 +1,52 @@
-"""Reads the TOML files that users write."""
+"""Reads the TOML files that users write, and finds the line that a fault lies in."""
 
+import contextlib
+import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from metaopt.errors import InputError, check_format
+from metaopt.errors import InputError, check_format, fold
+from metaopt.reading import read_text
+
+_KEY_OR_HEADER = re.compile(r"\s*(?:\[\[?([^\[\],]+)\]\]?\s*(?:#|$)|([^=#\[{]+)=)")
+
+
+def _float(text: str) -> float | str:
+    """20.000 stays text, so that a setting that counts can refuse it instead of reading 20."""
+    return text if re.fullmatch(r"[1-9][0-9]{0,2}\.000", text) else float(text)
 
 
 def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     """A file's table without its `format` key, which a hand-written file may leave out."""
+    text = read_text(path)
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+        table = tomllib.loads(text, parse_float=_float)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
-    check_format(path, table.pop("format", 1), newest_format)
+    for key in [key for key in table if fold(key) == "format"]:
+        check_format(path, table.pop(key), newest_format)
     return table
+
+
+def _lines_of(text: str, name: str) -> Iterator[int]:
+    """The lines that set the key, or open the table, whose full dotted name this is."""
+    table = ""
+    for number, line in enumerate(text.split("\n"), 1):
+        if found := _KEY_OR_HEADER.match(line):
+            own = fold(re.sub(r"[\s\"']", "", found[1] or found[2]))
+            if (own if found[1] else table + own) == fold(name):
+                yield number
+            table = f"{own}." if found[1] else table
+
+
+@contextlib.contextmanager
+def at_key(path: Path, name: str, occurrence: int = -1) -> Iterator[None]:
+    """Begin the message of any InputError with the line of a key or a table, if it has one."""
+    try:
+        yield
+    except InputError as error:
+        for line in [*_lines_of(read_text(path), name)][occurrence:][:1]:
+            raise InputError(f"line {line}: {error}") from None
+        raise

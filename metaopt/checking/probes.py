@@ -61,5 +61,5 @@ class Probes(Suite):
     def check(self, function: int, instance: int, dim: int) -> None:
         """Every instance and dimension exists."""
 
-    def bounds(self, dim: int) -> Floats:
-        return np.tile([-1.0, 1.0], (dim, 1))
+    def bounds(self, function: int) -> Floats:
+        return np.array([-1.0, 1.0])

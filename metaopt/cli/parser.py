@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from metaopt.errors import InputError, choose, fold, whole_number
-from metaopt.settings import Settings, read_number
+from metaopt.settings import Settings
 
 
 class Parser(argparse.ArgumentParser):
@@ -54,7 +54,7 @@ class Parser(argparse.ArgumentParser):
 
 class _WholeNumber(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, text: Any, flag: str | None = None) -> None:
-        number = whole_number(self.dest, read_number(self.dest, text), low=-math.inf)
+        number = whole_number(self.dest, text, low=-math.inf)
         setattr(namespace, self.dest, number)
 
 

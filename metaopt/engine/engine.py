@@ -8,24 +8,18 @@ from numpy.typing import NDArray
 
 from metaopt.engine.ledger import charge, cut_to_budget, new_ledger
 from metaopt.engine.outcome import Outcome, error_of
-from metaopt.errors import whole_number
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.compile import DirectCalls
 from metaopt.kernels.streams import seed_stream
 from metaopt.objectives.problem import Evaluator, Problem
 from metaopt.optimizers.base import Optimizer, new_board
 
-MAX_BUDGET = 10**12
 # The runs that go through a generation together: as many as stay in a core's own cache, but
 # enough to spread the cost of a call from Python.
 _CACHE_BYTES = 500_000
 _FEWEST_TOGETHER = 4
 
 Step = Callable[[Ints], None]
-
-
-def checked_budget(budget: object) -> int:
-    return whole_number("budget", budget, 1, MAX_BUDGET)
 
 
 class Engine:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from metaopt.engine.engine import checked_budget
 from metaopt.errors import InputError, whole_number
+from metaopt.limits import checked_budget
 
 _VALIDATION_LEVELS = 3
 

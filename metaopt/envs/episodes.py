@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metaopt.engine.engine import Engine, checked_budget
+from metaopt.engine.engine import Engine
 from metaopt.envs.own import find_actions, make_features
 from metaopt.envs.parts import ActionSet, FeatureSet
 from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS
 from metaopt.errors import InputError, choose, unknown
 from metaopt.kernels.arrays import Ints
+from metaopt.limits import checked_budget
 from metaopt.objectives.problem import Problem
 
 Observations = NDArray[np.float32]

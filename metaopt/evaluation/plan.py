@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from metaopt.engine.engine import checked_budget
 from metaopt.engine.ledger import TARGETS, curve_marks
 from metaopt.errors import InputError, whole_number
+from metaopt.limits import checked_budget
 from metaopt.objectives.problem_set import ProblemSet
 from metaopt.solvers.method import Method, Run
 from metaopt.storage.results import Results

@@ -1,14 +1,16 @@
 """A user's bounds, and the map between them and the optimizers' box, [−1, 1]."""
 
+import itertools
 import math
-import reprlib
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from metaopt.errors import InputError
+from metaopt.errors import InputError, brief
 from metaopt.kernels.arrays import Floats
+from metaopt.limits import MAX_DIM
 
 
 def real_array(name: str, given: Any, expected: str) -> Floats:
@@ -18,16 +20,19 @@ def real_array(name: str, given: Any, expected: str) -> Floats:
             return np.array(given, dtype=np.float64)
     except (TypeError, ValueError, OverflowError):
         pass
-    shown = " ".join(reprlib.repr(given).split())
-    raise InputError(f"{name} must be {expected}, not {shown}")
+    raise InputError(f"{name} must be {expected}, not {brief(given)}")
 
 
 def checked_bounds(bounds: Any) -> Floats:
     """A (lower, upper) row for each coordinate, from pairs or from `scipy.optimize.Bounds`."""
     if hasattr(bounds, "lb") and hasattr(bounds, "ub"):
         bounds = np.stack(np.broadcast_arrays(np.atleast_1d(bounds.lb), bounds.ub), axis=-1)
+    if isinstance(bounds, Iterator):
+        bounds = list(itertools.islice(bounds, MAX_DIM + 1))
+    if operator.length_hint(bounds) > MAX_DIM:
+        raise InputError(f"bounds may have at most {MAX_DIM:,} coordinates")
     pairs = "(lower, upper) pairs"
-    rows = real_array("bounds", list(bounds) if isinstance(bounds, Iterator) else bounds, pairs)
+    rows = real_array("bounds", bounds, pairs)
     if rows.ndim != 2 or rows.shape[1] != 2 or len(rows) == 0:
         raise InputError(f"bounds must be {pairs}, not an array of shape {rows.shape}")
     for coordinate, (lower, upper) in enumerate(rows):

@@ -1,13 +1,12 @@
 """A user's Python function as a problem."""
 
 import math
-import unicodedata
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from metaopt.errors import InputError
+from metaopt.errors import InputError, is_name
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.objectives.adapters import Description, describe
 from metaopt.objectives.box import Box, checked_bounds, real_array
@@ -54,8 +53,8 @@ class FunctionSuite(Suite):
         if (function, instance, dim) != self.numbers:
             raise InputError(f"{self.name} has only the problem {Problem(self, *self.numbers)}")
 
-    def bounds(self, dim: int) -> Floats:
-        return np.array(self.box)
+    def bounds(self, function: int) -> Floats:
+        return self.box
 
     def value(self, point: Floats) -> float:
         return one_value(self.fun(point))
@@ -70,12 +69,7 @@ def _checked_optimum(optimum: Any) -> float:
 
 
 def _checked_name(name: object) -> str:
-    # Anything else would not come back from a table of results as it went in.
-    if (
-        not isinstance(name, str)
-        or name.split(" ") != name.split()
-        or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name)
-    ):
+    if not isinstance(name, str) or not is_name(name):
         raise InputError(f"a problem's name must be words with one space between, not {name!r}")
     if is_built_in(name):
         raise InputError(f"{name!r} is the name of a built-in suite; give the problem another")

@@ -18,9 +18,10 @@ from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, 
 from metaopt.kernels.compile import DirectCalls, kernel
 from metaopt.kernels.lanes import splat, store
 from metaopt.kernels.maths import exp, log, maximum, minimum
+from metaopt.limits import MAX_INSTANCE, MAX_SUITE_DIM
 from metaopt.objectives.bbob.random_numbers import uniforms
 from metaopt.objectives.bbob.suite import BBOB, HALF_WIDTH, BBOBEvaluator, Instances, error_of_tile
-from metaopt.objectives.problem import MAX_INSTANCE, Evaluator, Problem, Suite
+from metaopt.objectives.problem import Evaluator, Problem, Suite
 from metaopt.objectives.tiles import fill_tile, get, put, shift
 
 _BBOB = BBOB()
@@ -161,7 +162,7 @@ class MABBOB(Suite):
                 f"ma-bbob has only function 1, not {function}; its instances are the mixtures"
             )
         check_range("an ma-bbob instance", instance, 1, MAX_INSTANCE)
-        check_range("an ma-bbob dimension", dim, 2, 100)
+        check_range("an ma-bbob dimension", dim, 2, MAX_SUITE_DIM)
 
-    def bounds(self, dim: int) -> Floats:
-        return _BBOB.bounds(dim)
+    def bounds(self, function: int) -> Floats:
+        return _BBOB.bounds(function)

@@ -12,7 +12,6 @@ from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints, aligned_zeros, padded
 
 TARGET_ERROR = 1e-8  # a run that gets this close to a known optimum has solved its problem
-MAX_INSTANCE = 999_999
 
 
 class Evaluator(ABC):
@@ -49,13 +48,9 @@ class Suite(ABC):
     def check(self, function: int, instance: int, dim: int) -> None:
         """Raise an InputError unless this problem exists."""
 
-    def bounds(self, dim: int) -> Floats:
-        """The box that all functions share, as a (lower, upper) row for each coordinate."""
-        raise NotImplementedError(f"the functions of {self.name} share no box")
-
-    def own_bounds(self, function: int) -> Floats | None:
-        """The box of a function that has its own, and with it a fixed dimension."""
-        return None
+    @abstractmethod
+    def bounds(self, function: int) -> Floats:
+        """One (lower, upper) pair for any dimension, or one row for each coordinate."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,8 +68,7 @@ class Problem:
     @property
     def bounds(self) -> Floats:
         """A (lower, upper) row for each coordinate."""
-        own = self.suite.own_bounds(self.function)
-        return self.suite.bounds(self.dim) if own is None else own
+        return np.broadcast_to(self.suite.bounds(self.function), (self.dim, 2)).copy()
 
     @cached_property
     def optimum(self) -> float:

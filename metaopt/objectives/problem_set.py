@@ -1,6 +1,5 @@
 """Sets of problems, and the instance ranges that keep training apart from testing."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from metaopt.errors import InputError
-from metaopt.objectives.problem import MAX_INSTANCE, Problem, Suite
+from metaopt.limits import MAX_INSTANCE, MAX_PROBLEMS
+from metaopt.objectives.problem import Problem, Suite
 
 DEFAULT_DIM = 10
 # Instances below 1,000 are for testing.
@@ -19,8 +19,8 @@ TRAINING_INSTANCES = range(10_000, MAX_INSTANCE + 1)
 
 def own_dim(suite: Suite, function: int) -> int | None:
     """The dimension of a function that has only one."""
-    bounds = suite.own_bounds(function)
-    return None if bounds is None else len(bounds)
+    bounds = suite.bounds(function)
+    return len(bounds) if bounds.ndim == 2 else None
 
 
 @dataclass(frozen=True)
@@ -39,20 +39,22 @@ class Group:
 
     def __post_init__(self) -> None:
         instances = self.instances or DEFAULT_TEST_INSTANCES
-        paired = {function for function, _ in self.pairs}
-        misfits = [(each, self.dims[0]) for each in self.functions if each not in paired]
-        for instance in {min(instances), max(instances)}:
-            for function, dim in misfits + self.pairs:
-                self.suite.check(function, instance, dim)
+        # Never a list of all the combinations: a wide range must fail at its first misfit.
+        ends = (instances[0], instances[-1]) if isinstance(instances, range) else instances
+        for instance in {min(ends), max(ends)}:
+            for function in self.functions:
+                for dim in self._dims_of(function) or self.dims:
+                    self.suite.check(function, instance, dim)
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
-        """Each function with each dimension, or with its own if it has one."""
-        return [
-            (function, dim)
-            for dim, function in itertools.product(self.dims, self.functions)
-            if own_dim(self.suite, function) in (None, dim)
-        ]
+        """Each function with each dimension, or with its own if it has one. By dimension."""
+        pairs = [(function, dim) for function in self.functions for dim in self._dims_of(function)]
+        return sorted(pairs, key=lambda pair: self.dims.index(pair[1]))
+
+    def _dims_of(self, function: int) -> Sequence[int]:
+        own = own_dim(self.suite, function)
+        return self.dims if own is None else [own] * (own in self.dims)
 
 
 class ProblemSet:
@@ -72,8 +74,18 @@ class ProblemSet:
         self._chances = self.shares / sizes  # of one pair in each group
         self._thresholds = np.cumsum(np.repeat(self._chances, sizes))[:-1]
 
+    @property
+    def size(self) -> int:
+        """The number of problems, without listing them. One that is in two groups counts twice."""
+        return sum(len(g.pairs) * len(g.instances or DEFAULT_TEST_INSTANCES) for g in self.groups)
+
     def problems(self) -> list[Problem]:
         """Every problem, once."""
+        if self.size > MAX_PROBLEMS:
+            raise InputError(
+                f"the set has {self.size:,} problems; at most {MAX_PROBLEMS:,} can be listed or "
+                "tested on"
+            )
         listed = (
             Problem(group.suite, function, instance, dim)
             for group, function, dim in self._kinds

@@ -4,11 +4,10 @@ import os
 from pathlib import Path
 
 from metaopt.objectives.own_code import names_own_code, references_in, require_imported
-from metaopt.objectives.parsing import FORMAT, ProblemsLike, is_file, problem_tables, terms
+from metaopt.objectives.parsing import ProblemsLike, read_set_file, set_file, terms
 from metaopt.objectives.problem import Problem
 from metaopt.objectives.suites import is_built_in
 from metaopt.references import reference_to
-from metaopt.toml_files import read_toml
 
 
 def problems_text(given: ProblemsLike) -> str:
@@ -26,9 +25,9 @@ def problems_text(given: ProblemsLike) -> str:
 def require_problems_loaded(text: str, source: object) -> None:
     """Refuse a set stored in `source` if reading it would import anything."""
     for term in terms(text):
-        if is_file(term):
-            for table in problem_tables(read_toml(Path(term), FORMAT)):
+        if file := set_file(term):
+            for table in read_set_file(file)[0]:
                 for reference in references_in(table):
-                    require_imported(reference, Path(term).parent, source)
+                    require_imported(reference, file.parent, source)
         elif names_own_code(term):
             require_imported(term, Path(), source)

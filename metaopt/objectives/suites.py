@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from metaopt.errors import InputError, choose, fold, whole_number
+from metaopt.errors import InputError, choose, fold, true_or_false, whole_number
 from metaopt.objectives.applied.suite import Applied
 from metaopt.objectives.bbob.suite import BBOB
 from metaopt.objectives.cec.definitions import CEC2021, CEC2022
@@ -16,7 +16,6 @@ from metaopt.objectives.kinked_bbob import KinkedBBOB
 from metaopt.objectives.ma_bbob import MABBOB
 from metaopt.objectives.problem import Problem, Suite
 from metaopt.objectives.problem_set import DEFAULT_DIM, own_dim
-from metaopt.objectives.settings import true_or_false
 
 Folder = str | os.PathLike[str]
 
@@ -56,7 +55,7 @@ def find_suite(
     setting: dict[str, Any] = dict(labelled)
     for switch, value in switches.items():
         setting[switch] = true_or_false(switch, value)
-        if labelled and labelled[switch] != value:
+        if labelled and labelled[switch] != setting[switch]:
             raise InputError(f"the label of {name} contradicts {switch} = {value}")
     if not isinstance(suite, CECSuite):
         if setting:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from metaopt.errors import InputError, fold, unknown
+from metaopt.errors import InputError, fold, is_name, unknown
 from metaopt.optimizers.base import Optimizer
 from metaopt.optimizers.catalogue import OPTIMIZERS
 from metaopt.optimizers.plain import PlainOptimizer
@@ -16,7 +16,6 @@ from metaopt.references import is_reference, resolve
 from metaopt.solvers.learned import LEARNED, load_learned
 from metaopt.solvers.method import Baseline, Method
 from metaopt.storage.config import CONFIG_FILE
-from metaopt.storage.runs_csv import is_name
 from metaopt.storage.search_file import BUILT_IN, OWN, TRAINED
 
 MethodLike = str | os.PathLike[str] | Method | Callable[..., Any]

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.engine.engine import checked_budget
 from metaopt.errors import InputError, whole_number
 from metaopt.kernels.arrays import Floats, Ints
+from metaopt.limits import checked_budget
 from metaopt.objectives.box import Box, checked_bounds, real_array
 from metaopt.objectives.problem import Evaluator, Problem, Suite
 from metaopt.solvers.method import Method, Run
@@ -95,7 +95,7 @@ class _AnswerSuite(Suite):
     def check(self, function: int, instance: int, dim: int) -> None:
         """Its one problem is made below, and nowhere else."""
 
-    def bounds(self, dim: int) -> Floats:
+    def bounds(self, function: int) -> Floats:
         return self.space.bounds.copy()
 
 

@@ -13,7 +13,7 @@ from metaopt.agents.settings import AgentSettings
 from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS, find_environment
 from metaopt.errors import InputError, choose, fold, whole_number
 from metaopt.references import is_reference, reference_to, require_loaded, resolve
-from metaopt.settings import Settings, convert, read_number, setting
+from metaopt.settings import Settings, convert, setting
 from metaopt.storage.files import PathLike, write_whole
 from metaopt.storage.presets import preset
 from metaopt.toml_files import read_toml
@@ -124,7 +124,7 @@ def _defaults(agent: AgentKind, env: str, given: Mapping[str, Any]) -> dict[str,
     steps = RunSettings(steps=given.get("steps", defaults["steps"])).steps
     envs = min(defaults["envs"], max(1, steps // _FEWEST_STEPS_PER_ENV))
     if "batch_size" in given and defaults.pop("fragment", None):  # so does a small batch
-        batch = whole_number("batch_size", read_number("batch_size", given["batch_size"]), 1)
+        batch = whole_number("batch_size", given["batch_size"], 1)
         envs = min(envs, max(1, batch // _SHORTEST_FRAGMENT))
     return defaults | {"envs": envs}
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metaopt.engine.engine import MAX_BUDGET
-from metaopt.errors import InputError, check_range, choose, fold
+from metaopt.errors import InputError, check_range, choose, fold, is_name
 from metaopt.kernels.arrays import Ints, Records
+from metaopt.limits import MAX_BUDGET
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.suites import SUITES
 from metaopt.storage.csv_text import unguard, write_csv
@@ -33,7 +33,6 @@ _REFERENCE, _REFERENCES = "reference", ("optimum", "best-seen")
 _SYNONYMS = {"algorithm": "method", "dimension": "dim", "final-error": "error"}
 _REQUIRED = [column for column in COLUMNS if column != "best"]
 _LOWEST = {"dim": 1, "budget": 1, "evaluations": 1}
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _WHOLE = re.compile(r"[0-9]+([.,]0{1,2}|(\.[0-9]+)?[eE]\+?[0-9]{1,2})?")
 
 
@@ -74,11 +73,6 @@ def write_runs(path: Path, runs: Records, best_seen: Flags) -> None:
         marks = [_REFERENCE, *(_REFERENCES[each] for each in best_seen.tolist())]
         rows = [(*row, mark) for row, mark in zip(rows, marks, strict=True)]
     write_csv(path, rows)
-
-
-def is_name(text: str) -> bool:
-    """Whether it survives runs.csv: not empty, and without control characters or stray spaces."""
-    return text == " ".join(text.split()) != "" and not _CONTROL.search(text)
 
 
 def _name(column: str, text: str) -> str:

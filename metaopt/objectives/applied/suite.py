@@ -106,13 +106,13 @@ class Applied(Suite):
     has_instances = False
 
     def check(self, function: int, instance: int, dim: int) -> None:
-        own_dim = len(self.own_bounds(function))
+        own_dim = len(self.bounds(function))
         name = f"applied function {function} ({_DEFINITIONS[function].title})"
         if instance != 1:
             raise InputError(f"{name} has only instance 1, not {instance}")
         if dim != own_dim:
             raise InputError(f"{name} has dimension {own_dim}, not {dim}")
 
-    def own_bounds(self, function: int) -> Floats:
+    def bounds(self, function: int) -> Floats:
         check_range("an applied function", function, 1, len(_DEFINITIONS))
         return np.array(_DEFINITIONS[function].box, np.float64)

@@ -10,9 +10,10 @@ from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, 
 from metaopt.kernels.compile import DirectCalls, inline, kernel
 from metaopt.kernels.lanes import Lanes, absolute, store
 from metaopt.kernels.maths import maximum
+from metaopt.limits import MAX_INSTANCE, MAX_SUITE_DIM
 from metaopt.objectives.bbob import formulas
 from metaopt.objectives.bbob.instances import MAX_PEAKS, make_instance
-from metaopt.objectives.problem import MAX_INSTANCE, Evaluator, Problem, Suite
+from metaopt.objectives.problem import Evaluator, Problem, Suite
 from metaopt.objectives.tiles import fill_tile, get, rotate, shift, sum_of_squares
 
 HALF_WIDTH = 5.0
@@ -168,7 +169,7 @@ class BBOB(Suite):
     def check(self, function: int, instance: int, dim: int) -> None:
         check_range("a bbob function", function, 1, 24)
         check_range("a bbob instance", instance, 1, MAX_INSTANCE)
-        check_range("a bbob dimension", dim, 2, 100)
+        check_range("a bbob dimension", dim, 2, MAX_SUITE_DIM)
 
-    def bounds(self, dim: int) -> Floats:
-        return np.tile([-HALF_WIDTH, HALF_WIDTH], (dim, 1))
+    def bounds(self, function: int) -> Floats:
+        return np.array([-HALF_WIDTH, HALF_WIDTH])

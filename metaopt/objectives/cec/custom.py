@@ -2,22 +2,30 @@
 
 import hashlib
 import re
+from pathlib import Path
 from typing import Any
 
-from metaopt.errors import InputError, check_range, choose
+from metaopt.errors import (
+    InputError,
+    by_proper_name,
+    check_range,
+    choose,
+    fold,
+    located,
+    read_number,
+    true_or_false,
+)
 from metaopt.objectives.cec.basics import BASICS
 from metaopt.objectives.cec.definitions import MAX_PARTS, Definition, Part
 from metaopt.objectives.cec.suite import CECSuite
-from metaopt.objectives.settings import check_keys, true_or_false
+from metaopt.toml_files import at_key
 
 _KINDS = ("simple", "hybrid", "composition")
 _MAX_BIAS = 1e6  # beyond this, float64 has too few digits left for an error of 1e-8
 
 
 def _number(table: dict[str, Any], key: str, default: float, low: float, high: float) -> float:
-    value = table.get(key, default)
-    if isinstance(value, bool) or not isinstance(value, int | float):
-        raise InputError(f"{key} must be a number, not {value!r}")
+    value = read_number(key, table.get(key, default))
     check_range(key, value, low, high)
     return float(value)
 
@@ -29,7 +37,7 @@ def _basic(table: dict[str, Any]) -> str:
 
 
 def _hybrid_part(table: dict[str, Any]) -> Part:
-    check_keys(table, ("basic", "share"))
+    table = by_proper_name("key", table, ("basic", "share"))
     basic = _basic(table)
     if basic == "lunacek":
         raise InputError("lunacek needs all coordinates, so it cannot be part of a hybrid")
@@ -37,7 +45,7 @@ def _hybrid_part(table: dict[str, Any]) -> Part:
 
 
 def _composition_part(table: dict[str, Any], index: int) -> Part:
-    check_keys(table, ("basic", "sigma", "lambda", "offset", "rotation"))
+    table = by_proper_name("key", table, ("basic", "sigma", "lambda", "offset", "rotation"))
     part = Part(
         _basic(table),
         sigma=_number(table, "sigma", 10 * (index + 1), 0.001, 10**6),
@@ -51,7 +59,7 @@ def _composition_part(table: dict[str, Any], index: int) -> Part:
 
 
 def _definition(table: dict[str, Any]) -> Definition:
-    check_keys(table, (*_KINDS, "optimum"))
+    table = by_proper_name("key", table, (*_KINDS, "optimum"))
     kinds = [kind for kind in _KINDS if kind in table]
     if len(kinds) != 1:
         raise InputError("expected exactly one of the keys simple, hybrid and composition")
@@ -80,18 +88,14 @@ def _fingerprint(definitions: list[Definition]) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:6]
 
 
-def custom_suite(name: str, tables: object) -> CECSuite:
+def custom_suite(name: str, tables: object, file: Path) -> CECSuite:
     """The suite whose functions are the `[[suites.NAME]]` tables, numbered from 1."""
-    if not re.fullmatch(r"[a-z][a-z0-9_-]*", name):
-        raise InputError(
-            f"the suite name {name!r} must be a lower-case letter, then letters, digits, - or _"
-        )
+    if not re.fullmatch(r"[a-z][a-z0-9-]*", name := fold(name)):
+        raise InputError(f"the suite name {name!r} must be a letter, then letters, digits, - or _")
     if not isinstance(tables, list) or not tables or not all(isinstance(t, dict) for t in tables):
         raise InputError(f"expected one [[suites.{name}]] table for each function")
     definitions = []
     for number, table in enumerate(tables, 1):
-        try:
+        with at_key(file, f"suites.{name}", number - 1), located(f"function {number} of {name}"):
             definitions.append(_definition(table))
-        except InputError as error:
-            raise InputError(f"function {number} of {name}: {error}") from None
     return CECSuite(name, tuple(definitions), _fingerprint(definitions))

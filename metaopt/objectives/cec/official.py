@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from metaopt.errors import InputError
+from metaopt.errors import InputError, fold, located
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.objectives.cec.definitions import Definition
 from metaopt.objectives.cec.instances import Instance
+from metaopt.reading import read_text
 
 SOURCES = {
     "cec2021": "github.com/P-N-Suganthan/2021-SO-BCO",
@@ -31,7 +32,8 @@ def _own_folder(family: str, folder: Path | None) -> Path:
         )
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder of {family} data files; {where}")
-    own = folder / family if (folder / family).is_dir() else folder
+    inner = (each for each in sorted(folder.glob("[Cc][Ee][Cc]*/")) if fold(each.name) == family)
+    own = next(inner, folder)
     for other, name in _FILE_OF_ONLY.items():
         if other != family and (own / name).exists():
             raise InputError(f"{own} holds the files of {other} ({name}), not {family}; {where}")
@@ -49,7 +51,7 @@ def _is_number(word: str) -> bool:
 def _parse(text: str) -> list[_Line]:
     """The lines that are not blank. The cache is keyed on the text, so it cannot go stale."""
     lines = []
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         words = line.split()
         for word in words:
             if not _is_number(word):
@@ -60,17 +62,14 @@ def _parse(text: str) -> list[_Line]:
 
 
 def _read(path: Path, expected: str) -> list[_Line]:
+    if not path.exists():
+        raise InputError(f"{path}: the file is missing; expected {expected}")
     try:
-        return _parse(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        fault = "the file is missing"
-    except OSError as error:
-        fault = str(error.strerror)
-    except UnicodeDecodeError:
-        fault = "it is not UTF-8 text"
+        text = read_text(path)
+        with located(path):
+            return _parse(text)
     except InputError as error:
-        fault = str(error)
-    raise InputError(f"{path}: {fault}; expected {expected}")
+        raise InputError(f"{error}; expected {expected}") from None
 
 
 def _table(path: Path, rows: int, columns: int) -> Floats:

@@ -10,12 +10,13 @@ import numpy as np
 from metaopt.errors import check_range
 from metaopt.kernels.arrays import Floats, Ints, Records
 from metaopt.kernels.compile import DirectCalls
+from metaopt.limits import MAX_INSTANCE, MAX_SUITE_DIM
 from metaopt.objectives.cec import kernel
 from metaopt.objectives.cec.basics import BASICS, LUNACEK, coordinate_scales
 from metaopt.objectives.cec.definitions import MAX_PARTS, Definition
 from metaopt.objectives.cec.instances import Instance, generate_instance
 from metaopt.objectives.cec.official import SOURCES, read_instance
-from metaopt.objectives.problem import MAX_INSTANCE, Evaluator, Problem, Suite
+from metaopt.objectives.problem import Evaluator, Problem, Suite
 
 SWITCHES = ("bias", "shift", "rotation")  # in the order of the official three-digit labels
 _HALF_WIDTH = 100.0
@@ -108,12 +109,14 @@ class CECSuite(Suite):
         lowest = 0 if self.family in SOURCES else 1
         check_range(f"a {self.family} instance", instance, lowest, MAX_INSTANCE)
         min_dim = self.definitions[function - 1].min_dim
-        check_range(f"the dimension of {self.family} function {function}", dim, min_dim, 100)
+        check_range(
+            f"the dimension of {self.family} function {function}", dim, min_dim, MAX_SUITE_DIM
+        )
         if instance == 0:
             self.instance(function, instance, dim)
 
-    def bounds(self, dim: int) -> Floats:
-        return np.tile([-_HALF_WIDTH, _HALF_WIDTH], (dim, 1))
+    def bounds(self, function: int) -> Floats:
+        return np.array([-_HALF_WIDTH, _HALF_WIDTH])
 
     def instance(self, function: int, number: int, dim: int) -> Instance:
         """An instance's shifts, matrices and permutation, with the switches applied."""

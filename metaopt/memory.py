@@ -1,0 +1,69 @@
+"""How much memory this process may use, and the refusal of what would need more."""
+
+import contextlib
+import math
+import os
+import types
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from metaopt.cgroups import cgroup_folders
+from metaopt.errors import InputError
+
+_ALWAYS_FITS = 10**7  # so that small jobs never ask the system
+_UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB")
+
+
+def size_text(size: float) -> str:
+    power = min(int(math.log10(max(size, 1))) // 3, len(_UNITS) - 1)
+    return f"{size / 1000**power:,.1f}".removesuffix(".0") + f" {_UNITS[power]}"
+
+
+def usable_memory(root: Path = Path("/")) -> float:
+    """In bytes: the machine's, or less if a control group says so. Swap does not count."""
+    limits = [math.inf]
+    if hasattr(os, "sysconf"):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for folder in cgroup_folders("memory", root):
+        for name in ("memory.max", "memory.limit_in_bytes"):  # versions 2 and 1
+            with contextlib.suppress(OSError, ValueError):  # "max" is no limit
+                limits.append(int((folder / name).read_text(encoding="utf-8")))
+    return min(limits)
+
+
+def require_memory(needs: Mapping[str, float]) -> None:
+    """Refuse a job whose parts cannot fit together. `needs` has each part's name and bytes."""
+    if (total := sum(needs.values())) > _ALWAYS_FITS and total > (usable := usable_memory()):
+        largest = max(needs, key=needs.__getitem__)
+        share = "mostly " * (len(needs) > 1)
+        raise InputError(
+            f"this needs about {size_text(total)} of memory, {share}for {largest}, "
+            f"and there is only {size_text(usable)}"
+        )
+
+
+def array_bytes(name: str, make: Callable[[], object]) -> int:
+    """The size of the arrays in what `make` builds, which is called `name` if it cannot be.
+
+    The system gives zeros no memory until they are written, so this costs little at any size.
+    """
+    try:
+        waiting = [make()]
+    except MemoryError as error:
+        raise InputError(f"there is not enough memory for {name}: {error}") from None
+    seen: dict[int, object] = {}
+    total = 0
+    while waiting:
+        if id(part := waiting.pop()) in seen:
+            continue
+        seen[id(part)] = part
+        if isinstance(part, np.ndarray):
+            total += part.nbytes * (part.base is None)
+            waiting.append(part.base)
+        elif isinstance(part, tuple | list | dict):
+            waiting += part.values() if isinstance(part, dict) else part
+        elif not (callable(part) or isinstance(part, types.ModuleType)):
+            waiting += getattr(part, "__dict__", {}).values()
+    return total

@@ -1,0 +1,39 @@
+"""Reads a whole file, unless it is too large or might never end."""
+
+import stat
+from pathlib import Path
+
+from metaopt.errors import InputError
+from metaopt.limits import MAX_STORED_BYTES, MAX_TEXT_BYTES
+from metaopt.memory import require_memory, size_text
+
+
+def check_size(name: object, size: int, limit: int = MAX_STORED_BYTES) -> None:
+    """Refuse a file, or what it would unpack to, if that is over `limit` or cannot be held."""
+    if size > limit:
+        raise InputError(f"{name} holds {size_text(size)}; the limit is {size_text(limit)}")
+    require_memory({str(name): size})
+
+
+def read_bytes(path: Path, limit: int = MAX_STORED_BYTES) -> bytes:
+    if "\0" in str(path):
+        raise InputError(f"cannot read {str(path)!r}: no path holds a null character")
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+            raise InputError(f"cannot read {path}: it is {kind}, not a file")
+        check_size(path, status.st_size, limit)
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """UTF-8, without any byte-order mark, and with every line ending in a plain newline."""
+    content = read_bytes(path, limit).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}: line {line} is not UTF-8 text; save the file as UTF-8") from None
