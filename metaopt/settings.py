@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import os
+import re
 import types
 import typing
 from collections.abc import Mapping
@@ -79,6 +80,8 @@ def _convert(name: str, kind: Any, rules: Mapping[str, Any], given: Any) -> Any:
     if kind is str:
         if not isinstance(given, str | os.PathLike):
             raise InputError(f"{name} must be text, not {given!r}")
+        if re.search(r"[\ud800-\udfff]", os.fspath(given)):  # which no config could store
+            raise InputError(f"{name} is not text in this locale's encoding: {given!r}")
         return choose(name, given, rules["choices"]) if rules["choices"] else os.fspath(given)
     number = whole_number(name, given, -math.inf) if kind is int else read_number(name, given)
     if rules["high"] == math.inf and MAX_SETTING < number < math.inf:

@@ -198,19 +198,21 @@ def test_the_name_follows_the_functions_and_not_their_spelling(define):
         ('hybrid = ["levy", {basic = "levy", share = 0}]', "share must be from"),
         ('hybrid = ["levy", {basic = "levy", sigma = 2}]', "unknown key 'sigma'"),
         ('composition = ["levy", {basic = "levy", sigma = nan}]', "sigma must be from"),
-        ('composition = ["levy", {basic = "levy", lambda = "2"}]', "lambda must be a number"),
+        ('composition = ["levy", {basic = "levy", lambda = "two"}]', "lambda must be a number"),
         ('composition = ["levy", {basic = "levy", offset = -1}]', "offset must be from 0"),
         ('composition = [{basic = "levy", offset = 5}, "levy"]', "its offset must be 0"),
     ],
 )
 def test_a_bad_definition_is_named(define, function, message):
-    with pytest.raises(metaopt.InputError, match=f"set.toml: function 1 of mine: .*{message}"):
+    with pytest.raises(
+        metaopt.InputError, match=f"set.toml: line 1: function 1 of mine: .*{message}"
+    ):
         define(function)
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("cec2021", "is taken"), ("mine-010", "ends like a label"), ("Mine", "lower-case")],
+    [("cec2021", "is taken"), ("mine-010", "ends like a label"), ("2nd", "must be a letter")],
 )
 def test_a_bad_suite_name_is_refused(define, name, message):
     with pytest.raises(metaopt.InputError, match=message):

@@ -49,7 +49,7 @@ def test_train_then_compare(tmp_path, capsys):
         ("train ppo --out out --n-step 5", "unknown option '--n-step'"),
         ("train ppo --out out --seed 1 --seed 2", "--seed is given twice"),
         ("train ppo --out out --steps 0", "steps must be at least 1"),
-        ("train ppo --out out --steps many", "steps must be a number"),
+        ("train ppo --out out --steps many", "steps must be a whole number"),
         ("train ppo --out out --seed -1", "seed must be from 0"),
         ("train ppo --out out --gamma 1.5", "gamma must be from 0 to 1"),
         ("train ppo --out out --learning-rate nan", "learning_rate must be finite"),
@@ -98,12 +98,12 @@ def test_a_mistake_gets_one_line_and_leaves_nothing(tmp_path, capsys, command, m
     [
         (
             "learning_rte = 1",
-            "c.toml: unknown ppo setting 'learning_rte'; did you mean 'learning_rate'",
+            "c.toml: line 1: unknown ppo setting 'learning_rte'; did you mean 'learning_rate'",
         ),
         ('agent = "dqn"', "another agent"),
-        ("steps = true", "c.toml: steps must be a number"),
+        ("steps = true", "c.toml: line 1: steps must be a whole number"),
         ("shuffle = 3", "shuffle must be true or false"),
-        ("steps = 1\nSteps = 2", "steps is given twice"),
+        ("steps = 1\nSteps = 2", "c.toml: line 2: steps is given twice"),
     ],
 )
 def test_a_bad_config_is_refused(tmp_path, capsys, text, message):

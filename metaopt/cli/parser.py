@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -19,9 +20,13 @@ class Parser(argparse.ArgumentParser):
             argument_default=argparse.SUPPRESS,  # defaults belong to the functions being called
             **keywords,
         )
+        self._negative_number_matcher = re.compile(r"-\.?[0-9]")  # argparse's own misses -1e-3
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        return super().parse_known_args([*map(self._spelt, args)], namespace)
 
     def add_number(self, flag: str, help: str, required: bool = False) -> None:
         self.add_argument(flag, metavar="N", help=help, required=required, action=_WholeNumber)
@@ -39,17 +44,20 @@ class Parser(argparse.ArgumentParser):
 
     def read(self, words: Sequence[str]) -> dict[str, Any]:
         """The arguments given, by their Python names."""
-        spelt, seen = [], set()
+        seen = set()
         for word in words:
             if word.startswith("--"):
-                flag, equals, value = word.partition("=")
-                flag = choose("option", flag, self._option_string_actions)
+                flag = choose("option", word.partition("=")[0], self._option_string_actions)
                 if flag in seen:
                     raise InputError(f"{flag} is given twice")
                 seen.add(flag)
-                word = flag + equals + value
-            spelt.append(word)
-        return vars(self.parse_intermixed_args(spelt))
+        return vars(self.parse_intermixed_args([*map(self._spelt, words)]))
+
+    def _spelt(self, word: str) -> str:
+        """A flag as it was declared; any other word as it is."""
+        flag, equals, value = word.partition("=")
+        flags = {fold(each): each for each in self._option_string_actions}
+        return flags.get(fold(flag), flag) + equals + value if flag.startswith("-") else word
 
 
 class _WholeNumber(argparse.Action):
@@ -60,7 +68,7 @@ class _WholeNumber(argparse.Action):
 
 def pick(parser: Parser, kind: str, names: Iterable[str], words: Sequence[str]) -> str:
     """The first word, as one of `names`; or the parser's help, if that is what it asks for."""
-    if words and words[0] in ("-h", "--help"):
+    if words and fold(words[0]) in ("-h", "--help"):
         parser.print_help()
         parser.exit()
     if not words or words[0].startswith("-"):

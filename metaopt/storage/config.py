@@ -1,5 +1,6 @@
 """A training run's config: one flat table, with the same keys in Python, TOML and flags."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
@@ -11,12 +12,13 @@ import tomli_w
 from metaopt.agents.catalogue import AgentKind, AgentLike, find_agent
 from metaopt.agents.settings import AgentSettings
 from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS, find_environment
-from metaopt.errors import InputError, choose, fold, whole_number
+from metaopt.errors import InputError, by_proper_name, fold, located, whole_number
+from metaopt.limits import MAX_RUNS, MAX_SEED, checked_workers
 from metaopt.references import is_reference, reference_to, require_loaded, resolve
 from metaopt.settings import Settings, convert, setting
 from metaopt.storage.files import PathLike, write_whole
 from metaopt.storage.presets import preset
-from metaopt.toml_files import read_toml
+from metaopt.toml_files import at_key, read_toml
 
 FORMAT = 1
 CONFIG_FILE = "config.toml"
@@ -27,10 +29,17 @@ _OURS_ONLY = (
     *_OWN_PARTS, *ACTION_OPTIONS,
 )  # fmt: skip
 MACHINE_SETTINGS = ("workers", "ray")  # results do not depend on them, and they are not stored
+_NAMES = ("reward", "optimizer", "pool", "device")  # stored in one spelling
 _BUDGETS = {"budget", "budget_per_dim"}  # either replaces the other
 _RLLIB_SCHEDULES = {"lr-schedule": "learning_rate", "entropy-coeff-schedule": "entropy"}
 _FEWEST_STEPS_PER_ENV = 400
 _SHORTEST_FRAGMENT = 16
+
+
+def _one_spelling(name: Any) -> Any:
+    if isinstance(name, tuple):
+        return tuple(map(_one_spelling, name))
+    return name if name is None or is_reference(name) or "#" in name else fold(name)
 
 
 @dataclass(frozen=True)
@@ -51,18 +60,25 @@ class RunSettings(Settings):
     pool: tuple[str, ...] | None = setting(None, "the optimizers to choose from (rl-das)")
     cec_data: str | None = setting(None, "the folder of official CEC files, for instance 0")
     steps: int = setting(200_000, "environment steps to train for", 1)
-    seed: int = setting(0, "of the networks, the actions and the episodes", high=2**63 - 1)
+    seed: int = setting(0, "of the networks, the actions and the episodes", high=MAX_SEED)
     validations: int = setting(10, "how often to validate after the start", 1)
-    validation_episodes: int = setting(20, "episodes in each validation", 1)
+    validation_episodes: int = setting(20, "episodes in each validation", 1, MAX_RUNS)
     baselines: tuple[str, ...] | None = setting(None, "methods to validate beside the agent")
     best_by: str | None = setting(
         None, "what picks the best checkpoint; the score unless set", choices=("score", "descent")
     )
     device: str = setting("cpu", "where the networks learn: cpu, cuda, cuda:1, mps")
     workers: int | None = setting(
-        None, "processes; results do not depend on it [the usable cores]", 1, 1024
+        None, "processes; results do not depend on it [the usable cores]", -math.inf
     )
     ray: str | None = setting(None, "spread the work with Ray: local, or a cluster's address")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.workers is not None:
+            checked_workers(self.workers)
+        for key in _NAMES:
+            object.__setattr__(self, key, _one_spelling(getattr(self, key)))
 
     @property
     def is_ours(self) -> bool:
@@ -94,20 +110,33 @@ class Config:
 
 
 def _by_proper_name(agent: AgentKind, table: Mapping[str, Any]) -> dict[str, Any]:
-    names = ["agent", *RunSettings.names(), *agent.settings.names()]
-    found: dict[str, Any] = {}
-    for key, value in table.items():
+    for key in table:
         if instead := _RLLIB_SCHEDULES.get(fold(key)):
             raise InputError(f"{key} is obsolete; give the schedule as {instead}")
-        name = choose(f"{agent.name} setting", key, names)
-        if name in found:
-            raise InputError(f"{name} is given twice")
-        found[name] = value
+    names = ["agent", *RunSettings.names(), *agent.settings.names()]
+    found = by_proper_name(f"{agent.name} setting", table, names)
     named = str(found.pop("agent", agent.name))
     # A user's agent may take over the settings of the one that it extends.
     if not is_reference(agent.name) and fold(named) != agent.name:
         raise InputError(f"these settings are for another agent than {agent.name}")
     return {name: value for name, value in found.items() if value is not None}
+
+
+def _checked_file(
+    agent: AgentKind, file: Path, table: Mapping[str, Any], flags: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The file's settings. Each is checked alone, so that an error can name its line."""
+    rules = {field.name: field for field in (*fields(RunSettings), *fields(agent.settings))}
+    found: dict[str, Any] = {}
+    for key, value in table.items():
+        with located(file), at_key(file, key):
+            for name in _by_proper_name(agent, {key: value}):
+                if name in found:
+                    raise InputError(f"{name} is given twice")
+                if name not in flags:
+                    convert(rules[name], value)
+                found[name] = value
+    return found
 
 
 def _defaults(agent: AgentKind, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -143,13 +172,7 @@ def make_config(
     given = flags = _by_proper_name(kind, settings)
     if file is not None:
         stored = read_toml(Path(file), FORMAT) if file_table is None else file_table
-        try:
-            from_file = _by_proper_name(kind, stored)
-            for field in (*fields(RunSettings), *fields(kind.settings)):
-                if field.name in from_file.keys() - flags.keys():
-                    convert(field, from_file[field.name])  # here, so that the error names the file
-        except InputError as error:
-            raise InputError(f"{file}: {error}") from None
+        from_file = _checked_file(kind, Path(file), stored, flags)
         overridden = _BUDGETS if _BUDGETS & flags.keys() else set()
         given = {key: from_file[key] for key in from_file if key not in overridden} | flags
     for key in given.keys() & {*_OWN_PARTS, "reward"}:
