@@ -32,7 +32,6 @@ MACHINE_SETTINGS = ("workers", "ray")  # results do not depend on them, and they
 _NAMES = ("reward", "optimizer", "pool", "device")  # stored in one spelling
 _BUDGETS = {"budget", "budget_per_dim"}  # either replaces the other
 _RLLIB_SCHEDULES = {"lr-schedule": "learning_rate", "entropy-coeff-schedule": "entropy"}
-_FEWEST_STEPS_PER_ENV = 400
 _SHORTEST_FRAGMENT = 16
 
 
@@ -141,7 +140,7 @@ def _checked_file(
 
 def _defaults(agent: AgentKind, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
     if env not in ENVIRONMENTS:
-        return {}
+        return preset(env, agent.settings)
     entry = ENVIRONMENTS[env]
     defaults: dict[str, Any] = {"problems": entry.problems, "budget": entry.budget}
     defaults |= {"reward": entry.reward, "validation_episodes": 240} | preset(env, agent.settings)
@@ -151,7 +150,7 @@ def _defaults(agent: AgentKind, env: str, given: Mapping[str, Any]) -> dict[str,
         defaults["critic_sees_error"] = False
     # A short run gets fewer environments, so that some episodes end.
     steps = RunSettings(steps=given.get("steps", defaults["steps"])).steps
-    envs = min(defaults["envs"], max(1, steps // _FEWEST_STEPS_PER_ENV))
+    envs = min(defaults["envs"], max(1, steps // agent.settings.fewest_steps_per_env))
     if "batch_size" in given and defaults.pop("fragment", None):  # so does a small batch
         batch = whole_number("batch_size", given["batch_size"], 1)
         envs = min(envs, max(1, batch // _SHORTEST_FRAGMENT))
@@ -187,7 +186,7 @@ def make_config(
         from metaopt.objectives.set_text import problems_text  # Numba is slow to import
 
         given["problems"] = problems_text(given["problems"])
-    env = find_environment(given.get("env", RunSettings.env))
+    env = find_environment(given.get("env", kind.settings.usual_env))
     table: dict[str, Any] = _defaults(kind, env, given) | given | {"env": env}
     run = RunSettings(**{key: table.pop(key) for key in RunSettings.names() if key in table})
     learning = kind.settings(**table)
