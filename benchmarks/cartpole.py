@@ -13,13 +13,12 @@ EPISODES, SEEDS = 100, (0, 1, 2)
 
 def mean_return(folder: str) -> float:
     """Over fresh episodes, in a plain Gymnasium loop."""
-    policy, rng = metaopt.load_policy(folder), np.random.default_rng(0)
     envs = gymnasium.make_vec("CartPole-v1", EPISODES, "sync")
+    policy = metaopt.load_policy(folder, env=envs)
     observations, _ = envs.reset(seed=12_345)
     returns, going = np.zeros(EPISODES), np.ones(EPISODES, bool)
     while going.any():
-        flat = policy.act(observations, rng.random((EPISODES, 1)))
-        observations, rewards, terminated, truncated, _ = envs.step(policy.layout.to_space(flat))
+        observations, rewards, terminated, truncated, _ = envs.step(policy(observations))
         returns += rewards * going
         going &= ~(terminated | truncated)
     return returns.mean()

@@ -104,7 +104,9 @@ def _memory_of_comparison(few: int, many: int) -> tuple[float, float]:
     """How much the peak and the results grow from `few` runs to `many`."""
     sizes = []
     for runs in (few, many):
-        results = metaopt.compare(["l-shade"], "bbob:f15:i1:d10", 1_000, runs=runs, workers=1)
+        results = metaopt.compare(
+            ["l-shade"], "bbob:f15:i1:d10", 1_000, runs=runs, workers=1, progress=False
+        )
         kept = sum(each.nbytes for each in vars(results).values() if isinstance(each, np.ndarray))
         sizes.append(np.array([_peak_megabytes(), kept / 1e6]))
     return tuple(sizes[1] - sizes[0])

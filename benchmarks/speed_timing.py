@@ -40,7 +40,9 @@ def comparison(
     methods: list[str], problems: str, runs: int, budget: int = BUDGET, workers: int = 1
 ) -> Work:
     def work() -> float:
-        results = metaopt.compare(methods, problems, budget, runs=runs, workers=workers)
+        results = metaopt.compare(
+            methods, problems, budget, runs=runs, workers=workers, progress=False
+        )
         return results.runs["evaluations"].sum()
 
     return work

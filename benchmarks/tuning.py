@@ -23,7 +23,9 @@ def main() -> None:
     for seed in SEEDS:
         for method, own in scores.items():
             folder = metaopt.tune(method, out / f"{method}-{seed}", seed=seed, **SEARCH)
-            results = metaopt.compare([folder], TEST, BUDGET, runs=RUNS, controls=False, workers=1)
+            results = metaopt.compare(
+                [folder], TEST, BUDGET, runs=RUNS, controls=False, workers=1, progress=False
+            )
             own.append(results.scores()[folder.name])
             print(f"{method} seed {seed}: {own[-1]:.2f}", flush=True)
     for method, own in scores.items():

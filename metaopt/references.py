@@ -6,22 +6,31 @@ A name that the user gives is imported. A name read from a stored file never is.
 import importlib
 import importlib.util
 import re
+import secrets
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from metaopt.contracts import class_of
 from metaopt.errors import InputError, unknown
 
 _REFERENCE = re.compile(r"(.+\.py|[^\W\d][\w.-]*):([^\W\d][\w.]*)")
 
 # Objects given in this process that no import would find, such as lambdas and local classes.
 _UNNAMED: dict[str, Any] = {}
+_UNNAMED_FORM = re.compile(r"[\w.-]+:[\w.<>]+#[0-9]+")
 
 
 def is_reference(given: object) -> bool:
     """Whether `given` is text of the form `module:attribute` or `file.py:attribute`."""
-    return isinstance(given, str) and (given in _UNNAMED or bool(_REFERENCE.fullmatch(given)))
+    return is_unnamed(given) or (isinstance(given, str) and bool(_REFERENCE.fullmatch(given)))
+
+
+def is_unnamed(given: object) -> bool:
+    """Whether `given` is what `reference_to` gives for an object that no import would find."""
+    return isinstance(given, str) and (given in _UNNAMED or bool(_UNNAMED_FORM.fullmatch(given)))
 
 
 def import_module(name: str) -> ModuleType:
@@ -49,7 +58,8 @@ def resolve(given: Any) -> Any:
     """The object that `module:attribute` names. Anything but text is handed back as it is."""
     if not isinstance(given, str):
         return given
-    if given in _UNNAMED:
+    if is_unnamed(given):
+        require_loaded(given, "this config")
         return _UNNAMED[given]
     if not (match := _REFERENCE.fullmatch(given)):
         raise InputError(f"expected module:attribute, not {given!r}")
@@ -68,10 +78,22 @@ def _already_loaded(reference: str) -> Any:
     if reference in _UNNAMED:
         return _UNNAMED[reference]
     module, _, path = reference.partition(":")
-    found: Any = sys.modules.get(module)
+    found: Any = None if module.endswith(".py") else sys.modules.get(module)
     for name in path.split("."):
         found = getattr(found, "__dict__", {}).get(name)
     return found
+
+
+def _variable_holding(part: Any) -> str | None:
+    """A module's name for it. A script's or notebook's own may hold something else later."""
+    holders = (
+        f"{home}:{name}"
+        for home, module in list(sys.modules.items())
+        if type(module) is ModuleType and home not in ("__main__", "__mp_main__", "builtins")
+        for name, value in list(vars(module).items())
+        if value is part
+    )
+    return next(filter(_REFERENCE.fullmatch, holders), None)
 
 
 def reference_to(given: Any) -> str:
@@ -79,25 +101,43 @@ def reference_to(given: Any) -> str:
     part = resolve(given)
     if isinstance(given, str) and (match := _REFERENCE.fullmatch(given)):
         return f"{Path(match[1]).stem}:{match[2]}" if match[1].endswith(".py") else given
-    owner = part if hasattr(part, "__qualname__") else type(part)
-    reference = f"{owner.__module__}:{owner.__qualname__}"
+    owner = class_of(part) if hasattr(class_of(part), "__qualname__") else type(part)
+    reference = f"{getattr(owner, '__module__', None)}:{owner.__qualname__}"
     if _already_loaded(reference) is part:
         return reference
-    number = 1
-    while _UNNAMED.setdefault(f"{reference}#{number}", part) is not part:
-        number += 1
-    return f"{reference}#{number}"
+    if name := next((key for key, each in _UNNAMED.items() if each is part), None):
+        return name
+    if name := _variable_holding(part):
+        return name
+    # A random number, so that another process never takes an object of its own for this one.
+    _UNNAMED[name := f"{reference}#{secrets.randbits(40)}"] = part
+    return name
+
+
+def not_imported(needs: str, modules: str, source: object) -> InputError:
+    return InputError(
+        f"{source} needs {needs}, and loading runs no code; import {modules} first, "
+        f"or pass --import {modules}"
+    )
+
+
+def require_all_loaded(references: Iterable[str], source: object) -> None:
+    """Refuse references stored in `source`, unless the user has imported their modules already."""
+    missing = {each: each.partition(":")[0] for each in references if _already_loaded(each) is None}
+    for reference, module in missing.items():
+        if is_unnamed(reference):
+            advice = "which had no name in any module, and so ended with the program that made it"
+        elif module == "__main__":
+            name = reference.partition(":")[2]
+            advice = f"which a script or notebook defined; define or import {name} in yours first"
+        elif module in sys.modules:
+            advice = f"which the module {module} does not define"
+        else:
+            continue
+        raise InputError(f"{source} needs {reference}, {advice}")
+    if missing:
+        raise not_imported(", ".join(missing), ",".join(dict.fromkeys(missing.values())), source)
 
 
 def require_loaded(reference: str, source: object) -> None:
-    """Refuse a reference stored in `source`, unless the user has imported its module already."""
-    if _already_loaded(reference) is not None:
-        return
-    module = reference.partition(":")[0]
-    if module == "__main__" or "#" in reference:
-        advice = "which only the program that defined it has; define it in a module of its own"
-    elif module in sys.modules:
-        advice = f"which the module {module} does not define"
-    else:
-        advice = f"and loading runs no code; import {module} first, or pass --import {module}"
-    raise InputError(f"{source} needs {reference}, {advice}")
+    require_all_loaded([reference], source)

@@ -13,18 +13,15 @@ import metaopt
 from metaopt.agents.agent import Agent
 from metaopt.agents.catalogue import AGENTS
 from metaopt.cli.main import main
-from metaopt.storage.checkpoint import from_bytes, to_bytes
 from metaopt.storage.stored_spaces import build_space, describe_space
+from metaopt.storage.tensor_files import from_bytes, to_bytes
 
 PPO = {"fragment": 5, "epochs": 2, "kl_penalty": 0.1, "kl_target": 1e-9}
 OPTIONS = {"ppo": PPO, "recurrent-ppo": PPO, "dqn": {"batch_size": 4, "n_step": 2}}
 OWN_AGENT = """
 from dataclasses import dataclass
 import torch
-from metaopt.agents.actor import Actor
-from metaopt.agents.agent import Agent
-from metaopt.agents.settings import AgentSettings
-from metaopt.settings import setting
+from metaopt import Actor, Agent, AgentSettings, setting
 
 @dataclass(frozen=True)
 class Settings(AgentSettings):

@@ -1,7 +1,6 @@
 """`AskTell` against `minimize`, through saves, other processes and other releases."""
 
 import copy
-import json
 import math
 import shutil
 import subprocess
@@ -229,11 +228,10 @@ def test_damaged_and_later_files_are_refused(file):
         file.write_bytes(content)
         with pytest.raises(InputError, match="damaged"):
             AskTell.load(file)
-    later = json.dumps(json.loads(arrays["header"].item()) | {"format": 2})
     for change, message in [
         ({"values": arrays["values"][1:]}, "damaged"),
         ({"values": arrays["values"].astype(object)}, "damaged"),
-        ({"header": later}, "format 2"),
+        ({"format": 2}, "format 2"),
     ]:
         np.savez(file, **arrays | change)
         with pytest.raises(InputError, match=message):

@@ -123,7 +123,8 @@ def test_reports_and_leagues_say_so(tmp_path, capsys):
         (row,) = csv.DictReader(file)
     assert float(row["best value"]) == metaopt.load_results(tmp_path / "compare").runs["best"].min()
     assert (
-        json.loads((tmp_path / "league/league.json").read_text())["ratings"][0]["name"] == "cma-es"
+        json.loads((tmp_path / "league/league.json").read_text())["ratings"][0]["method"]
+        == "cma-es"
     )
 
 

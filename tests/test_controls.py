@@ -296,7 +296,7 @@ def test_league(agents, tmp_path, capsys):
     options = ["--problems", "bbob:f1,2,8:i1-3:d3", "--budget", "400", "--out", str(tmp_path)]
     assert main(["league", str(agents[0]), "random-search", "cma-es", *options]) == 0
     ratings = json.loads((tmp_path / "league.json").read_text())["ratings"]
-    assert ratings[-1]["name"] == "random-search" in capsys.readouterr().out
+    assert ratings[-1]["method"] == "random-search" in capsys.readouterr().out
     assert ratings[-1]["high"] < ratings[0]["low"] < ratings[0]["rating"] < ratings[0]["high"]
     assert np.mean([each["rating"] for each in ratings]) == pytest.approx(1000)
     ages = sorted((each["steps"], each["seconds"]) for each in ratings if each["training"])
@@ -308,7 +308,7 @@ def test_league(agents, tmp_path, capsys):
 def test_a_league_takes_any_number_from_two():
     line_up = ["de", "pso", "random-search"]
     forward, backward = (
-        {each.name: each.rating for each in metaopt.league(order, "bbob:f1,8:i1:d3", 400)}
+        {each.method: each.rating for each in metaopt.league(order, "bbob:f1,8:i1:d3", 400)}
         for order in (line_up, line_up[::-1])
     )
     assert forward == pytest.approx(backward)

@@ -93,9 +93,11 @@ def test_an_edited_runs_csv_keeps_its_curves_or_is_refused(store):
 def test_damaged_and_newer_folders(store):
     folder = store("a")
     (folder / "curves.npz").write_bytes((folder / "curves.npz").read_bytes()[:500])
-    with pytest.raises(InputError, match=r"curves\.npz is missing or damaged"):
+    with pytest.raises(InputError, match=r"curves\.npz is damaged.*truncated"):
         metaopt.load_results(folder)
-    (folder / "results.json").write_text(json.dumps({"format": 2}))
+    (folder / "results.json").write_text(
+        json.dumps({"content": "metaopt results file", "format": 2})
+    )
     with pytest.raises(InputError, match="has format 2"):
         metaopt.load_results(folder)
 

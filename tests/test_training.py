@@ -150,7 +150,7 @@ def test_a_damaged_or_newer_checkpoint_is_refused(folder, tmp_path):
         path.write_bytes(content)
         with pytest.raises(metaopt.InputError, match="damaged"):
             load_checkpoint(tmp_path)
-    torch.save({"format": 99}, path)
+    torch.save({"content": "metaopt checkpoint", "format": 99}, path)
     with pytest.raises(metaopt.InputError, match="format 99"):
         load_checkpoint(tmp_path)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import metaopt
+from metaopt.cli import options
 from metaopt.cli.parser import Parser
 
 SUMMARY = "run agents and baselines on the same problems, and write a report"
@@ -25,14 +26,12 @@ def line_up_parser(command: str, summary: str) -> Parser:
         help="SUITE[:fLIST][:iLIST][:dLIST], a TOML file or module:attribute; join with ' + '",
     )
     parser.add_number("--budget", "evaluations per run", required=True)
-    parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
+    options.add_out(parser)
     parser.add_number("--runs", "runs per problem [3]")
     parser.add_number("--seed", "the first run's seed [0]")
-    parser.add_number("--workers", "processes; results do not depend on it [the usable cores]")
-    parser.add_argument(
-        "--ray", metavar="ADDRESS", help="spread the work with Ray: local, or a cluster's address"
-    )
+    options.add_workers(parser)
     parser.add_argument("--cec-data", metavar="FOLDER", help="official CEC files, for instance 0")
+    options.add_progress(parser)
     return parser
 
 
@@ -45,5 +44,5 @@ def run(words: Sequence[str]) -> None:
         help="leave out each agent's random actions, constant actions and blind schedule",
     )
     arguments = parser.read(words)
-    print(metaopt.summary(metaopt.compare(**arguments, progress=True)))
+    print(metaopt.summary(metaopt.compare(**arguments)))
     print(f"\nThe report is {Path(arguments['out']) / 'report.html'}")

@@ -16,7 +16,7 @@ def run(words: Sequence[str]) -> None:
     from metaopt.reports.standings import LEAGUE_FILE, rating_table
     from metaopt.reports.table import as_text
 
-    print(as_text(rating_table(metaopt.league(**arguments, progress=True))))
+    print(as_text(rating_table(metaopt.league(**arguments))))
     for note in json.loads((Path(arguments["out"]) / LEAGUE_FILE).read_text())["notes"]:
         print(f"\nNote: {note}")
     print(f"\nThe ratings and their plots are in {arguments['out']}")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import metaopt
+from metaopt.cli import options
 from metaopt.cli.parser import Parser
 
 SUMMARY = "merge stored results and write their report, without running anything"
@@ -14,7 +15,7 @@ def run(words: Sequence[str]) -> None:
     parser.add_argument(
         "results", nargs="+", metavar="RESULTS", help="a folder written by compare, or a runs.csv"
     )
-    parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
+    options.add_out(parser)
     arguments = parser.read(words)
     print(metaopt.summary(metaopt.report(**arguments)))
     print(f"\nThe report is {Path(arguments['out']) / 'report.html'}")

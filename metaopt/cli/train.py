@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import metaopt
 from metaopt.agents.catalogue import AGENTS, find_agent
+from metaopt.cli import options
 from metaopt.cli.parser import Parser, pick
 from metaopt.references import is_reference
 from metaopt.storage.config import RunSettings, make_config
@@ -20,14 +21,15 @@ def run(words: Sequence[str]) -> None:
         "[--workers N] [--device NAME] [--config FILE] ...",
     )
     agent = words[0] if words and is_reference(words[0]) else pick(overview, "agent", AGENTS, words)
+    defaults = make_config(agent, {}).table()
     parser = Parser(
         f"metaopt train {agent}",
-        "Train an agent. Defaults in brackets are those of the portfolio environment.",
+        f"Train an agent. Defaults in brackets are those of the {defaults['env']} environment.",
         usage="%(prog)s --out DIR [options]",
     )
-    parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
-    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings; flags win")
-    defaults = make_config(agent, {}).table()
+    options.add_out(parser)
+    options.add_config(parser)
+    options.add_progress(parser)
     parser.add_settings("the run", RunSettings, defaults)
     parser.add_settings("the agent", find_agent(agent).settings, defaults)
     arguments = parser.read(words[1:])

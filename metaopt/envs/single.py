@@ -21,6 +21,7 @@ class OptimizerEnv(gymnasium.Env[Observations, Any]):
         self.batch = OptimizerVectorEnv(1, autoreset_mode=AutoresetMode.DISABLED, **keywords)
         self.observation_space = self.batch.single_observation_space
         self.action_space = self.batch.single_action_space
+        self.feature_names, self.action_names = self.batch.feature_names, self.batch.action_names
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

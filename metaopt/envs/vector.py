@@ -82,6 +82,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         self.episodes = self._runners.own  # holds only the episodes that run in this process
 
         features = self.episodes.features
+        self.feature_names, self.action_names = features.names, self.episodes.actions.names
         self.single_observation_space = spaces.Box(
             -features.limit, features.limit, (len(features.names),), np.float32
         )

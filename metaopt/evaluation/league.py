@@ -35,7 +35,7 @@ class Player:
 class Rating:
     """An Elo rating within [low, high] at 95%. Checkpoints have steps and seconds of training."""
 
-    name: str
+    method: str
     rating: float
     low: float
     high: float

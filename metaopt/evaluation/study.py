@@ -13,10 +13,9 @@ from metaopt.evaluation.entrants import Entrant, find_entrants
 from metaopt.evaluation.intervals import Sampling
 from metaopt.kernels.arrays import Floats, Ints, Records
 from metaopt.solvers.learned import LEARNED
-from metaopt.storage.results import CONTROLS, About, Results
+from metaopt.storage.merging import Source, load_results
+from metaopt.storage.results import CONTROLS, LARGEST_ERROR, About, Results
 from metaopt.storage.runs_csv import Flags, number_rows
-
-LARGEST_ERROR = 1e100  # stands in for infinity, so that means and variances stay finite
 
 
 @dataclass(frozen=True)
@@ -28,9 +27,10 @@ class Study:
     gaps: list[Gap]
 
     @classmethod
-    def of(cls, results: "Results | Study") -> "Study":
+    def of(cls, results: "Source | Study") -> "Study":
         if isinstance(results, Study):
             return results
+        results = results if isinstance(results, Results) else load_results(results)
         rows, gaps = align(results)
         return cls(results, find_entrants(results, rows), gaps)
 

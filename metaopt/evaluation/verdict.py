@@ -9,7 +9,8 @@ from metaopt.evaluation.exposure import LABELS
 from metaopt.evaluation.intervals import ALPHA, t_interval
 from metaopt.evaluation.study import Study
 from metaopt.kernels.arrays import Floats, Ints
-from metaopt.storage.results import CONTROLS, Results
+from metaopt.storage.merging import Source
+from metaopt.storage.results import CONTROLS
 
 KINDS = {
     "random": "random actions",
@@ -76,7 +77,7 @@ def judge(study: Study, agent: str) -> list[Finding]:
     return [_against_best(study, agent, kind, names) for kind, names in rivals.items() if names]
 
 
-def verdict(results: Results | Study) -> list[Finding]:
+def verdict(results: Source | Study) -> list[Finding]:
     """Each agent against each kind of rival; without agents, the leader against the rest."""
     study = Study.of(results)
     if agents := study.named("agent"):

@@ -32,7 +32,7 @@ def compare(
     controls: bool = True,
     out: PathLike | None = None,
     cec_data: PathLike | None = None,
-    progress: bool = False,
+    progress: bool = True,
 ) -> Results:
     """Run every method `runs` times on every problem, with the seeds `seed`, `seed + 1`, …
 

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.evaluation.study import LARGEST_ERROR
 from metaopt.kernels.arrays import Ints
 from metaopt.reports.sheets import slug
-from metaopt.storage.results import Results
+from metaopt.storage.results import LARGEST_ERROR, Results
 
 _LAYOUT_VERSION = "0.3.18"  # readers go by the version of ioh whose layout this is
 

@@ -1,6 +1,5 @@
 """Runs a league and writes its folder."""
 
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -13,7 +12,8 @@ from metaopt.evaluation.plan import Plan
 from metaopt.objectives.parsing import ProblemsLike, problem_set
 from metaopt.reports.table import Table
 from metaopt.solvers.lookup import MethodLike
-from metaopt.storage.files import PathLike, check_output_folder, make_output_folder, write_whole
+from metaopt.storage.files import PathLike, check_output_folder, make_output_folder
+from metaopt.storage.json_files import write_json
 from metaopt.storage.results import Results
 from metaopt.workers.pool import Workers
 
@@ -26,8 +26,8 @@ _BEST_SEEN = (
 
 
 def rating_table(ratings: Sequence[Rating]) -> Table:
-    columns = [("player", ""), ("Elo", ".0f"), ("95% low", ".0f"), ("95% high", ".0f")]
-    rows = [[each.name, each.rating, each.low, each.high] for each in ratings]
+    columns = [("method", ""), ("Elo", ".0f"), ("95% low", ".0f"), ("95% high", ".0f")]
+    rows = [[each.method, each.rating, each.low, each.high] for each in ratings]
     return Table("ratings", "Ratings", "", columns, rows)
 
 
@@ -37,8 +37,8 @@ def _write(ratings: Sequence[Rating], results: Results, folder: Path) -> None:
         for r in ratings
     ]
     notes = [_BEST_SEEN] * bool(results.best_seen.any()) + [*results.notes]
-    document = {"format": FORMAT, "ratings": entries, "notes": notes, "job": results.jobs[0]}
-    write_whole(folder / LEAGUE_FILE, json.dumps(document, indent=1) + "\n")
+    document = {"ratings": entries, "notes": notes, "job": results.jobs[0]}
+    write_json(folder / LEAGUE_FILE, "league file", FORMAT, document)
     from metaopt.reports import plots, sheets  # matplotlib is slow to import
 
     height = 1.2 + 0.25 * len(ratings)
@@ -60,7 +60,7 @@ def league(
     ray: str | None = None,
     out: PathLike | None = None,
     cec_data: PathLike | None = None,
-    progress: bool = False,
+    progress: bool = True,
 ) -> list[Rating]:
     """Elo ratings, best first, from duels between every two players on every problem and seed.
 

@@ -4,10 +4,10 @@ from metaopt.evaluation.study import Study
 from metaopt.reports.narrative import caveats, judgements, scope
 from metaopt.reports.table import as_text
 from metaopt.reports.tables import score_table
-from metaopt.storage.results import Results
+from metaopt.storage.merging import Source
 
 
-def summary(results: Results) -> str:
+def summary(results: Source) -> str:
     """The scores, the verdict and its caveats."""
     study = Study.of(results)
     paragraphs = [scope(study), as_text(score_table(study, study.shown))]

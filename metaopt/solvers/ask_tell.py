@@ -142,10 +142,9 @@ class AskTell:
         self._method_name, self._method_kind = self._method.name, method_kind(given)
         self._checkpoint = b""
         if self._method_kind == TRAINED:
-            from metaopt.storage.checkpoint import BEST, training_folder  # these load torch
+            from metaopt.storage.checkpoint import checkpoint_file  # it loads torch
 
-            file = training_folder(path) / BEST if (path := Path(given)).is_dir() else path
-            self._checkpoint = file.read_bytes()
+            self._checkpoint = checkpoint_file(Path(given)).read_bytes()
 
     def _saved_method(self) -> Method:
         """Is needed only for new points, so that a search opens even if its method is gone."""

@@ -57,7 +57,7 @@ def minimize(
     target: float | None = None,
     callback: Callback | None = None,
     vectorized: bool = False,
-    workers: int | MapLike = 1,
+    workers: int | MapLike | None = 1,
 ) -> OptimizeResult:
     """Search `bounds` for the lowest value of `fun(x, *args)`, in at most `budget` evaluations.
 

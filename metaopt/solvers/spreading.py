@@ -62,11 +62,12 @@ def _on_processes(objective: Objective, count: int) -> Iterator[Evaluate]:
 
 
 def spreading(
-    objective: Objective, workers: int | MapLike
+    objective: Objective, workers: int | MapLike | None
 ) -> contextlib.AbstractContextManager[Evaluate]:
     """A function from a batch of points to their values, for as long as the context lasts."""
     if callable(workers):
         return contextlib.nullcontext(functools.partial(_through_map, workers, objective))
+    workers = 1 if workers is None else workers  # as everywhere, a user's code stays here then
     is_count = isinstance(workers, numbers.Integral) and not isinstance(workers, bool)
     if not is_count or not (workers == -1 or 1 <= workers <= MOST_WORKERS):
         raise InputError(

@@ -10,7 +10,6 @@ from metaopt.agents.actions import ActionLayout
 from metaopt.engine.engine import Engine
 from metaopt.envs.episodes import Episodes, Observations
 from metaopt.envs.parts import ActionSet
-from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.streams import fill_uniform, new_streams, seed_stream
 from metaopt.solvers.method import Method, Run
@@ -55,14 +54,10 @@ class RandomActions:
 
 @dataclass(frozen=True)
 class Steered(Method):
-    """`features` and `actions` are the names that the chooser expects, where it has any."""
-
     name: str
     env: str
     options: Mapping[str, Any]
     chooser: Chooser
-    features: Sequence[str] | None = None
-    actions: Sequence[str] | None = None
     about: About = field(default_factory=lambda: About("agent"))
     history: Trace = field(default_factory=dict)  # its training curves
 
@@ -109,13 +104,7 @@ class Steered(Method):
 
     def _episodes(self, runs: int, dims: Sequence[int], budget: int) -> Episodes:
         episodes = Episodes(self.env, runs, dims, budget, **self.options)
-        for kind, expected, found in (
-            ("features", self.features, episodes.features.names),
-            ("actions", self.actions, episodes.actions.names),
-        ):
-            if expected is not None and tuple(expected) != found:
-                raise InputError(
-                    f"{self.name} was trained with other {kind} than {self.env} has at "
-                    f"{max(dims)}-D ({len(expected)} against {len(found)})"
-                )
+        if check_fit := getattr(self.chooser, "check_fit", None):  # one from a checkpoint has it
+            actions, place = episodes.actions, f"{self.env} at {max(dims)}-D"
+            check_fit(place, episodes.features.names, actions.names, actions.space)
         return episodes

@@ -1,19 +1,22 @@
 """Trained agents, from their checkpoints."""
 
-import copy
+import contextlib
 import hashlib
 import json
+import os
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 import torch
+from gymnasium import Env
+from gymnasium.vector import VectorEnv
 
 from metaopt.agents.actions import ActionLayout
 from metaopt.agents.catalogue import find_agent
-from metaopt.agents.policy import Policy
-from metaopt.errors import InputError, fold
-from metaopt.solvers.learned import LEARNED, load_learned
+from metaopt.errors import InputError, fold, whole_number
+from metaopt.solvers.learned import LEARNED, learned_file
 from metaopt.solvers.steered import Steered
+from metaopt.solvers.trained_policy import TrainedPolicy
 from metaopt.storage.checkpoint import PERIODIC_FOLDER, Checkpoint, load_checkpoint, training_folder
 from metaopt.storage.config import CONFIG_FILE
 from metaopt.storage.files import PathLike
@@ -25,7 +28,7 @@ from metaopt.storage.stored_spaces import build_space
 _OUTSIDE_THE_RECIPE = ("seed", "device", "problems", "cec_data")
 
 
-def _policy(checkpoint: Checkpoint, path: PathLike) -> Policy:
+def _policy(checkpoint: Checkpoint, path: PathLike, name: str, seed: int = 0) -> TrainedPolicy:
     config = checkpoint.config
     make_actor = find_agent(config.agent).load().make_actor
     try:
@@ -33,15 +36,31 @@ def _policy(checkpoint: Checkpoint, path: PathLike) -> Policy:
         actor = make_actor(len(checkpoint.features), layout, config.learning, torch.Generator())
         actor.load_state_dict(checkpoint.actor)
     except (RuntimeError, LookupError, TypeError, ValueError, AssertionError):
-        raise InputError(f"the weights in {path} do not fit its {config.agent} network") from None
-    return Policy(actor, config.learning.samples)
+        raise InputError(
+            f"the weights in {path} do not fit a {config.agent} network with its settings, its "
+            f"{len(checkpoint.features)} features and its {len(checkpoint.actions)} actions"
+        ) from None
+    if not all(weights.isfinite().all() for weights in actor.parameters()):
+        raise InputError(f"the weights in {path} are not finite")
+    return TrainedPolicy(actor, checkpoint, name, seed)
 
 
-def load_policy(path: PathLike) -> Policy:
-    """The policy in a checkpoint file, the best one of a training folder, or "learned"."""
-    if isinstance(path, str) and fold(path) == LEARNED:
-        return copy.deepcopy(cast(Policy, load_learned().chooser))
-    return _policy(load_checkpoint(Path(path)), path)
+def load_policy(
+    path: PathLike, *, env: Env[Any, Any] | VectorEnv[Any, Any, Any] | None = None, seed: int = 0
+) -> TrainedPolicy:
+    """The policy in a checkpoint file, the best one of a training folder, or "learned".
+
+    Call it on observations to get actions, which it samples with `seed`. Given `env`, a policy that
+    was trained with other features or actions is refused.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be a training folder or a checkpoint file, not {path!r}")
+    is_shipped = isinstance(path, str) and fold(path) == LEARNED
+    with learned_file() if is_shipped else contextlib.nullcontext(Path(path)) as file:
+        policy = _policy(load_checkpoint(file), path, str(path), whole_number("seed", seed))
+    if env is not None:
+        policy.check_environment(env)
+    return policy
 
 
 def _digest(content: bytes) -> str:
@@ -66,12 +85,9 @@ def _history(path: Path) -> Trace:
 
 
 def load_agent(path: Path, name: str) -> Steered:
-    checkpoint = load_checkpoint(path)
+    checkpoint = load_checkpoint(path, with_parts=True)
     run = checkpoint.config.run
     if not run.is_ours:
         raise InputError(f"{path} was trained on {run.env}, so it cannot minimise a function")
-    policy = _policy(checkpoint, path)
-    return Steered(
-        name, run.env, run.action_options, policy, checkpoint.features, checkpoint.actions,
-        _about(checkpoint), _history(path),
-    )  # fmt: skip
+    policy = _policy(checkpoint, path, name)
+    return Steered(name, run.env, run.action_options, policy, _about(checkpoint), _history(path))

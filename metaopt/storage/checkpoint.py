@@ -1,51 +1,31 @@
-"""Checkpoints: tensors and plain values only, so that loading one runs no code."""
+"""Checkpoints: a policy, and what it was trained with and on."""
 
-import contextlib
-import io
-import pickle
-from collections.abc import Iterator
+import warnings
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from metaopt.errors import InputError, check_format
-from metaopt.storage.config import Config, stored_config
-from metaopt.storage.files import write_whole
+from metaopt.errors import InputError
+from metaopt.references import is_unnamed
+from metaopt.storage.config import Config
+from metaopt.storage.labels import check_shape
+from metaopt.storage.provenance import PROBLEMS_SHAPE
+from metaopt.storage.stored_config import require_code_loaded, stored_config
+from metaopt.storage.tensor_files import read_tensor_file, write_tensor_file
 
-FORMAT = 1
+KIND, FORMAT = "checkpoint", 1
 BEST, LAST = "best.pt", "last.pt"
 PERIODIC_FOLDER = "checkpoints"
 BEST_MEMBER = "best"  # the training folder inside a search's folder
 
-
-def to_bytes(plain: Any) -> bytes:
-    buffer = io.BytesIO()
-    torch.save(plain, buffer)
-    return buffer.getvalue()
-
-
-def from_bytes(content: bytes) -> Any:
-    return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-
-
-@contextlib.contextmanager
-def read_tensor_file(path: Path, newest_format: int, kind: str) -> Iterator[dict[str, Any]]:
-    """The file's table, without `format`. What the block cannot make sense of counts as damage."""
-    try:
-        stored = from_bytes(path.read_bytes())
-        check_format(path, stored.pop("format"), newest_format)
-        yield stored
-    except InputError:
-        raise
-    except (PermissionError, FileNotFoundError) as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (
-        OSError, EOFError, RuntimeError, pickle.UnpicklingError, LookupError, TypeError,
-        AttributeError, ValueError,
-    ):  # fmt: skip
-        raise InputError(f"{path} is damaged, or is not a metaopt {kind}") from None
+_PARTS = ("agent", "actions", "features")  # the code that it takes to minimise a function
+_SHAPE = {
+    "config": {"agent": str, "env": str}, "steps": int, "features": [str], "actions": [str],
+    "action_space": dict, "actor": {str: torch.Tensor}, "seconds": float, "kept_as": str,
+    "trained_on": PROBLEMS_SHAPE, "validated_on": PROBLEMS_SHAPE,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -70,8 +50,15 @@ class Checkpoint:
         return replace(cls(**plain), config=stored_config(plain["config"], source))
 
     def save(self, path: Path) -> None:
+        plain = self.plain() | {"kept_as": path.stem}
+        for key in (key for key in _PARTS if is_unnamed(plain["config"].get(key))):
+            warnings.warn(
+                f"only this program can use the checkpoints, since what it gave as {key} has no "
+                "name; assign that to a variable at the top of a module of its own",
+                stacklevel=1,
+            )
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(path, to_bytes(self.plain() | {"format": FORMAT, "kept_as": path.stem}))
+        write_tensor_file(path, KIND, FORMAT, plain)
 
 
 def periodic_file(steps: int) -> str:
@@ -89,11 +76,19 @@ def periodic_checkpoints(folder: Path) -> list[Path]:
     return sorted(found, key=lambda path: (len(path.name), path.name))
 
 
-def load_checkpoint(path: Path) -> Checkpoint:
-    """Read a checkpoint file, or the best checkpoint of a training folder."""
-    if path.is_dir():
-        if not (training_folder(path) / BEST).is_file():
-            raise InputError(f"{path} is not a training folder: it has no {BEST}")
-        path = training_folder(path) / BEST
-    with read_tensor_file(path, FORMAT, "checkpoint") as stored:
-        return Checkpoint.from_plain(stored, path)
+def checkpoint_file(path: Path) -> Path:
+    """A training folder stands for its best checkpoint."""
+    if not path.is_dir():
+        return path
+    if not (file := training_folder(path) / BEST).is_file():
+        raise InputError(f"{path} is not a training folder: it has no {BEST}")
+    return file
+
+
+def load_checkpoint(path: Path, with_parts: bool = False) -> Checkpoint:
+    """A user's agent must be imported already, and `with_parts`, their actions and features."""
+    with read_tensor_file(file := checkpoint_file(path), KIND, FORMAT) as stored:
+        check_shape(stored, _SHAPE)
+        if with_parts:
+            require_code_loaded({key: stored["config"].get(key) for key in _PARTS}, file)
+        return Checkpoint.from_plain(stored, file)

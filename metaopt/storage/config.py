@@ -14,7 +14,7 @@ from metaopt.agents.settings import AgentSettings
 from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS, find_environment
 from metaopt.errors import InputError, by_proper_name, fold, located, whole_number
 from metaopt.limits import MAX_RUNS, MAX_SEED, checked_workers
-from metaopt.references import is_reference, reference_to, require_loaded, resolve
+from metaopt.references import is_reference, reference_to, resolve
 from metaopt.settings import Settings, convert, setting
 from metaopt.storage.files import PathLike, write_whole
 from metaopt.storage.presets import preset
@@ -199,13 +199,3 @@ def make_config(
         if is_used and not run.is_ours:
             raise InputError(f"{key} applies only to metaopt's environments, not to {env}")
     return Config(kind.name, run, learning)
-
-
-def stored_config(table: Mapping[str, Any], source: object) -> Config:
-    """The config that `source` holds. It imports nothing: users' parts must be loaded already."""
-    for key in ("agent", *_OWN_PARTS, "reward"):
-        name = table.get(key, "")
-        # A policy runs without its reward, so only one that reading would import matters.
-        if ".py:" in name if key == "reward" else ":" in name:
-            require_loaded(name, source)
-    return make_config(table["agent"], table)

@@ -14,6 +14,9 @@ from metaopt.objectives.problem_set import ProblemSet
 
 _LIBRARIES = ("numpy", "scipy", "numba", "torch", "gymnasium", "matplotlib")
 
+# For `labels.check_shape`.
+PROBLEMS_SHAPE = [{"suite": str} | {key: [[int]] for key in ("functions", "instances", "dims")}]
+
 
 def _commit() -> str | None:
     """metaopt's own commit, if it runs from a clone."""

@@ -1,9 +1,5 @@
 """The results of a comparison, in memory and as a folder."""
 
-import io
-import json
-import zipfile
-import zlib
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,16 +9,33 @@ from numpy.typing import NDArray
 
 from metaopt.engine.ledger import TARGETS, curve_marks
 from metaopt.engine.outcome import log_error
-from metaopt.errors import InputError, check_format
+from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints, Records
-from metaopt.storage.files import write_whole
-from metaopt.storage.runs_csv import KEY, Flags, read_runs, same_figures, write_runs
+from metaopt.storage.array_files import read_arrays, write_arrays
+from metaopt.storage.json_files import read_json, write_json
+from metaopt.storage.labels import Unfit, check_shape
+from metaopt.storage.provenance import PROBLEMS_SHAPE
+from metaopt.storage.runs_csv import COLUMNS, KEY, Flags, read_runs, same_figures, write_runs
 
 FORMAT = 1
 RUNS_FILE, CURVES_FILE = "runs.csv", "curves.npz"
 TRACES_FILE, ABOUT_FILE = "traces.npz", "results.json"
 CONTROLS = ("random", "constant", "blind")
 PER_RUN = ("curves", "hits", "seconds", "exposure", "best_seen")
+LARGEST_ERROR = 1e100  # stands in for infinity, so that means and variances stay finite
+
+_JOB_SHAPE = {
+    "date": str, "commit": str | None, "versions": {str: str}, "platform": str,
+    "settings": {
+        "methods": [str], "problems": PROBLEMS_SHAPE, "budget": int, "seeds": [int],
+        "agents": {str: dict},
+    },
+}  # fmt: skip
+_ABOUT_SHAPE = {"role": str, "agent": str, "recipe": str, "training": dict}
+_TRAINING_SHAPE = {
+    "config": {"agent": str, "env": str, "seed": int}, "steps": int, "weights": str,
+    "trained_on": PROBLEMS_SHAPE,
+}  # fmt: skip
 
 Trace = dict[str, NDArray[Any]]
 
@@ -66,63 +79,72 @@ class Results:
         return list(dict.fromkeys(self.runs["method"].tolist()))
 
     def scores(self) -> dict[str, float]:
-        """Each method's mean of log10(max(error, 1e-8)). Lower is better."""
-        logs, names = log_error(self.runs["error"]), self.runs["method"]
+        """Each method's mean log10 error, with errors kept in [1e-8, 1e100]. Lower is better."""
+        logs, names = log_error(np.minimum(self.runs["error"], LARGEST_ERROR)), self.runs["method"]
         return {method: float(logs[names == method].mean()) for method in self.methods}
 
     def take(self, rows: Ints) -> "Results":
         return replace(self, **{name: getattr(self, name)[rows] for name in ("runs", *PER_RUN)})
 
     def save(self, folder: Path) -> None:
-        write_runs(folder / RUNS_FILE, self.runs, self.best_seen)
+        """runs.csv comes last, so that a folder which has it is whole."""
         arrays = {name: getattr(self, name) for name in ("runs", "marks", *PER_RUN)}
-        _write_arrays(folder / CURVES_FILE, arrays)
+        write_arrays(folder / CURVES_FILE, "curves file", FORMAT, arrays)
         traces = {
             f"{number}.{key}": array
             for number, trace in enumerate(self.traces.values())
             for key, array in trace.items()
         }
-        _write_arrays(folder / TRACES_FILE, traces | {"methods": np.array([*self.traces], str)})
+        traces["methods"] = np.array([*self.traces], str)
+        write_arrays(folder / TRACES_FILE, "traces file", FORMAT, traces)
         methods = {name: asdict(about) for name, about in self.about.items()}
-        document = {"format": FORMAT, "jobs": self.jobs, "notes": self.notes, "methods": methods}
-        write_whole(folder / ABOUT_FILE, json.dumps(document, indent=1) + "\n")
+        document = {"jobs": self.jobs, "notes": self.notes, "methods": methods}
+        write_json(folder / ABOUT_FILE, "results file", FORMAT, document)
+        write_runs(folder / RUNS_FILE, self.runs, self.best_seen)
 
 
-def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    buffer = io.BytesIO()
-    np.savez_compressed(buffer, format=FORMAT, **arrays)
-    write_whole(path, buffer.getvalue())
+def _read_about(path: Path) -> dict[str, Any]:
+    with read_json(path, "results file", FORMAT) as stored:
+        check_shape(stored, {"jobs": [_JOB_SHAPE], "notes": [str], "methods": {str: _ABOUT_SHAPE}})
+        about = {name: About(**each) for name, each in stored["methods"].items()}
+        trainings = [{name: each.training for name, each in about.items()}]
+        for table in (*trainings, *(job["settings"]["agents"] for job in stored["jobs"])):
+            check_shape(
+                {name: each for name, each in table.items() if each}, {str: _TRAINING_SHAPE}
+            )
+        for name, each in about.items():
+            if each.role not in ("baseline", "agent", *CONTROLS):
+                raise Unfit(f"{name} has the unknown role {each.role!r}")
+        return {"about": about, "jobs": tuple(stored["jobs"]), "notes": tuple(stored["notes"])}
 
 
-def _read_arrays(path: Path) -> Trace:
-    with np.load(path, allow_pickle=False) as stored:
-        check_format(path, stored["format"].item(), FORMAT)
-        return {name: stored[name] for name in stored.files if name != "format"}
-
-
-def _read_folder(folder: Path) -> Results:
-    path = folder / ABOUT_FILE
-    try:
-        document = json.loads(path.read_text(encoding="utf-8"))
-        check_format(path, document["format"], FORMAT)
-        about = {name: About(**each) for name, each in document["methods"].items()}
-        jobs, notes = tuple(document["jobs"]), tuple(document["notes"])
-        arrays = _read_arrays(path := folder / TRACES_FILE)
+def _read_traces(path: Path) -> dict[str, Trace]:
+    with read_arrays(path, "traces file", FORMAT) as arrays:
         methods, traces = arrays.pop("methods").tolist(), dict[str, Trace]()
         for key, array in arrays.items():
             number, _, name = key.partition(".")
-            traces.setdefault(methods[int(number)], {})[name] = array
-        per_run: dict[str, Any] = _read_arrays(path := folder / CURVES_FILE)
-        return Results(**per_run, about=about, traces=traces, jobs=jobs, notes=notes)
-    except InputError:
-        raise
-    except (
-        OSError, EOFError, ValueError, LookupError, TypeError, AttributeError, zipfile.BadZipFile,
-        zlib.error,
-    ):  # fmt: skip
-        raise InputError(
-            f"{path} is missing or damaged; name {folder / RUNS_FILE} to report without curves"
-        ) from None
+            traces.setdefault(methods[int(number)], {})[name] = np.asarray(array)
+        return traces
+
+
+def _read_curves(path: Path) -> Results:
+    with read_arrays(path, "curves file", FORMAT) as arrays:
+        stored = Results(**arrays)
+        widths = {"curves": [len(stored.marks)], "hits": [len(TARGETS)]}
+        for name in PER_RUN:
+            if arrays[name].shape != (len(stored.runs), *widths.get(name, [])):
+                raise Unfit(f"{name} has the wrong shape")
+        if stored.runs.dtype.names != tuple(COLUMNS) or len(stored.runs) == 0:
+            raise Unfit("it holds no runs")
+        return stored
+
+
+def _read_folder(folder: Path) -> Results:
+    try:
+        about, traces = _read_about(folder / ABOUT_FILE), _read_traces(folder / TRACES_FILE)
+        return replace(_read_curves(folder / CURVES_FILE), traces=traces, **about)
+    except InputError as error:
+        raise InputError(f"{error}; name {folder / RUNS_FILE} to report without curves") from None
 
 
 def read_results(path: Path) -> Results:
@@ -144,4 +166,6 @@ def read_results(path: Path) -> Results:
             f"{file} has a run of {changed['method'][0]} that differs from {CURVES_FILE}; "
             "name the file itself to report on it without curves"
         )
+    if absent := len(stored.runs) - len(np.unique(rows)):
+        notes += (f"{file} lacks {absent:,} of the runs in {CURVES_FILE}, so they do not count.",)
     return replace(stored.take(rows), notes=stored.notes + notes)

@@ -4,10 +4,7 @@ What it holds means the same to every release and on every machine. The file is 
 plain arrays, with a JSON `header`.
 """
 
-import io
 import json
-import zipfile
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,15 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metaopt.errors import InputError, check_format
+from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
-from metaopt.storage.files import write_whole
+from metaopt.storage.array_files import read_arrays, write_arrays
+from metaopt.storage.labels import Unfit, check_shape
 
-FORMAT = 1
+KIND, FORMAT = "ask/tell search", 1
 BUILT_IN, TRAINED, OWN = "built-in", "trained", "own"
 
-_CONTENT = "metaopt search"
-_IN_HEADER = ("budget", "seed", "target", "method", "method_kind", "resumed_at")
+_HEADER = {
+    "budget": int, "seed": int, "target": float | None, "method": str, "method_kind": str,
+    "resumed_at": int,
+}  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +44,9 @@ class SavedSearch:
 
     def save(self, path: Path) -> None:
         arrays: dict[str, Any] = dict(vars(self))
-        header = {"content": _CONTENT, "format": FORMAT} | {k: arrays.pop(k) for k in _IN_HEADER}
-        buffer = io.BytesIO()
-        np.savez(buffer, header=np.array(json.dumps(header)), **arrays)
+        header = json.dumps({key: arrays.pop(key) for key in _HEADER})
         try:
-            write_whole(path, buffer.getvalue())
+            write_arrays(path, KIND, FORMAT, {"header": header} | arrays, compress=False)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
 
@@ -62,32 +60,15 @@ class SavedSearch:
             and (sizes > 0).all()
             and sizes.sum() == count <= self.budget
             and self.told[: sizes[:-1].sum()].all()
+            and (self.x0.dtype.kind, self.checkpoint.dtype) == ("f", np.uint8)
             and self.resumed_at in range(len(sizes) + 1)
             and self.method_kind in (BUILT_IN, TRAINED, OWN)
         )
 
 
 def load_search(path: Path) -> SavedSearch:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    try:
-        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-            header = json.loads(archive["header"].item())
-            if header["content"] == _CONTENT:
-                check_format(path, header["format"], FORMAT)
-                names = SavedSearch.__dataclass_fields__
-                saved = SavedSearch(
-                    **{k: (header if k in _IN_HEADER else archive)[k] for k in names}
-                )
-                if saved.is_consistent():
-                    return saved
-    except InputError:
-        raise
-    except (
-        ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, zipfile.BadZipFile,
-        zlib.error,
-    ):  # fmt: skip
-        pass
-    raise InputError(f"{path} is damaged, or is not a saved metaopt search")
+    with read_arrays(path, KIND, FORMAT) as arrays:
+        check_shape(header := json.loads(arrays.pop("header")), _HEADER, "header")
+        if not (saved := SavedSearch(**header, **arrays)).is_consistent():
+            raise Unfit("its points, values and batches do not agree")
+        return saved

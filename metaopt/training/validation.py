@@ -8,12 +8,12 @@ import numpy as np
 
 from metaopt.engine.outcome import log_error
 from metaopt.envs.budgets import Budgets
-from metaopt.evaluation.study import LARGEST_ERROR
 from metaopt.evaluation.tester import run_methods
 from metaopt.kernels.arrays import Floats, Records, record_type
 from metaopt.objectives.problem_set import Group, ProblemSet
 from metaopt.solvers.method import Method
 from metaopt.storage.best_seen import excess
+from metaopt.storage.results import LARGEST_ERROR
 from metaopt.workers.pool import Workers
 
 # Where a problem has no instances to set validation apart from a test, the seeds do.

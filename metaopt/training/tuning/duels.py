@@ -3,8 +3,8 @@
 import numpy as np
 
 from metaopt.evaluation.elo import duel_points
-from metaopt.evaluation.study import LARGEST_ERROR
 from metaopt.kernels.arrays import Floats
+from metaopt.storage.results import LARGEST_ERROR
 
 _KEPT = 0.2  # of the fitness before
 

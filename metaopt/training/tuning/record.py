@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from metaopt.storage.checkpoint import BEST_MEMBER, read_tensor_file, to_bytes
+from metaopt.storage.checkpoint import BEST_MEMBER
 from metaopt.storage.files import write_whole
 from metaopt.storage.history import METRICS_FILE, VALIDATION_FILE
+from metaopt.storage.tensor_files import read_tensor_file, write_tensor_file
 from metaopt.training.log import Row, write_table
 from metaopt.training.tuning.career import Career
 from metaopt.training.tuning.population import Member, Population
@@ -36,7 +37,6 @@ class Record:
         """The state comes first: the other files can be made again from it."""
         population = self.population
         state = vars(self) | {
-            "format": FORMAT,
             "careers": [vars(career) for career in self.careers],
             "population": {
                 "members": [asdict(member) for member in population.members],
@@ -44,11 +44,11 @@ class Record:
                 "gains": population.gains,
             },
         }
-        write_whole(folder / STATE_FILE, to_bytes(state))
+        write_tensor_file(folder / STATE_FILE, "tuning state", FORMAT, state)
         self.save_tables(folder)
 
     def restore(self, folder: Path) -> None:
-        with read_tensor_file(folder / STATE_FILE, FORMAT, "search") as state:
+        with read_tensor_file(folder / STATE_FILE, "tuning state", FORMAT) as state:
             population, stored = self.population, state.pop("population")
             population.members = [Member(**each) for each in stored["members"]]
             population.lineage, population.gains = stored["lineage"], stored["gains"]

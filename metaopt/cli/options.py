@@ -1,0 +1,24 @@
+"""The options that several commands share, so that each is spelt and explained alike."""
+
+from metaopt.cli.parser import Parser
+
+
+def add_out(parser: Parser) -> None:
+    parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
+
+
+def add_config(parser: Parser) -> None:
+    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings; flags win")
+
+
+def add_workers(parser: Parser) -> None:
+    parser.add_number("--workers", "processes; results do not depend on it [the usable cores]")
+    parser.add_argument(
+        "--ray", metavar="ADDRESS", help="spread the work with Ray: local, or a cluster's address"
+    )
+
+
+def add_progress(parser: Parser) -> None:
+    parser.add_argument(
+        "--no-progress", dest="progress", action="store_false", help="show no progress bar"
+    )

@@ -1,0 +1,79 @@
+"""Every stored file says what it holds and in which format. Reading it checks both."""
+
+import contextlib
+import io
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from metaopt.errors import InputError, check_format
+
+_MAKER = "metaopt "
+_ZIP_START = b"PK\x03\x04"
+
+
+class Unfit(Exception):
+    """Why a file is not what was asked for, as the end of a sentence."""
+
+
+def label(kind: str, version: int) -> dict[str, Any]:
+    return {"content": _MAKER + kind, "format": version}
+
+
+def without_label(table: object, source: object, kind: str, newest: int) -> dict[str, Any]:
+    content = table.get("content") if isinstance(table, dict) else None
+    if not (isinstance(table, dict) and isinstance(content, str) and content.startswith(_MAKER)):
+        raise Unfit("it is another program's file")
+    if content != _MAKER + kind:
+        raise Unfit(f"it holds {content!r}")
+    check_format(source, table.get("format"), newest)
+    return {key: value for key, value in table.items() if key not in ("content", "format")}
+
+
+@contextlib.contextmanager
+def reading(path: Path, kind: str) -> Iterator[bytes]:
+    """The file's content. Whatever the block cannot make sense of counts as damage."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    try:
+        if not content:
+            raise Unfit("it is empty")
+        yield content
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # parsers raise nearly anything on foreign bytes
+        cause = error if isinstance(error, Unfit) else "its parts are missing or do not fit"
+        raise InputError(f"{path} is damaged, or is not a metaopt {kind}: {cause}") from None
+
+
+def checked_members(content: bytes) -> list[str]:
+    """The names in a zip archive whose checksums hold. torch does not check them."""
+    if not content.startswith(_ZIP_START[: len(content)]):
+        raise Unfit("it is another kind of file")
+    if not zipfile.is_zipfile(io.BytesIO(content)):
+        raise Unfit(f"it is truncated after {len(content):,} bytes")
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if (broken := archive.testzip()) is None:
+                return archive.namelist()
+    except Exception:
+        raise Unfit("its archive is corrupt") from None
+    raise Unfit(f"the checksum of {broken!r} is wrong")
+
+
+def check_shape(value: Any, shape: Any, place: str = "") -> None:
+    """`shape` is a type, `[each item's shape]`, `{str: each value's}` or `{key: its value's}`."""
+    if not isinstance(value, type(shape) if isinstance(shape, list | dict) else shape):
+        raise Unfit(f"{place or 'it'} cannot be of the type {type(value).__name__}")
+    if isinstance(shape, list):
+        for number, item in enumerate(value):
+            check_shape(item, shape[0], f"{place}[{number}]")
+    elif isinstance(shape, dict):
+        for key in value if str in shape else shape:
+            inner = f"{place}.{key}".lstrip(".")
+            if key not in value:
+                raise Unfit(f"it lacks {inner}")
+            check_shape(value[key], shape.get(str) or shape[key], inner)
