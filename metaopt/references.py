@@ -13,7 +13,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from metaopt.contracts import class_of
 from metaopt.errors import InputError, unknown
 
 _REFERENCE = re.compile(r"(.+\.py|[^\W\d][\w.-]*):([^\W\d][\w.]*)")
@@ -101,7 +100,8 @@ def reference_to(given: Any) -> str:
     part = resolve(given)
     if isinstance(given, str) and (match := _REFERENCE.fullmatch(given)):
         return f"{Path(match[1]).stem}:{match[2]}" if match[1].endswith(".py") else given
-    owner = class_of(part) if hasattr(class_of(part), "__qualname__") else type(part)
+    owners = part, getattr(part, "func", None), type(part)  # a `functools.partial` has `func`
+    owner = next(each for each in owners if hasattr(each, "__qualname__"))
     reference = f"{getattr(owner, '__module__', None)}:{owner.__qualname__}"
     if _already_loaded(reference) is part:
         return reference

@@ -50,7 +50,7 @@ class Checkpoint:
         return replace(cls(**plain), config=stored_config(plain["config"], source))
 
     def save(self, path: Path) -> None:
-        plain = self.plain() | {"kept_as": path.stem}
+        plain = replace(self, kept_as=path.stem).plain()
         for key in (key for key in _PARTS if is_unnamed(plain["config"].get(key))):
             warnings.warn(
                 f"only this program can use the checkpoints, since what it gave as {key} has no "
