@@ -261,7 +261,7 @@ def test_a_folder_does_not_pass_for_the_built_in_method_of_its_name(agents, tmp_
     shutil.copytree(agents[0], "learned")
     with pytest.warns(UserWarning, match=r"built-in method; .* write \./learned"):
         ratings = metaopt.league(["learned", "de"], "bbob:f8:i1:d3", 100)
-    assert {each.name for each in ratings} == {"learned", "de"}
+    assert {each.method for each in ratings} == {"learned", "de"}
     own = metaopt.compare(["./learned"], "bbob:f8:i1:d3", 100, controls=False)
     assert "learned has no controls" in metaopt.summary(own)
 
