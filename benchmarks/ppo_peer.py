@@ -30,7 +30,7 @@ def ours(env: str, steps: int, gamma: float, seed: int) -> Act:
             "ppo", folder, env=env, steps=steps, seed=seed, gamma=gamma, envs=ENVS,
             fragment=FRAGMENT, minibatch_size=MINIBATCH, learning_rate=LEARNING_RATE,
             final_learning_rate_share=1, entropy=0, joint_gradient_norm=True,
-            normalise_observations=False, normalise_values=False,
+            normalize_observations=False, normalize_values=False,
             first_log_std=-math.log(2),  # our unit is half of Pendulum's range of ±2
             validations=1, validation_episodes=1, progress=False,
         )  # fmt: skip

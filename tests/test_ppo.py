@@ -262,7 +262,7 @@ def test_a_contradictory_config_is_refused(settings, message):
     ],
 )
 def test_each_warning_comes_once(options, reward, message):
-    settings = PPOSettings(**TINY, normalise_values=False, **options)
+    settings = PPOSettings(**TINY, normalize_values=False, **options)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         trained(PPO, settings, lambda: TransformReward(Endless(), lambda _: reward), 48)

@@ -50,7 +50,7 @@ class PPO(ActorCritic):
                 experience.visible, self.layout, settings, self.generator, hints
             )
             self._add_critic(Critic(trunk, self.generator))
-        if not settings.normalise_values:  # a small head would take long to reach raw returns
+        if not settings.normalize_values:  # a small head would take long to reach raw returns
             self.critic.head.weight.data /= self.critic.head.weight.norm().item()
         self.hint_filter, self.return_moments = RunningMoments(hints), RunningMoments(1)
         self.kl_factor = 1.0  # adapts `kl_penalty`, which tuning may change meanwhile
@@ -128,7 +128,7 @@ class PPO(ActorCritic):
     def _step(self) -> Transition:
         """Keeps the observations as they were filtered, so that probabilities stay valid."""
         experience = self.experience
-        if self.settings.normalise_observations:
+        if self.settings.normalize_observations:
             counted = experience.observations[~experience.waiting]
             self.actor.filter.include(counted[:, : experience.visible])
             self.hint_filter.include(counted[:, experience.visible :])
@@ -143,7 +143,7 @@ class PPO(ActorCritic):
         return transition._replace(observations=observations)
 
     def _filtered(self, observations: Singles) -> Singles:
-        if not self.settings.normalise_observations:
+        if not self.settings.normalize_observations:
             return observations
         seen, hints = np.hsplit(observations, [self.experience.visible])
         return np.hstack([self.actor.filter(seen), self.hint_filter(hints)], dtype=np.float32)
@@ -182,7 +182,7 @@ class PPO(ActorCritic):
         )  # fmt: skip
         targets, counted = values + gains, gains[steps.valid]
         if earlier is None:
-            if settings.normalise_values and settings.critic:
+            if settings.normalize_values and settings.critic:
                 moments.include(targets[steps.valid][:, None])
             old = outputs, self.actor.distribution(outputs).log_probabilities(actions)
         else:
@@ -229,14 +229,14 @@ class PPO(ActorCritic):
 
     def _warn(self, metrics: Metrics) -> None:
         settings = self.settings
-        cap = math.inf if settings.normalise_values else settings.value_loss_cap or math.inf
+        cap = math.inf if settings.normalize_values else settings.value_loss_cap or math.inf
         value_term = settings.value_weight * metrics.get("value_loss", 0.0)
         concerns = {
             "the KL divergence is NaN; lower learning_rate": np.isnan(metrics["kl"]),
             f"the mean reward per step is above value_loss_cap ({cap:g}), so the critic will "
-            "barely learn; raise the cap or set normalise_values": metrics["mean_reward"] > cap,
+            "barely learn; raise the cap or set normalize_values": metrics["mean_reward"] > cap,
             f"the weighted value loss is above {_LARGE_SHARED_VALUE_LOSS} and drowns the policy's "
-            "in their shared layers; lower value_weight or set normalise_values": (
+            "in their shared layers; lower value_weight or set normalize_values": (
                 settings.shared_layers and value_term > _LARGE_SHARED_VALUE_LOSS
             ),
         }

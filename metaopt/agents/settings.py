@@ -96,8 +96,8 @@ class PPOSettings(GradientSettings):
         False, "draw bounded values from truncated normals, instead of clipping", fixed=True
     )
     conditional_heads: bool = setting(False, "later heads see the first choice", fixed=True)
-    normalise_observations: bool = setting(True, "use the mean/std filter", fixed=True)
-    normalise_values: bool = setting(True, "standardise the critic's targets", fixed=True)
+    normalize_observations: bool = setting(True, "use the mean/std filter", fixed=True)
+    normalize_values: bool = setting(True, "standardise the critic's targets", fixed=True)
     sample_at_test: bool = setting(False, "sample actions when tested, instead of the likeliest")
 
     def __post_init__(self) -> None:
