@@ -100,7 +100,7 @@ def reference_to(given: Any) -> str:
     part = resolve(given)
     if isinstance(given, str) and (match := _REFERENCE.fullmatch(given)):
         return f"{Path(match[1]).stem}:{match[2]}" if match[1].endswith(".py") else given
-    owners = part, getattr(part, "func", None), type(part)  # a `functools.partial` has `func`
+    owners: list[Any] = [part, getattr(part, "func", None), type(part)]  # a partial has `func`
     owner = next(each for each in owners if hasattr(each, "__qualname__"))
     reference = f"{getattr(owner, '__module__', None)}:{owner.__qualname__}"
     if _already_loaded(reference) is part:

@@ -87,7 +87,7 @@ def test_a_search_on_our_environment_gives_an_ordinary_agent(tmp_path, monkeypat
         assert row["learning_rate"] == pytest.approx(values["learning_rate"] * fall)
     assert "score/random-actions" in table(tmp_path / "best/validation.csv")[0]
     ratings = metaopt.league([tmp_path / "best"], "bbob:f3:i1:d2", 300, runs=1, workers=1)
-    assert {each.name for each in ratings} == {"best@0", "best@40", "best@60"}
+    assert {each.method for each in ratings} == {"best@0", "best@40", "best@60"}
     assert metaopt.minimize(lambda x: x @ x, [(-1, 1)] * 2, budget=50, method=tmp_path).nfev == 50
 
 
