@@ -35,6 +35,6 @@ def array_table(content: bytes) -> dict[str, Any]:
 def read_arrays(path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
     """The arrays that were written. What the block cannot make sense of counts as damage."""
     with reading(path, kind) as content:
-        if any(name.endswith("/data.pkl") for name in checked_members(content)):
+        if any(name.endswith("/data.pkl") for name in checked_members(content, path)):
             raise Unfit("it is a file of torch's, such as a checkpoint")
         yield without_label(array_table(content), path, kind, newest)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from metaopt.errors import InputError, check_format
+from metaopt.reading import check_size, read_bytes
 
 _MAKER = "metaopt "
 _ZIP_START = b"PK\x03\x04"
@@ -34,10 +35,7 @@ def without_label(table: object, source: object, kind: str, newest: int) -> dict
 @contextlib.contextmanager
 def reading(path: Path, kind: str) -> Iterator[bytes]:
     """The file's content. Whatever the block cannot make sense of counts as damage."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    content = read_bytes(path)
     try:
         if not content:
             raise Unfit("it is empty")
@@ -45,23 +43,21 @@ def reading(path: Path, kind: str) -> Iterator[bytes]:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # parsers raise nearly anything on foreign bytes
-        cause = error if isinstance(error, Unfit) else "its parts are missing or do not fit"
+        cause = error if isinstance(error, Unfit) else "a part of it is missing or corrupt"
         raise InputError(f"{path} is damaged, or is not a metaopt {kind}: {cause}") from None
 
 
-def checked_members(content: bytes) -> list[str]:
+def checked_members(content: bytes, source: object) -> list[str]:
     """The names in a zip archive whose checksums hold. torch does not check them."""
     if not content.startswith(_ZIP_START[: len(content)]):
         raise Unfit("it is another kind of file")
     if not zipfile.is_zipfile(io.BytesIO(content)):
         raise Unfit(f"it is truncated after {len(content):,} bytes")
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if (broken := archive.testzip()) is None:
-                return archive.namelist()
-    except Exception:
-        raise Unfit("its archive is corrupt") from None
-    raise Unfit(f"the checksum of {broken!r} is wrong")
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        check_size(f"{source}, unpacked,", sum(each.file_size for each in archive.infolist()))
+        if (broken := archive.testzip()) is not None:
+            raise Unfit(f"the checksum of {broken!r} is wrong")
+        return archive.namelist()
 
 
 def check_shape(value: Any, shape: Any, place: str = "") -> None:

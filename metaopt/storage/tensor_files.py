@@ -28,8 +28,8 @@ def write_tensor_file(path: Path, kind: str, version: int, table: Mapping[str, A
     write_whole(path, to_bytes(label(kind, version) | dict(table)))
 
 
-def _table(content: bytes) -> Any:
-    members = [name.partition("/")[2] for name in checked_members(content)]
+def _table(content: bytes, path: Path) -> Any:
+    members = [name.partition("/")[2] for name in checked_members(content, path)]
     if "data.pkl" not in members:
         return array_table(content)  # whose label may say what it is instead
     try:
@@ -44,4 +44,4 @@ def _table(content: bytes) -> Any:
 def read_tensor_file(path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
     """The table that was written. What the block cannot make sense of counts as damage."""
     with reading(path, kind) as content:
-        yield without_label(_table(content), path, kind, newest)
+        yield without_label(_table(content, path), path, kind, newest)
