@@ -7,16 +7,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from metaopt.engine.footprint import evaluator_bytes
 from metaopt.engine.ledger import TARGETS, curve_marks
-from metaopt.errors import InputError, whole_number
-from metaopt.limits import checked_budget
+from metaopt.errors import InputError, fold, whole_number
+from metaopt.limits import MAX_RUNS, MAX_SEED, checked_budget
+from metaopt.memory import require_memory
 from metaopt.objectives.problem_set import ProblemSet
+from metaopt.solvers.footprint import run_needs
 from metaopt.solvers.method import Method, Run
 from metaopt.storage.results import Results
-from metaopt.storage.runs_csv import runs_table
+from metaopt.storage.runs_csv import results_needs, runs_table
 
-_MOST_RUNS = 100_000
-_LARGEST_BATCH = 192
+_LARGEST_BATCH, _LARGEST_BATCH_BYTES = 192, 5 * 10**8
 _BATCHES_PER_WORKER = 4  # so that the last one leaves the others little to wait for
 
 
@@ -25,13 +27,16 @@ class Plan:
 
     def __init__(self, problems: ProblemSet, budget: int, runs: int = 1, seed: int = 0) -> None:
         self.problems, self.budget = problems, checked_budget(budget)
-        first_seed = whole_number("seed", seed, 0, 2**62)
-        self.seeds = range(first_seed, first_seed + whole_number("runs", runs, 1, _MOST_RUNS))
+        runs = whole_number("runs", runs, 1, MAX_RUNS)
+        first_seed = whole_number("seed", seed, 0, MAX_SEED - runs)
+        self.seeds = range(first_seed, first_seed + runs)
+        require_memory(results_needs(problems.size * runs))  # before anything is listed
         self.listed = sorted(problems.problems(), key=lambda each: each.dim)
-        ((name, count),) = Counter(map(str, self.listed)).most_common(1)
+        ((name, count),) = Counter(fold(str(each)) for each in self.listed).most_common(1)
         if count > 1:
             raise InputError(f"{count} problems have the same name, {name}; give each its own")
         self.by_dim: dict[int, range] = {}
+        self._run_bytes: dict[int, int] = {}  # by dimension, of the method that takes most
         end = 0
         for dim, same in itertools.groupby(self.listed, key=lambda each: each.dim):
             start, end = end, end + len(list(same)) * len(self.seeds)
@@ -50,6 +55,13 @@ class Plan:
         return sum(len(runs) * self.budget * max(1, dim / 10) for dim, runs in self.by_dim.items())
 
     def check(self, methods: Sequence[Method]) -> None:
+        """Refuse methods that cannot make these runs, or for which there is no room."""
+        results = results_needs(len(methods) * len(self))
+        for dim in self.by_dim:
+            problem = evaluator_bytes(self.problems, dim)
+            for name, size in (run_needs(method, dim, self.budget) for method in methods):
+                require_memory(results | {name: size + problem})
+                self._run_bytes[dim] = max(self._run_bytes.get(dim, 0), size + problem)
         for method in methods:
             method.check(self.problems.dims, self.budget)
 
@@ -60,13 +72,16 @@ class Plan:
         """
         wanted = math.ceil(_BATCHES_PER_WORKER * workers / (methods * len(self.by_dim)))
         shares, batches = min(workers, wanted), list[range]()
-        for runs in reversed(self.by_dim.values()):
-            count = min(len(runs), shares * math.ceil(len(runs) / (shares * _LARGEST_BATCH)))
+        for dim, runs in reversed(self.by_dim.items()):
+            fitting = max(1, _LARGEST_BATCH_BYTES // self._run_bytes.get(dim, 1))
+            rounds = math.ceil(len(runs) / (shares * min(_LARGEST_BATCH, fitting)))
+            count = min(len(runs), shares * rounds)
             batches += [runs[first::count] for first in range(count)]
         return batches
 
     def blank_results(self, names: Sequence[str]) -> Results:
         """Row `m * len(plan) + k` is for run k of method m."""
+        require_memory(results_needs(len(names) * len(self)))
         labels = [
             (name, each.suite.name, each.function, each.instance, each.dim, 0, self.budget, 0, 0, 0)
             for name in names

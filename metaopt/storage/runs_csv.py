@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from metaopt.errors import InputError, check_range, choose, fold, is_name
 from metaopt.kernels.arrays import Ints, Records
-from metaopt.limits import MAX_BUDGET
+from metaopt.limits import MAX_BUDGET, MAX_ROWS
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.suites import SUITES
 from metaopt.storage.csv_text import unguard, write_csv
@@ -30,10 +30,18 @@ Flags = NDArray[np.bool_]
 # A further column, where some optimum is unknown: what each error counts from.
 _REFERENCE, _REFERENCES = "reference", ("optimum", "best-seen")
 
+_BYTES_PER_RUN = 4_000  # its row and curve, and the copies that a report makes
 _SYNONYMS = {"algorithm": "method", "dimension": "dim", "final-error": "error"}
 _REQUIRED = [column for column in COLUMNS if column != "best"]
 _LOWEST = {"dim": 1, "budget": 1, "evaluations": 1}
 _WHOLE = re.compile(r"[0-9]+([.,]0{1,2}|(\.[0-9]+)?[eE]\+?[0-9]{1,2})?")
+
+
+def results_needs(rows: int) -> dict[str, int]:
+    """For `require_memory`. Refuses more rows than any results may have."""
+    if rows > MAX_ROWS:
+        raise InputError(f"that makes {rows:,} runs in all; results may hold {MAX_ROWS:,}")
+    return {f"the results of {rows:,} runs": rows * _BYTES_PER_RUN}
 
 
 def runs_table(rows: Sequence[Sequence[Any]]) -> Records:
