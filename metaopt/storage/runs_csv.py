@@ -52,6 +52,11 @@ def runs_table(rows: Sequence[Sequence[Any]]) -> Records:
     return np.array([tuple(row) for row in rows], fields)
 
 
+def run_keys(runs: Records) -> list[tuple]:
+    """What identifies each run, however its names are spelt."""
+    return [(fold(method), fold(suite), *numbers) for method, suite, *numbers in runs[KEY].tolist()]
+
+
 def number_rows(runs: Records, columns: tuple[str, ...]) -> Ints:
     """A number for each run, equal where the columns are, and rising as they sort."""
     numbers = np.zeros(len(runs), np.int64)

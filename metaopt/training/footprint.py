@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from metaopt.agents.experience import Experience
 from metaopt.agents.settings import AgentSettings, PPOSettings
 from metaopt.errors import InputError
+from metaopt.memory import array_bytes, require_memory
 from metaopt.storage.config import Config
 from metaopt.training.tuning.settings import SearchConfig
 from metaopt.workers.pool import Workers
-from metaopt.memory import array_bytes, require_memory
 
 _FLOAT = 4  # bytes
 _COPIES_OF_A_WEIGHT = 5  # itself, its gradient, Adam's two moments, and a checkpoint or a target
