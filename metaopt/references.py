@@ -58,7 +58,7 @@ def resolve(given: Any) -> Any:
     if not isinstance(given, str):
         return given
     if is_unnamed(given):
-        require_loaded(given, "this config")
+        require_loaded(given, "the job")
         return _UNNAMED[given]
     if not (match := _REFERENCE.fullmatch(given)):
         raise InputError(f"expected module:attribute, not {given!r}")
@@ -115,6 +115,7 @@ def reference_to(given: Any) -> str:
 
 
 def not_imported(needs: str, modules: str, source: object) -> InputError:
+    """`modules` is as `--import` takes them."""
     return InputError(
         f"{source} needs {needs}, and loading runs no code; import {modules} first, "
         f"or pass --import {modules}"

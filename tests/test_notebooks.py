@@ -11,7 +11,7 @@ SMALL = 'problems, budget, steps = "bbob:f1:d2", 300, 200'
     ("name", "text", "figures"),
     [
         ("train-and-compare", "its blind schedule", 1),
-        ("plot-descent-curves", "", 3),
+        ("plot-descent-curves", None, 3),
         ("add-your-own-parts", "shrinking-box", 0),
     ],
 )
@@ -23,5 +23,5 @@ def test_notebook(name, text, figures, tmp_path, monkeypatch):
     size.source = SMALL
     nbclient.execute(book, cwd=str(tmp_path))
     outputs = [output for cell in book.cells for output in cell.get("outputs", ())]
-    assert text in "".join(output.get("text", "") for output in outputs)
+    assert text is None or text in "".join(output.get("text", "") for output in outputs)
     assert sum("image/png" in output.get("data", {}) for output in outputs) == figures

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from metaopt.cli.parser import Parser
+from metaopt.cli import options
 from metaopt.references import resolve
 
 SUMMARY = "try out your own optimizer, action set, features, reward or agent"
 
 
 def run(words: Sequence[str]) -> None:
-    parser = Parser("metaopt check", f"{SUMMARY.capitalize()}.")
+    parser = options.command_parser("check", SUMMARY)
     parser.add_argument("part", metavar="MODULE:ATTRIBUTE")
     parser.add_argument("--env", metavar="NAME", help="for features or an agent [portfolio]")
     parser.add_argument("--actions", metavar="MODULE:ATTRIBUTE", help="your own, to go with them")

@@ -12,7 +12,7 @@ SUMMARY = "run agents and baselines on the same problems, and write a report"
 
 def line_up_parser(command: str, summary: str) -> Parser:
     """The arguments that `compare` and `league` share."""
-    parser = Parser(f"metaopt {command}", f"{summary[0].upper()}{summary[1:]}.")
+    parser = options.command_parser(command, summary)
     parser.add_argument(
         "methods",
         nargs="+",

@@ -1,6 +1,5 @@
 """`metaopt league`."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,10 +12,10 @@ SUMMARY = "give checkpoints and baselines Elo ratings from duels on the same pro
 def run(words: Sequence[str]) -> None:
     arguments = line_up_parser("league", SUMMARY).read(words)
     # Imported here, so that `metaopt --help` does not wait for Numba.
-    from metaopt.reports.standings import LEAGUE_FILE, rating_table
+    from metaopt.reports.standings import league_notes, rating_table
     from metaopt.reports.table import as_text
 
     print(as_text(rating_table(metaopt.league(**arguments))))
-    for note in json.loads((Path(arguments["out"]) / LEAGUE_FILE).read_text())["notes"]:
+    for note in league_notes(Path(arguments["out"])):
         print(f"\nNote: {note}")
     print(f"\nThe ratings and their plots are in {arguments['out']}")

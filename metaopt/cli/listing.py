@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from metaopt.cli.parser import Parser
+from metaopt.cli import options
 
 SUMMARY = "list the built-in methods, agents, environments, rewards and suites"
 
 
 def run(words: Sequence[str]) -> None:
-    Parser("metaopt list", f"{SUMMARY.capitalize()}.").read(words)
+    options.command_parser("list", SUMMARY).read(words)
     # Imported here, so that `metaopt --help` does not wait for Numba.
     from metaopt.agents.catalogue import AGENTS
     from metaopt.envs.registry import ENVIRONMENTS

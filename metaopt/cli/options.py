@@ -1,6 +1,11 @@
-"""The options that several commands share, so that each is spelt and explained alike."""
+"""What several commands share, so that each option is spelt and explained alike."""
 
 from metaopt.cli.parser import Parser
+
+
+def command_parser(command: str, summary: str) -> Parser:
+    """`summary` is its line in `metaopt --help`."""
+    return Parser(f"metaopt {command}", f"{summary[0].upper()}{summary[1:]}.")
 
 
 def add_out(parser: Parser) -> None:

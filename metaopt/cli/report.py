@@ -5,13 +5,12 @@ from pathlib import Path
 
 import metaopt
 from metaopt.cli import options
-from metaopt.cli.parser import Parser
 
 SUMMARY = "merge stored results and write their report, without running anything"
 
 
 def run(words: Sequence[str]) -> None:
-    parser = Parser("metaopt report", f"{SUMMARY.capitalize()}.")
+    parser = options.command_parser("report", SUMMARY)
     parser.add_argument(
         "results", nargs="+", metavar="RESULTS", help="a folder written by compare, or a runs.csv"
     )

@@ -10,6 +10,8 @@ import numpy as np
 from metaopt.kernels.arrays import Ints
 from metaopt.storage.results import CONTROLS, About, Results
 
+CONTROL_NAME = re.compile(r"(.+?)/(random|blind|constant(?=-))(-.+)?")  # the agent, then the role
+
 
 @dataclass(frozen=True)
 class Entrant:
@@ -25,7 +27,7 @@ def _describe(results: Results) -> dict[str, About]:
     names = results.methods
     about = {name: results.about.get(name, About()) for name in names}
     for name in names:
-        found = re.fullmatch(r"(.+?)/(random|blind|constant(?=-))(-.+)?", name)
+        found = CONTROL_NAME.fullmatch(name)
         if name not in results.about and found and found[1] in about:
             about[name] = About(found[2], found[1])
             about[found[1]] = results.about.get(found[1], About("agent"))

@@ -6,17 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from metaopt.errors import InputError
 from metaopt.objectives.suites import is_built_in
-from metaopt.references import is_reference, require_loaded, resolve
-
-_UNNAMED = re.compile(r".+:.+#[0-9]+")  # how `reference_to` stores an object that has no name
+from metaopt.references import is_reference, is_unnamed, not_imported, require_loaded, resolve
 
 
 def names_own_code(text: str) -> bool:
     """Whether `text` is `module:attribute`, which `bbob:f1` and the misspelt `bbbo:f1` are not."""
     module, _, attribute = text.rpartition(":")
-    if _UNNAMED.fullmatch(text):
+    if is_unnamed(text):
         return True
     if not is_reference(text) or is_built_in(module):
         return False
@@ -38,8 +35,8 @@ def _located(reference: str, folder: Path) -> str:
 
 def find_own_code(reference: str, folder: Path) -> Any:
     """Import what `reference` names, looking in `folder` first."""
-    if _UNNAMED.fullmatch(reference):
-        require_loaded(reference, "the problem set")
+    if is_unnamed(reference):
+        return resolve(reference)
     package, dot, _ = reference.partition(":")[0].partition(".")
     if dot and (folder / package).is_dir() and str(folder.absolute()) not in sys.path:
         sys.path.append(str(folder.absolute()))
@@ -50,9 +47,6 @@ def require_imported(reference: str, folder: Path, source: object) -> None:
     """Refuse a stored reference unless `find_own_code` would have nothing to import for it."""
     module, _, attribute = _located(reference, folder).rpartition(":")
     if module.endswith(".py") and Path(module).stem not in sys.modules:
-        raise InputError(
-            f"{source} needs {reference}, and loading runs no code; import it first, "
-            f"or pass --import {module}"
-        )
+        raise not_imported(reference, module, source)
     name = Path(module).stem if module.endswith(".py") else module
     require_loaded(f"{name}:{attribute}", source)

@@ -13,11 +13,11 @@ from metaopt.objectives.parsing import ProblemsLike, problem_set
 from metaopt.reports.table import Table
 from metaopt.solvers.lookup import MethodLike
 from metaopt.storage.files import PathLike, check_output_folder, make_output_folder
-from metaopt.storage.json_files import write_json
+from metaopt.storage.json_files import read_json, write_json
 from metaopt.storage.results import Results
 from metaopt.workers.pool import Workers
 
-FORMAT = 1
+KIND, FORMAT = "league file", 1
 LEAGUE_FILE = "league.json"
 _BEST_SEEN = (
     "Where the optimum is unknown the lower value wins, and of two runs that reach the best value "
@@ -31,6 +31,11 @@ def rating_table(ratings: Sequence[Rating]) -> Table:
     return Table("ratings", "Ratings", "", columns, rows)
 
 
+def league_notes(folder: Path) -> list[str]:
+    with read_json(folder / LEAGUE_FILE, KIND, FORMAT) as stored:
+        return stored["notes"]
+
+
 def _write(ratings: Sequence[Rating], results: Results, folder: Path) -> None:
     entries = [  # JSON has no infinity, which one run's interval is
         {key: None if value in (-math.inf, math.inf) else value for key, value in asdict(r).items()}
@@ -38,7 +43,7 @@ def _write(ratings: Sequence[Rating], results: Results, folder: Path) -> None:
     ]
     notes = [_BEST_SEEN] * bool(results.best_seen.any()) + [*results.notes]
     document = {"ratings": entries, "notes": notes, "job": results.jobs[0]}
-    write_json(folder / LEAGUE_FILE, "league file", FORMAT, document)
+    write_json(folder / LEAGUE_FILE, KIND, FORMAT, document)
     from metaopt.reports import plots, sheets  # matplotlib is slow to import
 
     height = 1.2 + 0.25 * len(ratings)

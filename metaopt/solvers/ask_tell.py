@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
-from metaopt.errors import InputError
+from metaopt.errors import InputError, located
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.box import real_array
 from metaopt.objectives.calls import many_values
@@ -113,7 +113,8 @@ class AskTell:
         """Restore a saved search. Your own optimizer is never stored, so give it as `method`."""
         saved, self = load_search(Path(path)), cls.__new__(cls)
         x0 = saved.x0 if saved.x0.size else None
-        self._begin(checked_search(saved.bounds, saved.budget, saved.seed, x0, saved.target))
+        with located(path):
+            self._begin(checked_search(saved.bounds, saved.budget, saved.seed, x0, saved.target))
         self._method_name, self._method_kind = saved.method, saved.method_kind
         self._checkpoint, self._resumed_at = saved.checkpoint.tobytes(), saved.resumed_at
         for stop, size in zip(np.cumsum(saved.batch_sizes), saved.batch_sizes, strict=True):

@@ -11,7 +11,7 @@ from metaopt.errors import InputError, check_format
 from metaopt.reading import check_size, read_bytes
 
 _MAKER = "metaopt "
-_ZIP_START = b"PK\x03\x04"
+_ZIP_START, _COUNT_OF_MEMBERS, _FOLDER_BIT = b"PK\x03\x04", slice(-12, -10), 0x10
 
 
 class Unfit(Exception):
@@ -51,10 +51,21 @@ def checked_members(content: bytes, source: object) -> list[str]:
     """The names in a zip archive whose checksums hold. torch does not check them."""
     if not content.startswith(_ZIP_START[: len(content)]):
         raise Unfit("it is another kind of file")
+    truncated = Unfit(f"it is truncated after {len(content):,} bytes")
     if not zipfile.is_zipfile(io.BytesIO(content)):
-        raise Unfit(f"it is truncated after {len(content):,} bytes")
+        raise truncated
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        check_size(f"{source}, unpacked,", sum(each.file_size for each in archive.infolist()))
+        members = archive.infolist()
+        if min(each.header_offset for each in members) > 0:
+            raise truncated  # what is left ends with an archive that it carried
+        # No checksum covers the directory. One wrong bit there can hide the members after it, or
+        # mark one as a folder, for which torch returns uninitialised memory.
+        listed = int.from_bytes(content[_COUNT_OF_MEMBERS], "little")
+        if listed != min(len(members), 0xFFFF) or any(
+            each.external_attr & _FOLDER_BIT and not each.is_dir() for each in members
+        ):
+            raise Unfit("its directory is corrupt")
+        check_size(f"{source}, unpacked,", sum(each.file_size for each in members))
         if (broken := archive.testzip()) is not None:
             raise Unfit(f"the checksum of {broken!r} is wrong")
         return archive.namelist()
