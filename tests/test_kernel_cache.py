@@ -29,8 +29,8 @@ from metaopt.kernels.compile import kernel
 def used(x):
     return helpers.scaled(x)
 @kernel
-def unused(x):
-    return x
+def square_plus(x, y):
+    return x**2 + y
 """,
 }
 
@@ -78,11 +78,30 @@ def test_an_edit_under_a_running_process_poisons_nothing(installed):
     assert installed.run()[0] == "300\n"
 
 
+def test_what_was_compiled_before_changes_no_bit(installed):
+    """Fused, this is 2⁻⁶⁰."""
+    users_own = "import numba; numba.njit(lambda x: x**2, fastmath=True, error_model='numpy')(1.0)"
+    call = "print(toy.square_plus(1 + 2**-30, -1 - 2**-29))"
+    assert installed.run(f"{users_own}\n{call}")[0] == "0.0\n"
+
+
+def test_compiling_leaves_multiprocessings_start_method_open(installed):
+    code = "import multiprocessing; toy.used(1); print(multiprocessing.get_start_method(True))"
+    assert installed.run(code) == ("None\n", NOTICE)
+
+
 def test_a_damaged_file_is_compiled_again(installed):
     installed.run()
     (file,) = installed.files()
     file.write_bytes(file.read_bytes()[:-100])
     assert installed.run() == ("20\n", NOTICE)
+
+
+def test_a_full_disk_costs_only_the_cache(installed):
+    pytest.importorskip("resource")
+    fill = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    assert installed.run(f"{fill}\nprint(toy.used(10))") == ("20\n", NOTICE)
+    assert list(installed.package.glob("__pycache__/kernels/*")) == []
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the user's folder does not follow HOME")

@@ -55,7 +55,8 @@ def _announce() -> None:
     advice = "later runs reuse them"
     if _writable_folder() is None:
         advice = "to keep them, set NUMBA_CACHE_DIR to a writable folder"
-    tqdm.write(f"metaopt: compiling kernels; {advice}", file=sys.stderr)
+    # tqdm's lock comes from multiprocessing, and making it would fix the start method.
+    tqdm.write(f"metaopt: compiling kernels; {advice}", file=sys.stderr, nolock=True)
 
 
 def _short_hash(*parts: object) -> str:

@@ -24,6 +24,21 @@ _OPTIONS = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
+_SUBROUTINES: dict[Any, Any] = {}
+
+
+class _KernelCompiler(Compiler):
+    """Gives the same machine code whatever the process has compiled before.
+
+    Numba compiles a subroutine such as that of `x**2` once, with the fast-math flags of the first
+    function to need it. Kernels get their own, which are never fused.
+    """
+
+    def compile_extra(self, function: Any) -> Any:
+        context = self.state.targetctx
+        unfused = context.subtarget(fastmath=False, cached_internal_func=_SUBROUTINES)
+        context.compile_subroutine = unfused.compile_subroutine
+        return super().compile_extra(function)
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):
@@ -36,7 +51,7 @@ class _LinkOnlyLibrary(JITCodeLibrary):
         self._finalized = True
 
 
-class _HelperCompiler(Compiler):
+class _HelperCompiler(_KernelCompiler):
     """Stops at LLVM's intermediate code, which saves a quarter of the time to compile."""
 
     def compile_extra(self, function: Any) -> Any:
@@ -52,7 +67,9 @@ class _HelperCompiler(Compiler):
 
 def kernel(function: Function, **overrides: Any) -> Function:
     """Compile on first call, cache on disk, and release the GIL while running."""
-    compiled = numba.njit(nogil=True, **_OPTIONS | overrides)(function)
+    compiled = numba.njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS | overrides)(
+        function
+    )
     compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
