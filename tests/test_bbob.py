@@ -1,11 +1,14 @@
 """Our BBOB against COCO's own code, and against ioh where COCO's rotations stop."""
 
+import pickle
+
 import cocoex
 import ioh
 import numpy as np
 import pytest
 
 import metaopt
+from metaopt.objectives.suites import SUITES
 
 FUNCTIONS = range(1, 25)
 
@@ -52,6 +55,13 @@ def test_a_point_is_evaluated_alike_alone_and_beside_a_nan(function):
     values = problem(x)
     assert np.isnan(values).tolist() == [k == 4 for k in range(11)]
     np.testing.assert_array_equal(values, [problem(point) for point in x])
+
+
+def test_a_copy_of_a_problem_equals_it_and_no_other():
+    problems = [metaopt.problem(suite, 1) for suite in SUITES]
+    copies = pickle.loads(pickle.dumps(problems))
+    assert copies == problems
+    assert len({*copies, *problems}) == len(SUITES)
 
 
 def test_shapes():

@@ -26,6 +26,12 @@ def test_the_penalty_is_a_convex_cone_on_the_optimum(function):
     assert not np.allclose(penalty(-a), penalty(a))
 
 
+def test_instances_do_not_drift():
+    """Our own values. The constraints come from NumPy's generator, which a release may change."""
+    values = [metaopt.problem("kinked-bbob", function, 1, 10)(np.zeros(10)) for function in (1, 15)]
+    assert values == pytest.approx([1833.2086190061289, 2009.7411021931557], rel=1e-9)
+
+
 def test_a_run_searches_the_function_that_a_call_evaluates():
     problem = metaopt.problem("kinked-bbob", 1, 2, 3)
     results = metaopt.compare(["cma-es"], [problem], 5000, runs=1)

@@ -10,6 +10,7 @@ which is a product of powers of the parts.
 
 import math
 from collections import deque
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -149,6 +150,7 @@ class MixtureEvaluator(Evaluator):
         self._call(_evaluate, *loaded, slots, points, counts, values, scale)
 
 
+@dataclass(frozen=True)  # so that copies are equal
 class MABBOB(Suite):
     """One function, whose every instance is another mixture."""
 

@@ -1,6 +1,7 @@
 """The applied suite: each problem's box and proven optimum, and the batched evaluator."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -99,6 +100,7 @@ class AppliedEvaluator(Evaluator):
         _evaluate(self._headers, self._boxes, self._tiles, slots, points, counts, values, unit_box)
 
 
+@dataclass(frozen=True)  # so that copies are equal
 class Applied(Suite):
     name = "applied"
     functions = tuple(_DEFINITIONS)

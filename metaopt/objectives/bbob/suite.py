@@ -1,6 +1,7 @@
 """The BBOB suite and its batched evaluator."""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -161,6 +162,7 @@ class BBOBEvaluator(Evaluator):
         self._call(_evaluate, self.loaded, slots, points, counts, values, scale)
 
 
+@dataclass(frozen=True)  # so that copies are equal
 class BBOB(Suite):
     name = "bbob"
     functions = range(1, 25)
