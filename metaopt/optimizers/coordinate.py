@@ -41,6 +41,7 @@ _SEARCH = record_type(
     combining=np.bool_,  # whether the next generation tries all of the sweep's gains together
     interaction=np.float64,  # how far such gains were from adding up, as a share of their sum
     success=np.float64,  # the share of recent sweeps that gained
+    steepest_value=np.float64,  # of the sweep's best trial
 )
 
 
@@ -188,12 +189,12 @@ def _tell(board: Board, state: State, rows: Ints) -> None:
             error = abs((values[0] - search.value) / total - 1)
             search.interaction += 0.25 * ((error if error < 1.0 else 1.0) - search.interaction)
         if not search.combining:
-            state.trials[run, 2, 0] = values[steepest]
+            search.steepest_value = values[steepest]
             search.combining = gains > 1
             if search.combining:
                 continue
         if gains:
-            search.value = values[0] if together else state.trials[run, 2, 0]
+            search.value = values[0] if together else search.steepest_value
         for i in range(dim):
             _remember(state, run, i, rises[i] < 0.0 and (together or i == steepest))
         search.combining = False
@@ -227,14 +228,14 @@ class CoordinateSearch(Optimizer):
         self.state = State(
             searches=np.zeros(runs, _SEARCH),
             point=aligned_zeros(runs, padded(max_dim)),
-            trials=np.zeros((runs, 3, max_dim)),
+            trials=np.zeros((runs, 2, max_dim)),
             counts=np.zeros((runs, max_dim), np.int64),
             positions=aligned_zeros(runs, max_dim, _MEMORY + LANES),
             rises=aligned_zeros(runs, max_dim, _MEMORY + LANES),
         )
 
     def tell_first(self, rows: Ints) -> None:
-        self.state.searches[rows] = math.nan, 0, False, 0.0, 1.0
+        self.state.searches[rows] = math.nan, 0, False, 0.0, 1.0, 0.0
 
     def resume(self, rows: Ints) -> None:
         """Move to the best point so far, if another optimizer has found it."""

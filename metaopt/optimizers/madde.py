@@ -141,6 +141,5 @@ class MadDE(AdaptiveDE):
         self._run(_ask, rows, self.population, self.memory, self.state, self._chosen)
 
     def tell(self, rows: Ints) -> None:
-        _tell(
-            self.board, self.population, self.memory, self.state, self._chosen, self.reduction, rows
-        )
+        own = self.state, self._chosen
+        self._run(_tell, rows, self.population, self.memory, *own, self.reduction)

@@ -112,6 +112,5 @@ class NLShadeRSP(NLShade):
         self._run(_ask, rows, self.population, self.memory, self.state, self.scratch)
 
     def tell(self, rows: Ints) -> None:
-        _tell(
-            self.board, self.population, self.memory, self.state, self.scratch, self.reduction, rows
-        )
+        own = self.state, self.scratch
+        self._run(_tell, rows, self.population, self.memory, *own, self.reduction)
