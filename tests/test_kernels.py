@@ -15,8 +15,6 @@ from metaopt.kernels.compile import DirectCalls, kernel
 from metaopt.kernels.ranking import sort_indices
 from metaopt.objectives.bbob import formulas
 
-RNG = np.random.default_rng(0)
-
 
 def mapped(function):
     @numba.njit
@@ -39,7 +37,8 @@ def test_integer_and_flat_primitives_equal_their_numpy_definitions():
 
 
 def wide(low, high):
-    return RNG.choice([-1.0, 1.0], 8000) * 10 ** RNG.uniform(low, high, 8000)
+    rng = np.random.default_rng(0)
+    return rng.choice([-1.0, 1.0], 8000) * 10 ** rng.uniform(low, high, 8000)
 
 
 def reduced(x):
@@ -53,7 +52,7 @@ def reduced(x):
         (maths.cos, np.cos, wide(-20, 12), 0, 5e-16),
         (maths.sin_turns, lambda x: np.sin(reduced(x)), wide(-20, 12), 0, 1e-15),
         (maths.cos_turns, lambda x: np.cos(reduced(x)), wide(-20, 12), 0, 1e-15),
-        (maths.exp, np.exp, RNG.uniform(-708, 709, 8000), 1e-15, 0),
+        (maths.exp, np.exp, np.linspace(-708, 709, 8000), 1e-15, 0),
         (maths.small_exp, np.exp, np.linspace(-0.1, 0.1, 8000), 1e-15, 0),
         (maths.log, np.log, np.abs(np.r_[wide(-300, 300), 1 + wide(-15, -1)]), 1e-15, 0),
     ],
@@ -79,7 +78,8 @@ def test_compiled_primitives_equal_their_numpy_definitions():
         lanes.store(out, 0, lanes.sqrt(lanes.absolute(z)) / lanes.splat(4))
         return lanes.lane_sum(y), lanes.lane(z, 5), lanes.any_lane(x > 0), lanes.any_lane(x > 9)
 
-    matrix, expected, found = RNG.normal(size=(12, 3)), np.zeros(8), np.zeros(8)
+    matrix = np.random.default_rng(0).normal(size=(12, 3))
+    expected, found = np.zeros((2, 8))
     assert numba.njit(mixture)(matrix, found) == mixture(matrix, expected)
     assert found.tolist() == expected.tolist()
 
@@ -121,8 +121,9 @@ def test_vector_and_scalar_draws_are_splitmix64():
 
 def test_sort_indices_is_a_stable_argsort():
     compiled = numba.njit(lambda values, count, order: sort_indices(values, count, order))
+    rng = np.random.default_rng(0)
     for count in (1, 7, 8, 9, 50, 181):
-        values = RNG.choice([-np.inf, -1.0, 0.0, 2.5, np.inf, *RNG.normal(size=9)], padded(count))
+        values = rng.choice([-np.inf, -1.0, 0.0, 2.5, np.inf, *rng.normal(size=9)], padded(count))
         order = np.zeros(count, np.int64)
         compiled(values, count, order)
         assert order.tolist() == np.argsort(values[:count], kind="stable").tolist()

@@ -2,23 +2,19 @@
 
 import numpy as np
 import pytest
-from searches import Recorder
+from searches import Recorder, bowl
 
 import metaopt
 from metaopt.optimizers.catalogue import OPTIMIZERS
 from metaopt.solvers.lookup import find_method
-from metaopt.solvers.method import Run
+from metaopt.solvers.method import Baseline, Run
 
 pytestmark = pytest.mark.parametrize("method", OPTIMIZERS)
 
 
-def sphere(x):
-    return float(np.sum((x - 0.7) ** 2))
-
-
 @pytest.mark.parametrize("budget", [1, 3, 50, 1003])
 def test_the_objective_sees_exactly_the_budget(method, budget):
-    objective = Recorder(sphere)
+    objective = Recorder(bowl)
     result = metaopt.minimize(objective, [(-5, 5)] * 4, budget=budget, method=method)
     assert len(objective.values) == result.nfev == budget
     assert result.fun == min(objective.values)
@@ -28,7 +24,7 @@ def test_the_objective_sees_exactly_the_budget(method, budget):
 @pytest.mark.parametrize(("dim", "offset"), [(1, 0.0), (5, 0.0), (5, -100.0)])
 def test_it_converges_on_the_sphere(method, dim, offset):
     result = metaopt.minimize(
-        lambda x: sphere(x) + offset, [(-5, 5)] * dim, budget=6000 * dim, method=method
+        lambda x: bowl(x) + offset, [(-5, 5)] * dim, budget=6000 * dim, method=method
     )
     # 30,000 uniform points all miss a 5-D ball of radius √3 with probability e⁻²⁴.
     assert result.fun - offset < (3.0 if method == "random-search" else 1e-8)
@@ -36,16 +32,15 @@ def test_it_converges_on_the_sphere(method, dim, offset):
 
 def test_its_own_points_stay_in_the_box(method):
     """With the optimum in a corner. Reads the board, since a function gets clipped points."""
-    optimizer = find_method(method).optimizer
     seen = []
 
-    class Watched(optimizer):
+    class Watched(OPTIMIZERS[method]):
         def ask(self, rows):
             super().ask(rows)
             seen.extend(np.abs(self.board.points[r, : self.board.asked[r]]).max() for r in rows)
 
     problem = metaopt.function_problem(lambda x: float(x[0] - x[1] + x[2]), [(-1, 3)] * 3)
-    type(find_method(method))(method, Watched).run([Run(problem, 0)], 4000)
+    Baseline(method, Watched).run([Run(problem, 0)], 4000)
     assert 0.99 < np.max(seen) <= 1.0
 
 
@@ -64,7 +59,7 @@ def test_degenerate_values_never_lead_to_a_bad_point(method, fun):
 
 def test_a_seed_repeats_and_another_differs(method):
     def points(seed):
-        objective = Recorder(sphere)
+        objective = Recorder(bowl)
         metaopt.minimize(objective, [(-5, 5)] * 3, budget=500, method=method, seed=seed)
         return np.array(objective.points)
 
@@ -82,7 +77,7 @@ def test_a_run_does_not_depend_on_its_batch(method):
 
 
 def test_it_starts_from_the_same_point_as_the_others(method):
-    first, reference = Recorder(sphere), Recorder(sphere)
+    first, reference = Recorder(bowl), Recorder(bowl)
     metaopt.minimize(first, [(-5, 5)] * 10, budget=1, method=method)
     metaopt.minimize(reference, [(-5, 5)] * 10, budget=1, method="random-search")
     assert first.values == reference.values

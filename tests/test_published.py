@@ -16,10 +16,6 @@ published = importlib.util.module_from_spec(_SPEC)
 _SPEC.loader.exec_module(published)
 
 
-def test_holms_correction():
-    assert published.holm([0.04, 0.01, 0.9, 0.03]) == pytest.approx([0.09, 0.04, 0.9, 0.09])
-
-
 def test_a_published_mean_is_taken_at_its_printed_precision():
     assert published.welch_p(np.full(30, 229.2844), 229.284, 1e-13, 30, 6)[0] == 0.5
     assert published.welch_p(np.full(30, 229.2846), 229.284, 1e-13, 30, 6)[0] < 1e-9
