@@ -11,11 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
 
 import metaopt
 from metaopt.evaluation.intervals import t_interval
-from metaopt.evaluation.statistics import function_standings, rank_tests
+from metaopt.evaluation.statistics import function_standings, rank_tests, ranks_by_function
 from metaopt.evaluation.study import Study
 
 RUNS, RESAMPLES = 10, 400
@@ -48,7 +47,7 @@ def measure(method: str, problems: str, budget: int, root: Path, workers: int | 
 
 
 def mean_ranks(study: Study, names: list[str]) -> np.ndarray:
-    return stats.rankdata(function_standings(study, names).round(12), axis=1).mean(axis=0)
+    return ranks_by_function(function_standings(study, names)).mean(axis=0)
 
 
 def rank_intervals(study: Study, names: list[str]) -> np.ndarray:
@@ -101,7 +100,7 @@ def losses(study: Study) -> Iterator[Row]:
 
 
 def write(name: str, rows: list[Row]) -> None:
-    with Path(__file__).with_name(name).open("w", newline="") as file:
+    with Path(__file__).with_name(name).open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, rows[0], lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)

@@ -14,11 +14,13 @@ import pytest
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from report_data import made_up
+from searches import Scatter
 
 import metaopt
 from metaopt.cli.main import main
 from metaopt.engine.engine import Engine
 from metaopt.reports import plots
+from metaopt.reports.iohprofiler import write_iohprofiler
 from metaopt.reports.plots.style import COLOURS
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Baseline
@@ -83,13 +85,15 @@ def test_chromium_shows_it_without_errors_or_requests(folder, tmp_path):
     shown = run(
         program("chromium", "chromium-browser", "google-chrome"),
         *(f"--{flag}" for flag in flags.split()),
+        "--host-resolver-rules=MAP * ~NOTFOUND",
         f"--user-data-dir={tmp_path}",
         (folder / "report.html").as_uri(),
     )
     assert set(NAMES) <= set(Page(shown.stdout).texts)
     # The page's security policy turns any request into a console error.
     assert "default-src 'none'" in shown.stdout
-    assert "CONSOLE" not in shown.stderr
+    messages = [line for line in shown.stderr.splitlines() if "CONSOLE" in line]
+    assert [line for line in messages if "source: chrome" not in line] == []  # the browser's own
 
 
 def test_file_names_are_safe(folder):
@@ -174,6 +178,49 @@ def test_results_survive_a_failure_to_plot(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         metaopt.compare(["de"], "bbob:f1:i1:d2", 100, out=tmp_path)
     assert len(metaopt.load_results(tmp_path).runs) == 3
+
+
+def test_an_optimizer_for_one_dimension_only_has_no_showcase(tmp_path, monkeypatch):
+    class InThreeDimensions(Scatter):
+        def ask(self):
+            return super().ask() @ np.eye(3)
+
+    monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
+    results = metaopt.compare([InThreeDimensions, "de"], "bbob:f1:i1:d3", 50, out=tmp_path)
+    assert list(results.traces) == ["de"]
+    with pytest.raises(metaopt.InputError, match="no run in 2-D of InThreeDimensions"):
+        plots.plot_population(Figure().add_subplot(), results, "InThreeDimensions")
+
+
+def test_a_failed_export_leaves_the_old_files_whole(results, tmp_path):
+    def contents():
+        return {path: path.read_bytes() for path in tmp_path.rglob("IOH*")}
+
+    resource = pytest.importorskip("resource")
+    write_iohprofiler(results, tmp_path)
+    before, limits = contents(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            write_iohprofiler(results, tmp_path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents() == before != {}
+
+
+def test_plots_take_one_name_or_several_in_any_spelling(results):
+    def drawn(plot, *names):
+        plot(ax := Figure().add_subplot(), results, *names)
+        return [line.get_xydata().tolist() for line in ax.lines]
+
+    agent, shouted = NAMES[0], NAMES[0].upper()
+    for plot in plots.plot_descent, plots.plot_final_errors, plots.plot_training:
+        assert drawn(plot, shouted) == drawn(plot, [agent]) != []
+        with pytest.raises(metaopt.InputError, match="at least one method"):
+            drawn(plot, [])
+    for plot in plots.plot_embedding, plots.plot_population:
+        assert drawn(plot, shouted) == drawn(plot, agent) != []
+    assert drawn(plots.plot_ecdf, None, "BBOB:F2:D2") == drawn(plots.plot_ecdf, None, "bbob:f2:d2")
 
 
 def test_curves_show_the_results_in_one_colour_per_method(results):

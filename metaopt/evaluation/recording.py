@@ -9,7 +9,6 @@ from metaopt.agents.actions import ActionLayout
 from metaopt.engine.engine import Engine
 from metaopt.envs.episodes import Observations
 from metaopt.envs.parts import ActionSet
-from metaopt.errors import InputError
 from metaopt.evaluation.plan import Plan
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.objectives.function import function_problem
@@ -113,7 +112,7 @@ def trace_population(method: Method) -> Trace:
         method.check([2], _SHOWCASE_BUDGET)
         watched = function_problem(logged, showcase.bounds, showcase.optimum)
         method.run([Run(watched, 0)], _SHOWCASE_BUDGET)
-    except InputError:
+    except Exception:  # a user's optimizer may be written for its own problems alone
         return {}
     size = min(_POINTS_IN_A_SNAPSHOT, len(points))
     ends = np.array([size + int(share * (len(points) - size)) for share in _SNAPSHOTS])

@@ -34,6 +34,11 @@ def area_over_curve(curves: Floats, marks: Ints) -> Floats:
     return heights @ np.diff(marks, append=marks[-1] + 1) / marks[-1]
 
 
+def mean_area_over_curve(study: Study, name: str) -> float:
+    """NaN if some run has no curve."""
+    return float(area_over_curve(study.curves(name), study.results.marks).mean())
+
+
 def holm(p_values: ArrayLike) -> Floats:
     """Holm's step-down adjustment."""
     p_values = np.asarray(p_values)
@@ -104,10 +109,14 @@ class Friedman:
     critical_difference: float  # Nemenyi's
 
 
+def ranks_by_function(scores: Floats) -> Floats:
+    return stats.rankdata(scores.round(12), axis=1)  # rounding must not break a tie
+
+
 def friedman(scores: Floats) -> Friedman:
     """For `scores[function, method]`, as in Demšar, JMLR 7, 2006."""
     functions, methods = scores.shape
-    ranks = stats.rankdata(scores.round(12), axis=1)  # rounding must not break a tie
+    ranks = ranks_by_function(scores)
     p_value = difference = math.nan
     if methods > 2 and functions > 1:
         p_value = stats.friedmanchisquare(*ranks.T).pvalue if np.ptp(ranks) else 1.0

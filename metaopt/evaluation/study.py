@@ -1,13 +1,13 @@
 """Results arranged for statistics: every entrant on the same cases."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from metaopt.engine.outcome import log_error
-from metaopt.errors import unknown
+from metaopt.errors import InputError, choose
 from metaopt.evaluation.alignment import Gap, align
 from metaopt.evaluation.entrants import Entrant, find_entrants
 from metaopt.evaluation.intervals import Sampling
@@ -16,6 +16,15 @@ from metaopt.solvers.learned import LEARNED
 from metaopt.storage.merging import Source, load_results
 from metaopt.storage.results import CONTROLS, LARGEST_ERROR, About, Results
 from metaopt.storage.runs_csv import Flags, number_rows
+
+Names = str | Iterable[str]
+
+
+def spelt_as_in(valid: Collection[str], kind: str, names: Names) -> list[str]:
+    """One or more of a user's names. An exact match counts first: two may differ in case alone."""
+    if not (listed := [names] if isinstance(names, str) else list(names)):
+        raise InputError(f"name at least one {kind}")
+    return [str(name) if name in valid else choose(kind, name, valid) for name in listed]
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,7 @@ class Study:
     gaps: list[Gap]
 
     @classmethod
-    def of(cls, results: "Source | Study") -> "Study":
+    def of(cls, results: "ResultsLike") -> "Study":
         if isinstance(results, Study):
             return results
         results = results if isinstance(results, Results) else load_results(results)
@@ -39,14 +48,11 @@ class Study:
         entrants = {n: replace(e, rows=e.rows[:, cases]) for n, e in self.entrants.items()}
         return replace(self, entrants=entrants)
 
-    def on_functions(self, names: Iterable[str] | None) -> "Study":
+    def on_functions(self, names: Names | None) -> "Study":
         """The study on some keys of `functions`, or on all."""
         if names is None:
             return self
-        listed = [names] if isinstance(names, str) else list(names)
-        for name in listed or [""]:
-            if name not in self.functions:
-                raise unknown("function", name, self.functions)
+        listed = spelt_as_in(self.functions, "function", names)
         return self.on(np.unique(np.concatenate([self.functions[name] for name in listed])))
 
     @cached_property
@@ -79,10 +85,9 @@ class Study:
     def sampling(self) -> Sampling:
         return Sampling.of(self._function_numbers, self.cases["instance"])
 
-    def entrant(self, name: str) -> Entrant:
-        if name not in self.entrants:
-            raise unknown("method", name, self.entrants)
-        return self.entrants[name]
+    def chosen(self, methods: Names | None, default: list[str]) -> list[str]:
+        """The entrants that a user names."""
+        return default if methods is None else spelt_as_in(self.entrants, "method", methods)
 
     def named(self, role: str, agent: str = "") -> list[str]:
         return [n for n, e in self.entrants.items() if (e.role, e.agent) == (role, agent)]
@@ -93,14 +98,14 @@ class Study:
         return name == LEARNED and about.role == "agent" and not about.recipe
 
     def column(self, name: str, column: str) -> Floats:
-        return self.results.runs[column][self.entrant(name).rows]
+        return self.results.runs[column][self.entrants[name].rows]
 
     def errors(self, name: str) -> Floats:
         return np.minimum(self.column(name, "error"), LARGEST_ERROR)
 
     def running_times(self, name: str) -> Floats:
         """Evaluations until the target, or else all. Only a known optimum stops a run there."""
-        hits = self.results.hits[self.entrant(name).rows, -1]
+        hits = self.results.hits[self.entrants[name].rows, -1]
         return np.where(self.best_seen & (hits > 0), hits, self.column(name, "evaluations"))
 
     def logs(self, name: str) -> Floats:
@@ -114,10 +119,10 @@ class Study:
         return sorted(names, key=self.score)
 
     def curves(self, name: str) -> Floats:
-        return np.minimum(self.results.curves[self.entrant(name).rows], LARGEST_ERROR)
+        return np.minimum(self.results.curves[self.entrants[name].rows], LARGEST_ERROR)
 
     def has_curves(self, name: str) -> bool:
-        return not np.isnan(self.results.curves[self.entrant(name).rows, -1]).any()
+        return not np.isnan(self.results.curves[self.entrants[name].rows, -1]).any()
 
     @cached_property
     def shown(self) -> list[str]:
@@ -132,3 +137,10 @@ class Study:
                     shown += [best] * (identity not in seen)
                     seen.add(identity)
         return shown
+
+    @cached_property
+    def shown_with_curves(self) -> list[str]:
+        return [name for name in self.shown if self.has_curves(name)]
+
+
+ResultsLike = Source | Study

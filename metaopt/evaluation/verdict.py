@@ -7,9 +7,8 @@ import numpy as np
 
 from metaopt.evaluation.exposure import LABELS
 from metaopt.evaluation.intervals import ALPHA, t_interval
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import ResultsLike, Study
 from metaopt.kernels.arrays import Floats, Ints
-from metaopt.storage.merging import Source
 from metaopt.storage.results import CONTROLS
 
 KINDS = {
@@ -77,7 +76,7 @@ def judge(study: Study, agent: str) -> list[Finding]:
     return [_against_best(study, agent, kind, names) for kind, names in rivals.items() if names]
 
 
-def verdict(results: Source | Study) -> list[Finding]:
+def verdict(results: ResultsLike) -> list[Finding]:
     """Each agent against each kind of rival; without agents, the leader against the rest."""
     study = Study.of(results)
     if agents := study.named("agent"):
@@ -89,6 +88,6 @@ def verdict(results: Source | Study) -> list[Finding]:
 
 def cases_by_exposure(study: Study, agent: str) -> dict[str, Ints]:
     """The cases under each label that occurs."""
-    codes = study.results.exposure[study.entrant(agent).rows].min(axis=0)
+    codes = study.results.exposure[study.entrants[agent].rows].min(axis=0)
     labels = dict(enumerate(LABELS)) | {-1: "problems of unknown novelty"}
     return {labels[code]: np.flatnonzero(codes == code) for code in np.unique(codes).tolist()}

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from metaopt.evaluation.study import Study
 from metaopt.objectives.suites import split_label
 from metaopt.reports import plots, sheets
-from metaopt.reports.plots.style import add_method_legend, plain
+from metaopt.reports.plots.plain_text import plain
+from metaopt.reports.plots.style import add_method_legend
 
 _PANELS_PER_PAGE, _MOST_SEEDS_SHOWN, _MOST_POPULATIONS = 24, 6, 4
 # Each group's last function.
@@ -70,7 +71,7 @@ def _panels(
 
 
 def _progress(study: Study) -> Iterator[Sheet]:
-    if not (names := [name for name in study.shown if study.has_curves(name)]):
+    if not (names := study.shown_with_curves):
         return
     groups = function_groups(study)
     for kind, (plot, title, caption) in _PROGRESS.items():
@@ -127,7 +128,7 @@ def _populations(study: Study) -> Iterator[Sheet]:
     moments = len(first["snapshots"])
     figure, axes = sheets.grid([""] * (moments * len(names)), moments, 0.8, square=True)
     for k, ax in enumerate(axes):
-        plots.plot_population(ax, study, names[k // moments], k % moments)
+        plots.plot_population(ax, study, names[k // moments], snapshot=k % moments)
         if k % moments == 0:
             plain(ax.set_ylabel(""), study.entrants[names[k // moments]].members[0], longest=24)
     caption = (

@@ -10,6 +10,7 @@ from metaopt.evaluation.exposure import LABELS
 from metaopt.evaluation.study import Study
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.reports.table import Table
+from metaopt.storage.results import CONTROLS
 from metaopt.storage.runs_csv import PROBLEM_COLUMNS, number_rows, problem_name
 
 Tests = dict[tuple[str, str], dict[str, statistics.RankTest]]  # by method and rival, then function
@@ -22,7 +23,7 @@ def run_rank_tests(study: Study) -> Tests:
     tests = {}
     for method in study.named("agent") or study.ranked(study.shown)[:1]:
         rivals = [name for name in study.shown if not study.entrants[name].agent]
-        for role in ("random", "constant", "blind"):
+        for role in CONTROLS:
             rivals += study.ranked(study.named(role, method))[:1]
         for rival in rivals:
             if rival != method:
@@ -119,9 +120,7 @@ def function_table(study: Study) -> Table:
     for function, cases in study.functions.items():
         part = study.on(cases)
         for name in study.shown:
-            errors, area = part.errors(name), math.nan
-            if part.has_curves(name):
-                area = statistics.area_over_curve(part.curves(name), study.results.marks).mean()
+            errors, area = part.errors(name), statistics.mean_area_over_curve(part, name)
             codes = np.unique(study.results.exposure[part.entrants[name].rows])
             rows.append([
                 function, name, part.score(name), errors.mean(), _spread(errors), np.median(errors),

@@ -9,6 +9,7 @@ import numpy as np
 
 from metaopt.kernels.arrays import Ints
 from metaopt.reports.sheets import slug
+from metaopt.storage.files import write_whole
 from metaopt.storage.results import LARGEST_ERROR, Results
 
 _LAYOUT_VERSION = "0.3.18"  # readers go by the version of ioh whose layout this is
@@ -31,12 +32,12 @@ def _run(results: Results, row: int) -> tuple[dict[str, Any], str]:
 
 def _write_function(results: Results, rows: Ints, folder: Path) -> None:
     method, suite, function = results.runs[["method", "suite", "function"]][rows[0]].tolist()
-    (folder / f"data_f{function}").mkdir(parents=True)
+    (folder / f"data_f{function}").mkdir(parents=True, exist_ok=True)
     scenarios, dims = [], results.runs["dim"][rows]
     for dim in np.unique(dims).tolist():
         entries, blocks = zip(*(_run(results, row) for row in rows[dims == dim]), strict=True)
         path = f"data_f{function}/IOHprofiler_f{function}_DIM{dim}.dat"
-        (folder / path).write_bytes("".join(blocks).encode())
+        write_whole(folder / path, "".join(blocks))
         scenarios.append({"dimension": dim, "path": path, "runs": entries})
     above = ", above the best value seen" if results.best_seen[rows].any() else ""
     index = {
@@ -49,7 +50,7 @@ def _write_function(results: Results, rows: Ints, folder: Path) -> None:
         "attributes": ["evaluations", "raw_y"],
         "scenarios": scenarios,
     }
-    (folder / f"IOHprofiler_f{function}.json").write_text(json.dumps(index))
+    write_whole(folder / f"IOHprofiler_f{function}.json", json.dumps(index))
 
 
 def write_iohprofiler(results: Results, folder: Path) -> None:

@@ -34,7 +34,7 @@ def scope(study: Study) -> str:
 def _coverage(study: Study, method: str) -> str:
     instances = [len(set(study.cases["instance"][part])) for part in study.functions.values()]
     sampled = "other instances and runs of" if min(instances) > 1 else "other runs on"
-    entrant = study.entrant(method)
+    entrant = study.entrants[method]
     if len(entrant.members) > 1:
         return f"The intervals cover other training seeds, and {sampled} these functions."
     alone = " With one training seed, they speak for this checkpoint, not its recipe."
@@ -46,7 +46,7 @@ def judgements(study: Study) -> list[Judgement]:
     for method, findings in itertools.groupby(verdict(study), key=lambda each: each.method):
         *others, last = cases_by_exposure(study, method)
         where = " and ".join(filter(None, [", ".join(others), last]))
-        where = f" on {where}" if study.entrant(method).role == "agent" else ""
+        where = f" on {where}" if study.entrants[method].role == "agent" else ""
         headline = f"{method} scores {study.score(method):.2f}{where}. It is"
         found.append(Judgement(headline, list(findings), _coverage(study, method)))
     return found
@@ -63,8 +63,9 @@ def _missing_runs(study: Study) -> list[str]:
         notes.append(f"{method} lacks {counted(total, 'run')} that others have: {listed}{more}")
     if left_out := len(study.results.runs) - len(study.cases) * len(study.results.methods):
         notes.append(
-            f"So that all methods are judged on the same problems, {counted(left_out, 'run')} "
-            "without a counterpart are left out. tables/missing.csv lists what is missing."
+            "So that all methods are judged on the same problems, the figures leave out "
+            f"{counted(left_out, 'run')} without a counterpart. A report's tables/missing.csv "
+            "lists what is missing."
         )
     return notes
 
@@ -88,7 +89,7 @@ def caveats(study: Study) -> list[str]:
                 f"{agent} was trained or validated on the problems of {len(seen):,} of its "
                 f"{counted(len(study.cases), 'run')}, which flatters it."
             )
-        for member in study.entrant(agent).members:
+        for member in study.entrants[agent].members:
             if study.results.about.get(member, About()).training.get("steps") == 0:
                 notes.append(f"{member} is the untrained network, from before its first step.")
         if not study.named("random", agent) and not study.is_shipped(agent):

@@ -1,21 +1,35 @@
 """Lays axes out on figures, and saves them. Margins are fixed: a layout engine takes seconds."""
 
+import contextlib
 import io
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import matplotlib as mpl
+import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
-from metaopt.reports.plots.style import plain
+from metaopt.reports.plots.plain_text import plain
 from metaopt.storage.files import write_whole
 
 _DPI = 130
 _PANEL_WIDTH, _PANEL_HEIGHT = 2.7, 2.1  # inches
+
+
+@contextlib.contextmanager
+def own_style() -> Iterator[None]:
+    """Draw and save within this: a user's TeX, layout engine or dark style would break a figure.
+
+    Only their choices for PDF files are kept.
+    """
+    for_pdfs = {key: value for key, value in mpl.rcParams.items() if key.startswith("pdf.")}
+    with matplotlib.style.context(["default", for_pdfs]):
+        yield
 
 
 def slug(number: int, name: str) -> str:

@@ -21,9 +21,7 @@ def score_table(study: Study, names: Sequence[str]) -> Table:
     intervals = bootstrap_intervals([study.logs(name) for name in names], study.sampling)
     rows = []
     for name, interval in zip(names, intervals, strict=True):
-        area = math.nan
-        if study.has_curves(name):
-            area = statistics.area_over_curve(study.curves(name), study.results.marks).mean()
+        area = statistics.mean_area_over_curve(study, name)
         success = statistics.success_rate(study.errors(name))
         rows.append([name, *interval, success, area, study.column(name, "evaluations").mean()])
     return Table(

@@ -1,6 +1,6 @@
 """Plots. Each draws on a matplotlib Axes that the caller supplies."""
 
-from metaopt.reports.plots.conduct import (
+from metaopt.reports.plots.behaviour import (
     plot_action_shares,
     plot_embedding,
     plot_population,

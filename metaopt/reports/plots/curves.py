@@ -10,12 +10,9 @@ from metaopt.engine.ledger import TARGETS
 from metaopt.engine.outcome import log_error
 from metaopt.errors import InputError
 from metaopt.evaluation.intervals import t_interval
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import Names, ResultsLike, Study
 from metaopt.kernels.arrays import Floats
 from metaopt.reports.plots.style import add_method_legend, look, tidy
-from metaopt.storage.results import Results
-
-Names = Sequence[str] | None
 
 
 def normalised_descent(curves: Floats) -> Floats:
@@ -24,13 +21,12 @@ def normalised_descent(curves: Floats) -> Floats:
 
 
 def _select(
-    results: Results | Study, methods: Names, functions: Names
+    results: ResultsLike, methods: Names | None, functions: Names | None
 ) -> tuple[Study, Study, Sequence[str]]:
     """The whole study, its part on `functions`, and the methods to draw."""
     study = Study.of(results)
     part = study.on_functions(functions)
-    names = [n for n in study.shown if study.has_curves(n)] if methods is None else methods
-    names = [names] if isinstance(names, str) else names
+    names = study.chosen(methods, study.shown_with_curves)
     if not names or not all(map(part.has_curves, names)):
         raise InputError("a bare runs.csv holds no curves to plot; use the folder of results")
     return study, part, names
@@ -65,9 +61,10 @@ def _log_axis(ax: Axes) -> None:
 
 def plot_descent(
     ax: Axes,
-    results: Results | Study,
-    methods: Names = None,
-    functions: Names = None,
+    results: ResultsLike,
+    methods: Names | None = None,
+    functions: Names | None = None,
+    *,
     legend: bool = True,
 ) -> None:
     """Mean normalised descent with 95% bands. `functions` are names such as "bbob:f3:d10"."""
@@ -81,9 +78,10 @@ def plot_descent(
 
 def plot_log_error(
     ax: Axes,
-    results: Results | Study,
-    methods: Names = None,
-    functions: Names = None,
+    results: ResultsLike,
+    methods: Names | None = None,
+    functions: Names | None = None,
+    *,
     legend: bool = True,
 ) -> None:
     """Mean log10 error with 95% bands. A curve ends at the method's score."""
@@ -99,9 +97,10 @@ def plot_log_error(
 
 def plot_ecdf(
     ax: Axes,
-    results: Results | Study,
-    methods: Names = None,
-    functions: Names = None,
+    results: ResultsLike,
+    methods: Names | None = None,
+    functions: Names | None = None,
+    *,
     legend: bool = True,
 ) -> None:
     """The share of (run, target) pairs reached, over COCO's 51 targets from 1e2 to 1e-8."""
@@ -110,7 +109,7 @@ def plot_ecdf(
     dims = part.cases["dim"][:, None]
     x = np.geomspace(min(1, part.budget / dims.max() / 10), part.budget / dims.min(), 200)
     for name in names:
-        hits = part.results.hits[part.entrant(name).rows]
+        hits = part.results.hits[part.entrants[name].rows]
         reached = np.sort((hits / dims)[hits > 0])
         _draw(ax, study, name, x, np.searchsorted(reached, x, side="right") / hits.size)
     ax.xaxis.set_major_formatter("{x:g}")

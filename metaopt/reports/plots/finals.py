@@ -1,29 +1,28 @@
 """How runs ended: final errors and mean ranks."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from metaopt.errors import InputError
+from metaopt.evaluation.intervals import ALPHA
 from metaopt.evaluation.statistics import friedman, function_standings
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import Names, ResultsLike, Study
 from metaopt.kernels.arrays import Floats
-from metaopt.reports.plots.style import label_rows, look, plain, tidy
-from metaopt.storage.results import Results
+from metaopt.reports.plots.plain_text import plain
+from metaopt.reports.plots.style import label_rows, look, tidy
 
 
 def plot_final_errors(
     ax: Axes,
-    results: Results | Study,
-    methods: Sequence[str] | None = None,
-    functions: Sequence[str] | None = None,
+    results: ResultsLike,
+    methods: Names | None = None,
+    functions: Names | None = None,
 ) -> None:
     """Boxes of the quartiles, whiskers to the extremes, and a marker at the score."""
     study = Study.of(results)
     part = study.on_functions(functions)
-    names = part.ranked([methods] if isinstance(methods, str) else methods or study.shown)
+    names = part.ranked(study.chosen(methods, study.shown))
     for row, name in enumerate(names):
         style = look(study, name)
         low, first, median, third, high = np.quantile(part.logs(name), np.linspace(0, 1, 5))
@@ -43,19 +42,17 @@ def cliques(ranks: Floats, difference: float) -> list[tuple[int, int]]:
     return [(k, int(last)) for k, last in enumerate(lasts) if last > max([k, *lasts[:k]])]
 
 
-def plot_critical_difference(
-    ax: Axes, results: Results | Study, methods: Sequence[str] | None = None
-) -> None:
+def plot_critical_difference(ax: Axes, results: ResultsLike, methods: Names | None = None) -> None:
     """Mean ranks over the functions. A bar joins methods that Nemenyi's test cannot tell apart."""
     study = Study.of(results)
-    names = [methods] if isinstance(methods, str) else list(methods or study.shown)
+    names = study.chosen(methods, study.shown)
     if len(names) < 2:
         raise InputError("a critical-difference diagram needs at least two methods")
     test = friedman(function_standings(study, names))
     order, count = np.argsort(test.mean_ranks, kind="stable"), len(names)
     ranks = test.mean_ranks[order]
     # Nemenyi's test is a follow-up, which holds only where Friedman's finds a difference.
-    joined = [(0, count - 1)] if test.p_value >= 0.05 else cliques(ranks, test.critical_difference)
+    joined = [(0, count - 1)] if test.p_value >= ALPHA else cliques(ranks, test.critical_difference)
     for level, (first, last) in enumerate(joined):
         depth = 0.6 + 0.35 * level
         ax.plot(ranks[[first, last]], [depth, depth], color="#444444", linewidth=3.5, zorder=4)

@@ -1,17 +1,15 @@
-"""Each method's look, and labels that stay plain text."""
+"""Each method's look, legends, and axis labels."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
-from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.text import Text
 
 from metaopt.evaluation.study import Study
+from metaopt.reports.plots.plain_text import plain
 from metaopt.storage.results import CONTROLS
 
 # Okabe and Ito's colours, then others chosen to stay apart under simulated colour blindness.
@@ -20,13 +18,11 @@ COLOURS = (
     "#223366", "#AACC88", "#0000DD", "#994411", "#885577", "#9977FF", "#55DDFF", "#AA6644",
 )  # fmt: skip
 MARKERS = "osD^vP<X>ph"
-_BASE_FONT = "DejaVu Sans"
-_LONGEST_LABEL = 44
 
 
 def look(study: Study, name: str, **changes: Any) -> dict[str, Any]:
     """Keywords for a method's line, the same in every plot of these results."""
-    role = study.entrant(name).role
+    role = study.entrants[name].role
     return numbered_look([*study.shown, *study.entrants].index(name), role) | changes
 
 
@@ -40,37 +36,6 @@ def numbered_look(number: int, role: str) -> dict[str, Any]:
         "linewidth": 2.2 if role == "agent" else 1.2,
         "zorder": 3 if role == "agent" else 2,
     }
-
-
-def _has_glyph(path: str, character: str) -> bool:
-    try:
-        return bool(font_manager.get_font(path).get_char_index(ord(character)))
-    except (OSError, RuntimeError):  # a font that was removed, or that holds only bitmaps
-        return False
-
-
-@functools.cache
-def _family_with(character: str) -> str | None:
-    fonts = sorted(
-        (font for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name),
-        key=lambda font: (font.name != _BASE_FONT, "Sans" not in font.name, font.name),
-    )
-    upright = (font for font in fonts if font.style == "normal" and font.weight in (400, "normal"))
-    return next((font.name for font in upright if _has_glyph(font.fname, character)), None)
-
-
-def plain(text: Text, words: str, longest: int = _LONGEST_LABEL) -> Text:
-    """Show `words` as typed: no maths, and a code point where no installed font has the glyph."""
-    words = " ".join(words.split())
-    if len(words) > longest:
-        words = f"{words[: longest // 2]}…{words[-longest // 2 :]}"
-    families = {letter: _family_with(letter) for letter in words if not letter.isascii()}
-    if families:
-        text.set_fontfamily(list(dict.fromkeys([_BASE_FONT, *filter(None, families.values())])))
-    text.set_text("".join(c if families.get(c, True) else f"<U+{ord(c):04X}>" for c in words))
-    text.set_parse_math(False)
-    text.set_usetex(False)
-    return text
 
 
 def add_legend(owner: Axes | Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:

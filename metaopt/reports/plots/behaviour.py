@@ -1,38 +1,38 @@
 """What a method did: its actions, its states, its training and its population."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from metaopt.errors import InputError, choose, unknown, whole_number
-from metaopt.evaluation.study import Study
+from metaopt.errors import InputError, choose, whole_number
+from metaopt.evaluation.study import Names, ResultsLike, Study, spelt_as_in
 from metaopt.reports.plots.style import COLOURS, MARKERS, add_legend, add_method_legend, look, tidy
-from metaopt.storage.results import Results, Trace
+from metaopt.storage.results import Trace
 
 _HISTORIES = {"score": "validation score", "mean_return": "mean return"}
+_TRACES = {"shares": "actions", "embedding": "states", "snapshots": "run in 2-D"}
+
+
+def _member(study: Study, method: str) -> str:
+    """A method of runs.csv; a recipe's name stands for its first training seed."""
+    (name,) = spelt_as_in([*study.entrants, *study.results.methods], "method", [method])
+    return study.entrants[name].members[0] if name in study.entrants else name
 
 
 def _trace(study: Study, method: str, key: str) -> Trace:
-    """A method's trace; a recipe's name stands for its first training seed."""
-    if method in study.entrants:
-        method = study.entrants[method].members[0]
-    if method not in study.results.traces and method not in study.results.methods:
-        raise unknown("method", method, study.results.methods)
-    if key not in study.results.traces.get(method, {}):
-        raise InputError(f"these results hold no {key} of {method}")
-    return study.results.traces[method]
+    if key not in (trace := study.results.traces.get(_member(study, method), {})):
+        raise InputError(f"these results hold no {_TRACES[key]} of {method}")
+    return trace
 
 
 def _action_colour(action: int) -> str:
     return COLOURS[action % len(COLOURS)]
 
 
-def plot_action_shares(ax: Axes, results: Results | Study, agent: str, legend: bool = True) -> None:
+def plot_action_shares(ax: Axes, results: ResultsLike, method: str, *, legend: bool = True) -> None:
     """Each choice's share of the unfinished runs, and each parameter's mean within its range."""
-    trace = _trace(Study.of(results), agent, "shares")
+    trace = _trace(Study.of(results), method, "shares")
     x, shares, split = trace["decisions"], trace["shares"].T, trace["choices"].sum()
     if len(x) == 1:  # one decision would have no width
         x, shares = np.array([0.5, 1.5]), shares.repeat(2, axis=1)
@@ -52,9 +52,9 @@ def plot_action_shares(ax: Axes, results: Results | Study, agent: str, legend: b
         add_legend(ax, handles[::-1], trace["action_names"][::-1].tolist())
 
 
-def plot_embedding(ax: Axes, results: Results | Study, agent: str, legend: bool = True) -> None:
+def plot_embedding(ax: Axes, results: ResultsLike, method: str, *, legend: bool = True) -> None:
     """The policy's last hidden layer in its two principal components, coloured by action."""
-    trace = _trace(Study.of(results), agent, "embedding")
+    trace = _trace(Study.of(results), method, "embedding")
     (x, y, actions), names = trace["embedding"].T, trace["action_names"].tolist()
     tidy(ax, "first component", "second component")
     if len(trace["choices"]) == 0:
@@ -79,16 +79,17 @@ def plot_embedding(ax: Axes, results: Results | Study, agent: str, legend: bool 
 
 def plot_training(
     ax: Axes,
-    results: Results | Study,
-    methods: Sequence[str] | None = None,
+    results: ResultsLike,
+    methods: Names | None = None,
+    *,
     measure: str = "score",
     legend: bool = True,
 ) -> None:
     """The validation `score` or the `mean_return` against steps, a line per training seed."""
     study, measure = Study.of(results), choose("measure", measure, _HISTORIES)
     traces, drawn = study.results.traces, []
-    for name in methods or study.named("agent"):
-        for member in study.entrant(name).members:
+    for name in study.chosen(methods, study.named("agent")):
+        for member in study.entrants[name].members:
             if len(rows := traces.get(member, {}).get(measure, ())):
                 style = look(study, name, linewidth=1.4, markevery=1 + len(rows) // 12)
                 ax.plot(*np.transpose(rows), **style)
@@ -100,7 +101,7 @@ def plot_training(
         add_method_legend(ax, study, list(dict.fromkeys(drawn)))
 
 
-def plot_population(ax: Axes, results: Results | Study, method: str, snapshot: int = 1) -> None:
+def plot_population(ax: Axes, results: ResultsLike, method: str, *, snapshot: int = 1) -> None:
     """The latest points at one of four moments of a 2-D run, with the moment before as rings.
 
     The results must come from a comparison with an output folder.
@@ -109,7 +110,8 @@ def plot_population(ax: Axes, results: Results | Study, method: str, snapshot: i
     trace = _trace(study, method, "snapshots")
     snapshots, axis, errors = trace["snapshots"], trace["axis"], trace["landscape"]
     snapshot = whole_number("snapshot", snapshot, 0, len(snapshots) - 1)
-    owners = (name for name, each in study.entrants.items() if method in (name, *each.members))
+    member = _member(study, method)
+    owners = (name for name, each in study.entrants.items() if member in each.members)
     style = look(study, next(owners), linestyle="", clip_on=False)
     ax.contour(
         axis, axis, np.log10(errors + 0.1), 8, colors="#c4c4c4", linewidths=0.5, linestyles="-"
