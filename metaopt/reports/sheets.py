@@ -25,10 +25,9 @@ _PANEL_WIDTH, _PANEL_HEIGHT = 2.7, 2.1  # inches
 def own_style() -> Iterator[None]:
     """Draw and save within this: a user's TeX, layout engine or dark style would break a figure.
 
-    Only their choices for PDF files are kept.
+    Their choice of font type stays, since publishers prescribe it.
     """
-    for_pdfs = {key: value for key, value in mpl.rcParams.items() if key.startswith("pdf.")}
-    with matplotlib.style.context(["default", for_pdfs]):
+    with matplotlib.style.context(["default", {"pdf.fonttype": mpl.rcParams["pdf.fonttype"]}]):
         yield
 
 
