@@ -17,6 +17,7 @@ import metaopt
 AGENT = "runs/out/ppo"
 FOLDERS = ("baselines", "benchmarks", "docs", "metaopt", "notebooks", "problems", "runs", "tests")
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*too few for a single update")
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
 
