@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from metaopt.reports.comparison import report as report
     from metaopt.reports.standings import league as league
     from metaopt.reports.terminal import summary as summary
+    from metaopt.resuming import resume as resume
     from metaopt.settings import setting as setting
     from metaopt.solvers.ask_tell import AskTell as AskTell
     from metaopt.solvers.lookup import methods as methods
@@ -50,6 +51,7 @@ _HOMES = {
     "problem": "objectives.suites",
     "problem_set": "objectives.parsing",
     "report": "reports.comparison",
+    "resume": "resuming",
     "setting": "settings",
     "summary": "reports.terminal",
     "train": "training.trainer",

@@ -1,4 +1,4 @@
-"""Whole searches: their folders, their failures, and resuming them."""
+"""Whole searches: their folders and their failures."""
 
 import csv
 import json
@@ -125,37 +125,6 @@ def test_a_copy_trains_from_its_donors_state_with_its_own_values():
     torch.testing.assert_close(moved(1e-3), 10 * moved(1e-4), atol=1e-7, rtol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("method", "settings"),
-    [
-        ("pb2", {}),
-        ("pbt", {"agent": "dqn", "env": "Corridor-v0", "batch_size": 8, "n_step": 2}),
-    ],
-)
-def test_an_interrupted_search_resumes_to_the_same_end(tmp_path, monkeypatch, method, settings):
-    ppo_only = ("fragment", "epochs", "minibatches") if settings else ()
-    settings = {key: value for key, value in TINY.items() if key not in ppo_only} | settings
-    whole, calls, call = metaopt.tune(method, tmp_path / "whole", **settings), [], Coach.__call__
-
-    def interrupted(coach, job):
-        calls.append(job)
-        if len(calls) in (2, 10):  # before the first round is saved, and in the third
-            raise KeyboardInterrupt
-        return call(coach, job)
-
-    monkeypatch.setattr(Coach, "__call__", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        metaopt.tune(method, tmp_path / "cut", **settings)
-    with pytest.raises(KeyboardInterrupt):
-        metaopt.tune(method, tmp_path / "cut", resume=True, **settings)
-    with pytest.raises(metaopt.InputError, match="has seed = 0, not 1"):
-        metaopt.tune(method, tmp_path / "cut", resume=True, seed=1)
-    assert main(["tune", method, "--out", str(tmp_path / "cut"), "--resume"]) == 0
-    assert len(calls) == 16  # only the unfinished rounds were played again
-    assert findings(tmp_path / "cut") == findings(whole)
-    assert len(document(whole, "lineage")["events"]) == 2
-
-
 def test_workers_get_an_environment_registered_here_and_change_nothing(tmp_path, monkeypatch):
     here = metaopt.tune("pbt", tmp_path / "here", **TINY)
     monkeypatch.setattr(Workers, "attempt", ATTEMPT)
@@ -228,7 +197,6 @@ def test_a_search_stops_when_every_member_keeps_failing(tmp_path):
         ({"membrs": 3}, "did you mean 'members'"),
         ({"validations": 3}, "does not apply"),
         ({"agent": "dqn"}, "needs one discrete action"),
-        ({"resume": True}, "no search to resume"),
     ],
 )
 def test_an_impossible_search_is_refused_before_anything_is_written(tmp_path, settings, message):
@@ -247,13 +215,6 @@ def test_an_impossible_search_is_refused_before_anything_is_written(tmp_path, se
 def test_a_futile_search_says_so(tmp_path, settings, message):
     with pytest.warns(UserWarning, match=message):
         metaopt.tune("pbt", tmp_path, **TINY | {"members": 2, "steps": 64} | settings)
-
-
-def test_resuming_imports_no_stored_name(tmp_path):
-    (tmp_path / "config.toml").write_text('method = "pbt"\nrepair = "this:s"\n')
-    with pytest.raises(metaopt.InputError, match="import this first"):
-        metaopt.tune("pbt", tmp_path, resume=True)
-    assert "this" not in sys.modules
 
 
 def test_a_missing_box2d_is_named(tmp_path, monkeypatch):

@@ -73,12 +73,13 @@ class Agent(ABC):
     def state(self) -> State:
         """All that it has learned and counted, without its settings and its environments.
 
-        That is every attribute that has a `state_dict`, or is a generator, an array or a number.
+        That is every attribute that has a `state_dict`, or is a generator, a tensor, or numbers,
+        text, arrays and transitions in any of Python's containers.
         """
         return state_of(self, but=["total_steps"])
 
     def restore(self, state: State) -> None:
-        """Go on from `state`, under this agent's own settings."""
+        """Go on from `state`. In a search, the settings may have changed since."""
         restore(self, state)
 
     def abandon_episodes(self) -> None:  # noqa: B027

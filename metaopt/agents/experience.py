@@ -65,6 +65,9 @@ class Experience:
     def _start(self, seed: int | list[int]) -> None:
         self.steps = self.episodes = 0
         self.tallies: dict[str, list[float]] = defaultdict(list)
+        self.abandon_episodes(seed)
+
+    def abandon_episodes(self, seed: int | list[int] | None = None) -> None:
         self._returns = np.zeros(self.count)
         self.waiting = np.zeros(self.count, np.bool_)
         self.is_under_way = False  # whether any environment is in the middle of an episode
@@ -131,6 +134,13 @@ class Experience:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.episodes = state["steps"], state["episodes"]
         self.tallies = defaultdict(list, state["tallies"])
+
+    def snapshot(self) -> tuple[Any, ...]:
+        """Its part in the episodes under way."""
+        return self.observations, self._returns, self.waiting, self.is_under_way
+
+    def restore(self, snapshot: tuple[Any, ...]) -> None:
+        self.observations, self._returns, self.waiting, self.is_under_way = snapshot
 
     def _tally(self, ended: Flags, info: dict[str, Any]) -> None:
         if not ended.any():

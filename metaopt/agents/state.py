@@ -1,48 +1,84 @@
 """An object's state as tensors and plain values, which `torch.load(weights_only=True)` reads."""
 
+import contextlib
 import copy
-import numbers
+from collections import deque
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import torch
 
+from metaopt.agents.experience import Transition
+
 State = dict[str, Any]
 
+_PLAIN = (type(None), bool, int, float, str)
+_CONTAINERS = {kind.__name__: kind for kind in (list, tuple, deque, set)}
 
-def _pack(value: Any) -> Any:
-    """None for a value that is no state."""
+
+class _NoData(TypeError):
+    pass
+
+
+def pack(data: Any) -> tuple[str, Any]:
+    """Numbers, text, arrays and transitions, in any containers, each with the name of its kind."""
+    if type(data) in _PLAIN:
+        return "plain", data
+    if isinstance(data, np.ndarray | np.generic) and data.dtype.kind in "biuf":
+        kind = "array" if isinstance(data, np.ndarray) else "scalar"
+        return kind, torch.from_numpy(np.array(data))
+    if isinstance(data, dict):
+        return "dict", pack([*data.items()])
+    if isinstance(data, Transition):
+        return "transition", pack([*data])
+    if type(data) not in _CONTAINERS.values():
+        raise _NoData(f"a {type(data).__name__} is no plain data")
+    if type(data) is list and all(type(each) in _PLAIN for each in data):
+        return "plain", [*data]
+    return type(data).__name__, [pack(each) for each in data]
+
+
+def unpack(packed: tuple[str, Any]) -> Any:
+    kind, content = packed
+    match kind:
+        case "plain":
+            return content
+        case "array" | "scalar":
+            return content.numpy() if kind == "array" else content.numpy()[()]
+        case "dict":
+            return dict(unpack(content))
+        case "transition":
+            return Transition(*unpack(content))
+    return _CONTAINERS[kind](unpack(each) for each in content)
+
+
+def _state(value: Any) -> Any:
     if hasattr(value, "state_dict"):
         return copy.deepcopy(value.state_dict())
     if isinstance(value, np.random.Generator):
         return value.bit_generator.state
     if isinstance(value, torch.Generator):
         return value.get_state()
-    if isinstance(value, np.ndarray):
-        return torch.tensor(value)
-    if isinstance(value, torch.Tensor):
-        return value.detach().clone()
-    if isinstance(value, np.generic):
-        return value.item()
-    return value if isinstance(value, numbers.Real) else None
+    # A tensor inside a container may be a view of a network's weights, so `pack` takes none.
+    return value.detach().clone() if isinstance(value, torch.Tensor) else pack(value)
 
 
 def state_of(owner: object, but: Collection[str] = ()) -> State:
-    """A copy of each attribute that has a `state_dict`, or is a generator, array or number."""
-    packed = {name: _pack(value) for name, value in vars(owner).items() if name not in but}
-    return {name: value for name, value in packed.items() if value is not None}
+    """A copy of each attribute that has a `state_dict`, or is a generator, tensor or plain data."""
+    state = {}
+    for name, value in vars(owner).items():
+        if name not in but:
+            with contextlib.suppress(_NoData):
+                state[name] = _state(value)
+    return state
 
 
 def restore(owner: object, state: State) -> None:
     """The inverse of `state_of`, on an object that was made alike."""
     for name, stored in copy.deepcopy(state).items():
-        present = getattr(owner, name, None)
-        if isinstance(present, torch.optim.Optimizer):
-            # Its step size and the like come from the settings, which may have changed since.
-            groups = present.state_dict()["param_groups"]
-            present.load_state_dict(stored | {"param_groups": groups})
-        elif present is not None and hasattr(present, "load_state_dict"):
+        present: Any = getattr(owner, name, None)
+        if hasattr(present, "load_state_dict"):
             present.load_state_dict(stored)
         elif isinstance(present, np.random.Generator):
             present.bit_generator.state = stored
@@ -50,7 +86,10 @@ def restore(owner: object, state: State) -> None:
             present.set_state(stored)
         elif isinstance(present, torch.nn.Parameter):
             present.data.copy_(stored)
-        elif isinstance(present, torch.Tensor):
-            setattr(owner, name, stored.to(present.device))
+        elif isinstance(stored, torch.Tensor):
+            setattr(owner, name, stored.to(getattr(present, "device", "cpu")))
+        elif isinstance(present, deque | dict) and stored[0] in ("deque", "dict"):
+            present.clear()  # in place, which keeps its longest length or its default
+            (present.update if isinstance(present, dict) else present.extend)(unpack(stored))
         else:
-            setattr(owner, name, stored.numpy() if isinstance(present, np.ndarray) else stored)
+            setattr(owner, name, unpack(stored))

@@ -7,15 +7,17 @@ import warnings
 from collections.abc import Sequence
 
 import metaopt
-from metaopt.cli import check, compare, league, listing, report, train, tune
+from metaopt.cli import check, compare, league, listing, report, resume, train, tune
 from metaopt.cli.parser import Parser, pick
 from metaopt.errors import InputError
 from metaopt.references import import_module
+from metaopt.storage.journal import resume_hint
 
 _COMMANDS = {
     "train": train,
     "tune": tune,
     "compare": compare,
+    "resume": resume,
     "report": report,
     "league": league,
     "check": check,
@@ -66,9 +68,10 @@ def main(words: Sequence[str] | None = None) -> int:
             warnings.showwarning = _print_warning
             _run(sys.argv[1:] if words is None else words)
     except (InputError, OSError, MemoryError) as error:
-        print(f"metaopt: error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        line = " ".join(str(error).splitlines())
+        print(f"metaopt: error: {line}{resume_hint(error)}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("metaopt: interrupted", file=sys.stderr)
+    except KeyboardInterrupt as error:
+        print(f"metaopt: interrupted{resume_hint(error)}", file=sys.stderr)
         return 130
     return 0

@@ -16,8 +16,8 @@ def add_config(parser: Parser) -> None:
     parser.add_argument("--config", metavar="FILE", help="a TOML file of settings; flags win")
 
 
-def add_workers(parser: Parser) -> None:
-    parser.add_number("--workers", "processes; results do not depend on it [the usable cores]")
+def add_workers(parser: Parser, default: str = "the usable cores") -> None:
+    parser.add_number("--workers", f"processes; results do not depend on it [{default}]")
     parser.add_argument(
         "--ray", metavar="ADDRESS", help="spread the work with Ray: local, or a cluster's address"
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import metaopt
 from metaopt.agents.catalogue import AGENTS
+from metaopt.cli import options
 from metaopt.cli.parser import Parser, pick
 from metaopt.storage.config import RunSettings, make_config
 from metaopt.training.tuning.settings import METHODS, SearchSettings, agent_of
@@ -25,7 +26,7 @@ def run(words: Sequence[str]) -> None:
         "metaopt tune",
         f"{SUMMARY.capitalize()}. `metaopt tune pbt --help` lists the options.",
         usage=f"%(prog)s {{{','.join(METHODS)}}} --out DIR [--agent NAME] [--env NAME] "
-        "[--members N] [--steps N] [--seed N] [--space RANGES] [--config FILE] [--resume] ...",
+        "[--members N] [--steps N] [--seed N] [--space RANGES] [--config FILE] ...",
     )
     method = pick(overview, "tuning method", METHODS, words)
     parser = Parser(
@@ -33,9 +34,9 @@ def run(words: Sequence[str]) -> None:
         "Steps are counted per member. Defaults in brackets are those of portfolio.",
         usage="%(prog)s --out DIR [options]",
     )
-    parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
-    parser.add_argument("--resume", action="store_true", help="continue the search in --out")
-    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings; flags win")
+    options.add_out(parser)
+    options.add_config(parser)
+    options.add_progress(parser)
     parser.add_argument(
         "--agent", metavar="NAME", help=f"{', '.join(AGENTS)} or module:attribute [ppo]"
     )
@@ -45,8 +46,7 @@ def run(words: Sequence[str]) -> None:
         help='what to tune, as "learning_rate=log:1e-4:1e-2 clip=linear:0.1:0.5 '
         'epochs=integer:2:10 shuffle=list:true,false"',
     )
-    resumed = _value_of("--out", words) if "--resume" in words else None
-    kind = agent_of(_value_of("--agent", words), _value_of("--config", words), resumed)
+    kind = agent_of(_value_of("--agent", words), _value_of("--config", words))
     defaults = make_config(kind.name, {}).table()
     parser.add_settings("the search", SearchSettings, vars(SearchSettings()))
     parser.add_settings("the run", RunSettings, defaults)

@@ -11,6 +11,8 @@ So an episode's rewards add up to a function of its final value, as they do with
 """
 
 import math
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +51,26 @@ class BestSeen:
             memory, problem = self._lowest[row], self._problems[row]
             memory[problem] = sorted([*memory[problem], best])[:2]
         self.applies[row] = False
+
+    def snapshot(self, numbers_of: Callable[[Problem], Sequence[int]]) -> dict[str, Any]:
+        return {
+            "rows": [each.copy() for each in (self.applies, self._records, self._margins)],
+            "problems": {row: numbers_of(each) for row, each in self._problems.items()},
+            "lowest": {
+                row: [(numbers_of(each), values) for each, values in memory.items()]
+                for row, memory in self._lowest.items()
+            },
+        }
+
+    def restore(
+        self, snapshot: dict[str, Any], problem_at: Callable[[Sequence[int]], Problem]
+    ) -> None:
+        self.applies[:], self._records[:], self._margins[:] = snapshot["rows"]
+        self._problems = {row: problem_at(each) for row, each in snapshot["problems"].items()}
+        self._lowest = {
+            row: {problem_at(each): values for each, values in memory}
+            for row, memory in snapshot["lowest"].items()
+        }
 
     def errors(self, best: Floats) -> Floats:
         """For every row; of use where it `applies`."""

@@ -1,7 +1,7 @@
 """Runs a batch of episodes here, or in shares on workers.
 
 An episode follows from its problem, seed, budget and actions alone. So it may run anywhere, and
-one whose worker is lost is rebuilt here by taking its actions again.
+one whose worker is lost, or whose training is resumed, is rebuilt by taking its actions again.
 """
 
 import concurrent.futures
@@ -100,6 +100,7 @@ class Runners:
 
     def __init__(self, make: Callable[[int], Episodes], size: int, problems: ProblemSet) -> None:
         suites = list({id(group.suite): group.suite for group in problems.groups}.values())
+        self._suites = suites
         self._suite_numbers = {id(suite): number for number, suite in enumerate(suites)}
         self.recipe = functools.partial(_Runner, make, suites)
         self._own = self.recipe(size)
@@ -111,9 +112,11 @@ class Runners:
         self._starts: list[_Numbered] = [()] * size
         self._step, self._began_at = 0, np.zeros(size, np.int64)
         self._history = deque[tuple[int, Ints, Any]]()  # step, rows, actions
+        self._keeps_history = False
 
     def spread(self, workers: Workers) -> None:
-        size = len(self.status)
+        """Episodes that begin from now on can be rebuilt, and go to the workers."""
+        self._keeps_history, size = True, len(self.status)
         count = min(workers.count, size)
         ends = [size * k // count for k in range(count + 1)][workers.caller_works :]
         if len(ends) < 2:
@@ -136,7 +139,7 @@ class Runners:
     def advance(self, stepped: Ints, actions: Any, begun: Ints, starts: Sequence[Start]) -> None:
         """Apply `actions[k]` to `stepped[k]`, and start `starts[k]` in another row, `begun[k]`."""
         self._place(begun, starts)
-        if self._shares and len(stepped):
+        if self._keeps_history and len(stepped):
             self._history.append((self._step, stepped, actions))
             oldest = self._began_at[stepped].min()
             while self._history[0][0] < oldest:
@@ -161,10 +164,37 @@ class Runners:
             except WorkerLost:
                 self._take_back(share, rows)
 
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "starts": [*self._starts],
+            "step": self._step,
+            "began_at": self._began_at.copy(),
+            "history": [*self._history],
+            "observations": self.observations.copy(),
+            "status": {name: self.status[name].copy() for name in _STATUS.names or ()},
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> bool:
+        """Rebuild its episodes here. Returns whether they came out as they were."""
+        self._starts, self._step = [*snapshot["starts"]], snapshot["step"]
+        self._began_at, self._history = snapshot["began_at"].copy(), deque(snapshot["history"])
+        self.observations[:], self._runs_on[:] = snapshot["observations"], _HERE
+        for name, column in snapshot["status"].items():
+            self.status[name] = column
+        self._rebuild(np.flatnonzero(~self.status["finished"]))
+        pairs = [(self.status[name], column) for name, column in snapshot["status"].items()]
+        pairs.append((self.observations, snapshot["observations"]))
+        return all(np.array_equal(now, then, equal_nan=True) for now, then in pairs)
+
+    def numbers_of(self, each: Problem) -> tuple[int, ...]:
+        return self._suite_numbers[id(each.suite)], each.function, each.instance, each.dim
+
+    def problem_at(self, numbers: Sequence[int]) -> Problem:
+        return Problem(self._suites[numbers[0]], *numbers[1:])
+
     def _place(self, rows: Ints, starts: Sequence[Start]) -> None:
         for row, (each, seed, budget) in zip(rows.tolist(), starts, strict=True):
-            suite = self._suite_numbers[id(each.suite)]
-            self._starts[row] = suite, each.function, each.instance, each.dim, seed, budget
+            self._starts[row] = *self.numbers_of(each), seed, budget
         self._runs_on[rows] = _HERE
         for share in [*self._shares] if starts else ():
             if self._is_ready(share):
@@ -205,6 +235,9 @@ class Runners:
         self._runs_on[share.first : share.end] = _HERE
         share.worker = self._workers.worker(share.number)
         share.held = share.worker.hold("episodes", self._maker)
+        self._rebuild(rows)
+
+    def _rebuild(self, rows: Ints) -> None:
         self._run_here(NO_ROWS, NO_ROWS, rows, [self._starts[row] for row in rows])
         for step, stepped, actions in self._history:
             which = np.isin(stepped, rows) & (self._began_at[stepped] <= step)

@@ -14,6 +14,7 @@ from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from metaopt.engine.footprint import require_room_for_envs
 from metaopt.engine.outcome import log_error
 from metaopt.envs.action_checks import checked_actions
 from metaopt.envs.best_seen import BestSeen
@@ -25,6 +26,7 @@ from metaopt.envs.rewards import Progress, Reward
 from metaopt.envs.runners import NO_ROWS, Runners
 from metaopt.errors import InputError, choose, unknown, whole_number
 from metaopt.kernels.arrays import Floats, Ints
+from metaopt.limits import MAX_ENVS
 from metaopt.objectives.parsing import ProblemsLike, problem_set
 from metaopt.references import resolve
 from metaopt.workers.pool import Workers
@@ -59,13 +61,13 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         **options: Any,
     ) -> None:
         entry = ENVIRONMENTS[choose("environment", env, ENVIRONMENTS)]
-        modes = {mode.value: mode for mode in _AUTORESET_MODES}
+        modes = {name: mode for mode in _AUTORESET_MODES for name in (mode.value, mode.name)}
         mode = getattr(autoreset_mode, "value", autoreset_mode)
         self.autoreset_mode = modes[choose("autoreset mode", mode, modes)]
         self.metadata = {"autoreset_mode": self.autoreset_mode, "ended_rows_rest": True}
         if render_mode is not None:
             raise InputError(f"{env} has no render mode, so not {render_mode!r}")
-        self.num_envs = whole_number("num_envs", num_envs, 1)
+        self.num_envs = whole_number("num_envs", num_envs, 1, MAX_ENVS)
         self.problems = problem_set(entry.problems if problems is None else problems, cec_data)
         reward = entry.reward if reward is None else reward
         self._reward = find_reward(reward)
@@ -78,6 +80,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         }
         largest = self.budgets.largest(dims[-1])
         make_episodes = functools.partial(Episodes, env, dims=dims, budget=largest, **options)
+        require_room_for_envs(self.num_envs, make_episodes, self.problems)
         self._runners = Runners(make_episodes, self.num_envs, self.problems)
         self.episodes = self._runners.own  # holds only the episodes that run in this process
 
@@ -165,27 +168,45 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         truncated = np.zeros(self.num_envs, np.bool_)
         return runners.observations.copy(), rewards, self._ended.copy(), truncated, self._info()
 
+    def snapshot(self) -> dict[str, Any]:
+        """Arrays and plain values from which `restore` goes on. Needs an earlier `spread`."""
+        rows = self._first_errors, self._steps, self._started, self._ended
+        return {
+            "generators": {row: each.bit_generator.state for row, each in self.generators.items()},
+            "rows": [each.copy() for each in rows],
+            "best_seen": self.best_seen.snapshot(self._runners.numbers_of),
+            "runners": self._runners.snapshot(),
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> bool:
+        """Returns whether the episodes under way came out as they were."""
+        for row, state in snapshot["generators"].items():
+            self.generators.setdefault(row, seeding.np_random(0)[0]).bit_generator.state = state
+        self._first_errors[:], self._steps[:], self._started[:], self._ended[:] = snapshot["rows"]
+        self.best_seen.restore(snapshot["best_seen"], self._runners.problem_at)
+        return self._runners.restore(snapshot["runners"])
+
     def close_extras(self, **kwargs: Any) -> None:
         self._cleanup.close()
 
-    def _advance(self, stepped: Ints, actions: Any, rows: Ints) -> None:
-        """Step some rows and begin new episodes in `rows`, in one trip to the workers."""
-        generators = [self.generators[row] for row in rows]
+    def _advance(self, stepped: Ints, actions: Any, begun: Ints) -> None:
+        """Step some rows and begin new episodes in `begun`, in one trip to the workers."""
+        generators = [self.generators[row] for row in begun]
         problems = [self.problems.draw(generator) for generator in generators]
         seeds = [int(generator.integers(2**62)) for generator in generators]
         budgets = [self.budgets.draw(p.dim, g) for p, g in zip(problems, generators, strict=True)]
         status, best_seen = self._runners.status, self.best_seen
-        for row in rows[best_seen.applies[rows]].tolist():
+        for row in begun[best_seen.applies[begun]].tolist():
             best_seen.end(row, float(status["best"][row]))
         starts = list(zip(problems, seeds, budgets, strict=True))
-        self._runners.advance(stepped, actions, rows, starts)
-        self._first_errors[rows] = status["first_error"][rows]
-        for k in np.flatnonzero(~status["knows_optimum"][rows]):
-            row = int(rows[k])
+        self._runners.advance(stepped, actions, begun, starts)
+        self._first_errors[begun] = status["first_error"][begun]
+        for k in np.flatnonzero(~status["knows_optimum"][begun]):
+            row = int(begun[k])
             best_seen.begin(row, problems[k], float(status["best"][row]))
-        if len(unknown_rows := rows[best_seen.applies[rows]]):
+        if len(unknown_rows := begun[best_seen.applies[begun]]):
             self._first_errors[unknown_rows] = self._errors()[unknown_rows]
-        self._steps[rows], self._started[rows], self._ended[rows] = 0, True, False
+        self._steps[begun], self._started[begun], self._ended[begun] = 0, True, False
 
     def _errors(self) -> Floats:
         errors, best_seen = self._runners.status["error"], self.best_seen

@@ -4,20 +4,21 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from tqdm import tqdm
-
 from metaopt.envs.parts import ActionSet
 from metaopt.errors import InputError
+from metaopt.evaluation.batches import KeptBatches
 from metaopt.evaluation.exposure import exposure
 from metaopt.evaluation.plan import Plan
 from metaopt.evaluation.recording import Recorder, trace_population
 from metaopt.evaluation.tester import Tester
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
+from metaopt.progress import ProgressBar
 from metaopt.solvers.controls import Blind, fixed_controls
 from metaopt.solvers.learned import Shipped
 from metaopt.solvers.method import Method
 from metaopt.solvers.steered import Steered
 from metaopt.storage.best_seen import measure_from_best_seen
+from metaopt.storage.journal import Journal, digest
 from metaopt.storage.provenance import describe_job, describe_problems
 from metaopt.storage.results import About, Results
 from metaopt.workers.local import one_thread
@@ -33,6 +34,11 @@ def _check_names(methods: Sequence[Method], agents: Sequence[str]) -> None:
         found = re.fullmatch(r"(.+?)/(random|blind|constant-.+)", method.name)
         if found and found[1] in agents:
             raise InputError(f"the name {method.name} is kept for a control of {found[1]}")
+
+
+def _digests(methods: Sequence[Method], about: Mapping[str, About]) -> dict[str, str]:
+    weights = {f"the agent {m.name}": about[m.name].training.get("weights") for m in methods}
+    return {"the list of methods": digest([*about])} | {k: v for k, v in weights.items() if v}
 
 
 class _Controls:
@@ -74,8 +80,12 @@ def run_experiment(
     controls: bool,
     showcase: bool,
     progress: bool,
+    journal: Journal | None = None,
 ) -> Results:
-    """With `showcase`, each method also makes one run in 2-D, for the plot of its population."""
+    """With `showcase`, each method also makes one run in 2-D, for the plot of its population.
+
+    With a `journal`, finished runs are kept in it, and those that it holds are not made again.
+    """
     plan.check(methods)
     agents = {m.name: m for m in methods if isinstance(m, Steered) and m.is_agent}
     actions = {name: a.action_set(plan.problems.dims[0], plan.budget) for name, a in agents.items()}
@@ -90,9 +100,12 @@ def run_experiment(
 
     passes = len(about) - len(others.copies)
     workers.fit((methods, plan), passes * plan.effort)
-    tester = Tester(plan, list(about), workers, is_timed=True)
+    if journal:
+        journal.hold_to(_digests(methods, about))
+    kept = KeptBatches(journal, list(about)) if journal else None
+    tester = Tester(plan, list(about), workers, is_timed=True, kept=kept)
     recorders = {name: Recorder(agent) for name, agent in agents.items()}
-    with workers, tqdm(total=passes * len(plan), unit="run", disable=not progress) as bar:
+    with workers, ProgressBar(total=passes * len(plan), unit="run", disable=not progress) as bar:
         traces = {method.name: trace_population(method) if showcase else {} for method in methods}
         tester.measure([*methods, *others.fixed], bar, recorders)
         if blind := others.blind(recorders):

@@ -1,6 +1,7 @@
 """Records how a method behaves: an agent's actions and embeddings, and where points are placed."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ def _evenly(runs: range, most: int) -> Ints:
     return np.linspace(runs[0], runs[-1], min(most, len(runs))).round().astype(np.int64)
 
 
-def record(agent: Steered, plan: Plan, batch: range) -> tuple[Engine, Recording]:
+def record(agent: Steered, plan: Plan, batch: Sequence[int]) -> tuple[Engine, Recording]:
     """Run a batch of the plan, and note what the agent does in the plan's sampled runs."""
     runs, numbers, recording = [plan.run(k) for k in batch], np.array(batch), Recording([], {})
     dim = runs[0].problem.dim

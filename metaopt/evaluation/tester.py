@@ -7,17 +7,15 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
-from metaopt.engine.outcome import Outcome
-from metaopt.errors import InputError
+from metaopt.evaluation.batches import Batch, KeptBatches
 from metaopt.evaluation.plan import Plan
-from metaopt.evaluation.recording import Recorder, Recording, record
-from metaopt.kernels.arrays import Ints
+from metaopt.evaluation.recording import Recorder, record
 from metaopt.objectives.function import FunctionSuite
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.problem_set import ProblemSet
 from metaopt.objectives.suites import problem
+from metaopt.progress import ProgressBar
 from metaopt.solvers.method import Method, Run
 from metaopt.solvers.steered import Steered
 from metaopt.storage.best_seen import excess, measure_from_best_seen
@@ -26,11 +24,13 @@ from metaopt.workers.local import one_thread
 from metaopt.workers.pool import Workers
 
 _WARM_UP_BUDGET = 3_000
+# A batch of a user's function gains little from its size, and an interruption loses all of it.
+_LARGEST_BATCH_OF_OWN_FUNCTIONS = 4
 
 
 class _Job(NamedTuple):
     method: str
-    runs: range
+    runs: Sequence[int]
     is_recorded: bool
 
 
@@ -44,7 +44,7 @@ class _Runner:
     def prepare(self) -> None:
         self._warm_up(next(iter(self._methods.values())))
 
-    def __call__(self, job: _Job) -> tuple[Outcome, float, Recording | None]:
+    def __call__(self, job: _Job) -> Batch:
         plan, method, recording = self._plan, self._methods[job.method], None
         if method.name in self._cold:
             self._warm_up(method)
@@ -54,12 +54,13 @@ class _Runner:
             engine, recording = record(method, plan, job.runs)
         else:
             engine = method.run([plan.run(number) for number in job.runs], plan.budget)
-        return engine.outcome(np.arange(len(job.runs))), time.thread_time() - began, recording
+        outcome = engine.outcome(np.arange(len(job.runs)))
+        return Batch(job.method, np.array(job.runs), outcome, time.thread_time() - began, recording)
 
     def _warm_up(self, method: Method) -> None:
         """Load the kernels, so that the method's CPU time does not include that."""
         first = self._plan.listed[0]
-        with contextlib.suppress(InputError):  # it need not accept another budget or problem
+        with contextlib.suppress(Exception):  # it need not accept another budget or problem
             if isinstance(first.suite, FunctionSuite):  # a user's function must see no extra call
                 first = problem("bbob", 24, 1, first.dim)
             method.run([Run(first, 0)], min(self._plan.budget, _WARM_UP_BUDGET))
@@ -67,12 +68,20 @@ class _Runner:
 
 
 class Tester:
-    """Fills in the results of the methods `names`, batch by batch."""
+    """Fills in the results of the methods `names`, batch by batch.
+
+    Runs that are `kept` from before are not made again, and each new batch is added to them.
+    """
 
     def __init__(
-        self, plan: Plan, names: Sequence[str], workers: Workers, is_timed: bool = False
+        self,
+        plan: Plan,
+        names: Sequence[str],
+        workers: Workers,
+        is_timed: bool = False,
+        kept: KeptBatches | None = None,
     ) -> None:
-        self._plan, self._workers, self._is_timed = plan, workers, is_timed
+        self._plan, self._workers, self._is_timed, self._kept = plan, workers, is_timed, kept
         self._first_row = {name: k * len(plan) for k, name in enumerate(names)}
         self.results = plan.blank_results(names)
         self.notes: list[str] = []
@@ -84,23 +93,35 @@ class Tester:
     def measure(
         self,
         methods: Sequence[Method],
-        bar: tqdm | None = None,
-        recorders: Mapping[str, Recorder] = {},
+        bar: ProgressBar | None = None,
+        recorders: Mapping[str, Recorder] | None = None,
     ) -> None:
-        runner = _Runner(self._plan, methods, self._is_timed)
+        recorders = recorders or {}
+        is_due = {method.name: np.ones(len(self._plan), np.bool_) for method in methods}
+
+        def enter(batch: Batch) -> None:
+            is_due[batch.method][batch.runs] = False
+            self._enter(batch)
+            self._check_optima(batch)
+            if batch.recording:
+                recorders[batch.method].add(batch.recording)
+            if bar is not None:
+                bar.update(len(batch.runs))
+
+        for batch in self._kept.of([*is_due]) if self._kept else ():
+            enter(batch)
         jobs = [
-            _Job(method.name, runs, method.name in recorders)
+            _Job(name, due, name in recorders)
             for runs in self._plan.batches(len(methods), self._workers.count)
-            for method in methods
+            for name in is_due
+            for due in self._cut(np.array(runs)[is_due[name][runs]].tolist())
         ]
+        runner = _Runner(self._plan, methods, self._is_timed)
         with contextlib.closing(self._workers.map(runner, jobs, runner.prepare)) as done:
-            for job, (outcome, seconds, recording) in zip(jobs, done, strict=True):
-                self._enter(self._first_row[job.method] + np.array(job.runs), outcome, seconds)
-                self._check_optima(job.runs, outcome)
-                if recording:
-                    recorders[job.method].add(recording)
-                if bar is not None:
-                    bar.update(len(job.runs))
+            for batch in done:
+                if self._kept:
+                    self._kept.add(batch)
+                enter(batch)
 
     def copy(self, source: str, target: str) -> None:
         """Give one method the runs of another."""
@@ -109,8 +130,15 @@ class Tester:
         for array in (*figures, *(getattr(results, name) for name in PER_RUN)):
             array[self.rows(target)] = array[self.rows(source)]
 
-    def _check_optima(self, runs: range, outcome: Outcome) -> None:
+    def _cut(self, runs: list[int]) -> list[list[int]]:
+        size, suites = max(len(runs), 1), (self._plan.run(k).problem.suite for k in runs)
+        if self._kept and any(isinstance(suite, FunctionSuite) for suite in suites):
+            size = _LARGEST_BATCH_OF_OWN_FUNCTIONS
+        return [runs[first : first + size] for first in range(0, len(runs), size)]
+
+    def _check_optima(self, batch: Batch) -> None:
         """A user's optimum that is too high ends runs early, and would pass for success."""
+        runs, outcome = batch.runs.tolist(), batch.outcome
         slack = TARGET_ERROR * np.maximum(1.0, np.abs(outcome.optimum))
         for k in np.flatnonzero(outcome.best < outcome.optimum - slack):
             undercut = self._plan.run(runs[k]).problem
@@ -122,8 +150,9 @@ class Tester:
                 self.notes.append(note)
                 warnings.warn(note, stacklevel=2)
 
-    def _enter(self, rows: Ints, outcome: Outcome, seconds: float) -> None:
-        results = self.results
+    def _enter(self, batch: Batch) -> None:
+        results, outcome = self.results, batch.outcome
+        rows = self._first_row[batch.method] + batch.runs
         results.best_seen[rows] = is_unknown = np.isnan(outcome.optimum)
         # The run's own best stands in for an unknown optimum, until all runs are in.
         reference = np.where(is_unknown, outcome.best, outcome.optimum)
@@ -132,7 +161,7 @@ class Tester:
         results.runs["error"][rows] = excess(outcome.best, reference)
         results.curves[rows] = excess(outcome.curves, reference[:, None])
         results.hits[rows] = outcome.hits
-        results.seconds[rows] = seconds * outcome.evaluations / outcome.evaluations.sum()
+        results.seconds[rows] = batch.seconds * outcome.evaluations / outcome.evaluations.sum()
 
 
 def run_methods(
@@ -142,18 +171,13 @@ def run_methods(
     runs: int = 1,
     seed: int = 0,
     workers: int | Workers = 1,
-    progress: bool = False,
 ) -> Results:
     """The methods' runs alone, without controls or traces. `workers` may be some in use."""
     plan = Plan(problems, budget, runs, seed)
     plan.check(methods)
-    with (
-        contextlib.nullcontext(workers)
-        if isinstance(workers, Workers)
-        else Workers(workers) as pool,
-        tqdm(total=len(methods) * len(plan), unit="run", disable=not progress) as bar,
-    ):
+    with contextlib.ExitStack() as cleanup:
+        pool = workers if isinstance(workers, Workers) else cleanup.enter_context(Workers(workers))
         tester = Tester(plan, [method.name for method in methods], pool)
-        tester.measure(methods, bar)
+        tester.measure(methods)
     measure_from_best_seen(tester.results)
     return tester.results

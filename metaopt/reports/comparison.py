@@ -3,12 +3,12 @@
 import os
 from collections.abc import Sequence
 
-from metaopt.evaluation.experiment import run_experiment
-from metaopt.evaluation.plan import Plan
+from metaopt.evaluation.contest import Contest
 from metaopt.evaluation.study import Study
-from metaopt.objectives.parsing import ProblemsLike, problem_set
+from metaopt.objectives.parsing import ProblemsLike
 from metaopt.solvers.lookup import MethodLike, find_methods
-from metaopt.storage.files import PathLike, check_output_folder, make_output_folder
+from metaopt.storage.files import PathLike, check_output_folder, output_folder
+from metaopt.storage.journal import Journal
 from metaopt.storage.merging import Source, load_results
 from metaopt.storage.results import Results
 from metaopt.workers.pool import Workers
@@ -18,6 +18,16 @@ def _write(study: Study, out: PathLike) -> None:
     from metaopt.reports.writer import write_report  # matplotlib is slow to import
 
     write_report(study, out)
+
+
+def run_comparison(
+    contest: Contest, workers: Workers, journal: Journal | None, progress: bool
+) -> Results:
+    line_up = find_methods(contest.methods)
+    results = contest.run(line_up, workers, journal, progress, showcase=journal is not None)
+    if journal:
+        _write(Study.of(results), journal.folder)
+    return results
 
 
 def compare(
@@ -38,20 +48,16 @@ def compare(
 
     A method is a built-in name, a training folder, a checkpoint file or your own optimizer. With
     `controls`, each of your agents is joined by random actions, constant actions and a blind
-    schedule. With `out`, a new or empty folder, the results and the report are written there.
+    schedule. With `out`, a new or empty folder, the results and the report are written there,
+    and `resume` can continue an interrupted comparison.
 
     `workers` is a number of processes, by default the usable cores. `ray` is "local" or a Ray
     cluster's address. Neither changes a result.
     """
-    if out is not None:
-        check_output_folder(out)
-    plan = Plan(problem_set(problems, cec_data), budget, runs, seed)
+    contest = Contest(methods, problems, budget, runs, seed, cec_data, controls)
     pool = Workers(workers, ray)
-    results = run_experiment(find_methods(methods), plan, pool, controls, out is not None, progress)
-    if out is not None:
-        results.save(make_output_folder(out))  # first, so that no failure to plot loses a run
-        _write(Study.of(results), out)
-    return results
+    with contest.journal("compare", out, pool) as journal:
+        return run_comparison(contest, pool, journal, progress)
 
 
 def report(results: Source | Sequence[Source], out: PathLike) -> Results:
@@ -62,6 +68,7 @@ def report(results: Source | Sequence[Source], out: PathLike) -> Results:
     check_output_folder(out)
     sources = [results] if isinstance(results, str | os.PathLike | Results) else results
     study = Study.of(load_results(*sources))
-    study.results.save(make_output_folder(out))
-    _write(study, out)
+    with output_folder(out) as folder:
+        study.results.save(folder)
+        _write(study, folder)
     return study.results

@@ -6,13 +6,13 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from metaopt.evaluation.experiment import run_experiment
+from metaopt.evaluation.contest import Contest
 from metaopt.evaluation.league import Rating, find_players, rate_players
-from metaopt.evaluation.plan import Plan
-from metaopt.objectives.parsing import ProblemsLike, problem_set
+from metaopt.objectives.parsing import ProblemsLike
 from metaopt.reports.table import Table
 from metaopt.solvers.lookup import MethodLike
-from metaopt.storage.files import PathLike, check_output_folder, make_output_folder
+from metaopt.storage.files import PathLike
+from metaopt.storage.journal import Journal
 from metaopt.storage.json_files import read_json, write_json
 from metaopt.storage.results import Results
 from metaopt.workers.pool import Workers
@@ -54,6 +54,17 @@ def _write(ratings: Sequence[Rating], results: Results, folder: Path) -> None:
         sheets.save(figure, folder, "rating-over-time")
 
 
+def run_league(
+    contest: Contest, workers: Workers, journal: Journal | None, progress: bool
+) -> list[Rating]:
+    players = find_players(contest.methods)
+    results = contest.run([player.method for player in players], workers, journal, progress)
+    ratings = rate_players(players, results)
+    if journal:
+        _write(ratings, results, journal.folder)
+    return ratings
+
+
 def league(
     methods: Sequence[MethodLike],
     problems: ProblemsLike,
@@ -72,16 +83,6 @@ def league(
     A training folder enters all its periodic checkpoints. With `out`, a new or empty folder, the
     runs, league.json and the plots are written there.
     """
-    if out is not None:
-        check_output_folder(out)
-    plan = Plan(problem_set(problems, cec_data), budget, runs, seed)
-    pool = Workers(workers, ray)
-    players = find_players(methods)
-    line_up = [player.method for player in players]
-    results = run_experiment(line_up, plan, pool, controls=False, showcase=False, progress=progress)
-    if out is not None:
-        results.save(make_output_folder(out))
-    ratings = rate_players(players, results)
-    if out is not None:
-        _write(ratings, results, Path(out))
-    return ratings
+    contest, pool = Contest(methods, problems, budget, runs, seed, cec_data), Workers(workers, ray)
+    with contest.journal("league", out, pool) as journal:
+        return run_league(contest, pool, journal, progress)

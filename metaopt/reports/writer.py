@@ -39,7 +39,6 @@ def _make_tables(study: Study) -> list[Table]:
 
 
 def _write_tables(made: Sequence[Table], folder: Path) -> None:
-    folder.mkdir()
     for table in made:
         write_csv(folder / f"{table.name}.csv", [table.headings, *table.rows])
         write_whole(folder / f"{table.name}.md", as_markdown(table))
@@ -49,7 +48,6 @@ def _write_tables(made: Sequence[Table], folder: Path) -> None:
 
 def _write_figures(study: Study, folder: Path) -> dict[str, list[dict[str, str]]]:
     """Returns what the page shows of them, by section."""
-    folder.mkdir()
     sections = defaultdict(list)
     for sheet in draw_figures(study):
         png = base64.b64encode(sheets.save(sheet.figure, folder, sheet.name)).decode()

@@ -10,9 +10,10 @@ import numpy as np
 
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats
+from metaopt.limits import MAX_WORKERS
 from metaopt.objectives.calls import Objective, many_values
 from metaopt.workers.local import usable_cores
-from metaopt.workers.pool import MOST_WORKERS, Workers
+from metaopt.workers.pool import Workers
 
 MapLike = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 Evaluate = Callable[[Floats], Floats]
@@ -69,9 +70,9 @@ def spreading(
         return contextlib.nullcontext(functools.partial(_through_map, workers, objective))
     workers = 1 if workers is None else workers  # as everywhere, a user's code stays here then
     is_count = isinstance(workers, numbers.Integral) and not isinstance(workers, bool)
-    if not is_count or not (workers == -1 or 1 <= workers <= MOST_WORKERS):
+    if not is_count or not (workers == -1 or 1 <= workers <= MAX_WORKERS):
         raise InputError(
-            f"workers must be from 1 to {MOST_WORKERS:,}, -1 for every core, "
+            f"workers must be from 1 to {MAX_WORKERS:,}, -1 for every core, "
             f"or a function like map, not {workers!r}"
         )
     if workers == 1:

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from metaopt.agents.agent import find_device
 from metaopt.agents.catalogue import find_agent
-from metaopt.agents.state import State
+from metaopt.agents.state import State, pack, unpack
 from metaopt.errors import InputError
 from metaopt.objectives.parsing import problem_set
 from metaopt.objectives.problem_set import TRAINING_INSTANCES
@@ -19,6 +20,7 @@ from metaopt.storage.checkpoint import Checkpoint
 from metaopt.storage.config import Config
 from metaopt.storage.provenance import describe_problems
 from metaopt.storage.stored_spaces import describe_space
+from metaopt.training.footprint import require_room_to_learn
 from metaopt.training.log import Averager, Row
 from metaopt.training.tasks import GymnasiumTask, OptimizerTask, Task
 from metaopt.workers.local import one_torch_thread
@@ -49,14 +51,19 @@ class Learner:
     def learn(self) -> Row | None:
         """One iteration. Returns a row for metrics.csv when one is due."""
         self._steps_before, began = self.steps, time.perf_counter()
-        metrics = self.agent.learn()
+        try:
+            metrics = self.agent.learn()
+        except (ValueError, RuntimeError):
+            self.check_weights()  # NaN weights give actions that an environment refuses
+            raise
         self.times["seconds"] += time.perf_counter() - began
         if not isinstance(metrics, Mapping) or self.steps == self._steps_before:
             raise InputError(
                 f"learn() of {self.config.agent} must step its experience, and return a dict"
             )
-        if not np.isfinite(metrics.get("loss", 0.0)):
-            raise Diverged(f"the loss is not finite after {self.steps:,} steps")
+        for key, value in metrics.items():
+            if "loss" in key and not np.isfinite(value).all():
+                raise Diverged(f"the {key} is not finite after {self.steps:,} steps")
         for key in [key for key in metrics if key.startswith(_TIMES)]:
             self.times[key] = self.times.get(key, 0.0) + float(metrics.pop(key))
         self._averager.add(metrics)
@@ -81,10 +88,13 @@ class Learner:
             row[f"mean_{key}"] = float(np.mean(values))
         return row | self._averager.take()
 
+    def check_weights(self) -> None:
+        if not all(each.isfinite().all() for each in self.agent.actor.state_dict().values()):
+            raise Diverged(f"the weights are not finite after {self.steps:,} steps")
+
     def validate(self) -> Row:
         """A row for validation.csv, without the baselines."""
-        if not all(each.isfinite().all() for each in self.agent.actor.parameters()):
-            raise Diverged(f"the weights are not finite after {self.steps:,} steps")
+        self.check_weights()
         figures = self.task.validate(self.agent.policy())
         return {"steps": self.steps} | figures | {k: round(t, 2) for k, t in self.times.items()}
 
@@ -94,7 +104,7 @@ class Learner:
             self.config, self.steps, task.feature_names, task.action_names,
             describe_space(self.agent.layout.space),
             {key: each.cpu().clone() for key, each in self.agent.actor.state_dict().items()},
-            self.times["seconds"], **self._problems_seen,
+            self.times["seconds"], **self.problems_seen,
         )  # fmt: skip
 
     def state(self) -> State:
@@ -105,8 +115,30 @@ class Learner:
         self.agent.restore(state["agent"])
         self.times, self._episodes_logged = dict(state["times"]), self.experience.episodes
 
+    def snapshot(self) -> State:
+        """All that the next iteration depends on."""
+        log = self._episodes_logged, self._averager.snapshot()
+        episodes = self.experience.snapshot(), self.task.snapshot()
+        return self.state() | {"log": pack(log), "episodes": pack(episodes)}
+
+    def resume(self, snapshot: State) -> None:
+        self.restore(snapshot)
+        self._episodes_logged, unlogged = unpack(snapshot["log"])
+        self._averager.restore(unlogged)
+        in_experience, in_envs = unpack(snapshot["episodes"])
+        if self.task.restore(in_envs):
+            self.experience.restore(in_experience)
+            return
+        warnings.warn(
+            f"{self.config.run.env} did not repeat its episodes from their seeds and actions. They "
+            "start afresh, so the result will differ from an uninterrupted run's",
+            stacklevel=2,
+        )
+        self.experience.abandon_episodes()
+        self.agent.abandon_episodes()
+
     @cached_property
-    def _problems_seen(self) -> dict[str, Any]:
+    def problems_seen(self) -> dict[str, Any]:
         run = self.config.run
         if run.problems is None:
             return {}
@@ -128,4 +160,5 @@ def open_learner(config: Config, *labels: int) -> Iterator[Learner]:
     env_seed, agent_seed = rng.integers(2**31, size=2).tolist()
     task = (OptimizerTask if run.is_ours else GymnasiumTask)(config, env_seed)
     with contextlib.closing(task.experience), one_torch_thread():
+        require_room_to_learn(config, task.experience)
         yield Learner(config, task, agent_seed)

@@ -1,18 +1,20 @@
 """A training folder's logs: CSV tables and TensorBoard events."""
 
-import csv
-import io
 import math
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.summary import scalar
 
 from metaopt.agents.agent import Metrics
-from metaopt.storage.files import write_whole
+from metaopt.errors import InputError
+from metaopt.storage.csv_text import write_csv
 from metaopt.storage.history import METRICS_FILE
 
 Row = dict[str, float]
@@ -32,8 +34,8 @@ class Averager:
     def take(self) -> Row:
         """The means since the last call, with a column for each entry of an array."""
         row = {}
-        for key, values in self._values.items():
-            mean = np.mean(np.array(values, np.float64), axis=0)
+        for key, values in self.snapshot().items():
+            mean = values.mean(axis=0)
             if mean.ndim == 0:
                 row[key] = float(mean)
             else:
@@ -42,32 +44,45 @@ class Averager:
         self._values.clear()
         return row
 
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return {key: np.array(values, np.float64) for key, values in self._values.items()}
+
+    def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
+        self._values = defaultdict(list, {key: [*values] for key, values in snapshot.items()})
+
 
 def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     """A CSV file with a column for every key of any row."""
-    text = io.StringIO()
     columns = list(dict.fromkeys(key for each in rows for key in each))
-    writer = csv.DictWriter(text, columns, restval="nan", lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    write_whole(path, text.getvalue())
+    write_csv(path, [columns, *([row.get(key, math.nan) for key in columns] for row in rows)])
 
 
 class Log:
+    """Replaces the events that the folder holds, and each table that it writes to."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._events = SummaryWriter(str(folder.absolute()), flush_secs=10)
-        self._tables: dict[str, list[Row]] = defaultdict(list)
+        self.tables: dict[str, list[Row]] = {}
+        for events in folder.glob("events.out.tfevents.*"):
+            events.unlink()
+        # SummaryWriter's thread would die on a full disk, and leave this one waiting for it.
+        self._events = EventsWriter(str(folder.absolute() / "events"))
 
     def write(self, file: str, *rows: Row) -> None:
         """Add rows. The table is short and may gain columns, so it is written anew."""
+        if Path(file).name != file or not file.endswith(".csv"):
+            raise InputError(f"a table needs a plain file name that ends in .csv, not {file!r}")
+        if not rows:
+            return
         prefix = "" if file == METRICS_FILE else f"{Path(file).stem}/"
         for row in rows:
+            when = {"wall_time": time.time(), "step": int(row["steps"])}
             for key, value in row.items():
                 if key != "steps" and math.isfinite(value):
-                    self._events.add_scalar(prefix + key, value, row["steps"])
-        self._tables[file] += rows
-        write_table(self._folder / file, self._tables[file])
+                    self._events.write_event(Event(summary=scalar(prefix + key, value), **when))
+        self._events.flush()
+        self.tables.setdefault(file, []).extend(rows)
+        write_table(self._folder / file, self.tables[file])
 
     def close(self) -> None:
         self._events.close()

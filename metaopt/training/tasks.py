@@ -16,6 +16,7 @@ from metaopt.kernels.arrays import Floats
 from metaopt.solvers.lookup import find_methods
 from metaopt.solvers.steered import RandomActions, Steered
 from metaopt.storage.config import Config
+from metaopt.training.replayable import Replayable
 from metaopt.training.validation import Validation
 from metaopt.workers.pool import Workers
 
@@ -46,13 +47,21 @@ class Task(ABC):
     def badness(self, figures: Figures) -> tuple[float, ...]:
         """The best checkpoint has the lowest."""
 
+    @abstractmethod
+    def snapshot(self) -> Any:
+        """The environments' episodes under way, as arrays and plain values."""
+
+    @abstractmethod
+    def restore(self, snapshot: Any) -> bool:
+        """Play those episodes again. Returns whether they came out as they were."""
+
 
 class OptimizerTask(Task):
     headline = "score"
 
     def __init__(self, config: Config, seed: int) -> None:
         self._run = run = config.run
-        envs = self._make_envs(config.learning.envs)
+        self._envs = envs = self._make_envs(config.learning.envs)
         actions = envs.episodes.actions
         names = actions.baselines if run.baselines is None else run.baselines
         baselines = find_methods(names) if names else []
@@ -99,6 +108,12 @@ class OptimizerTask(Task):
         by_descent = self._run.best_by == "descent"
         return -figures["descent"] if by_descent else figures["score"], figures["evaluations"]
 
+    def snapshot(self) -> Any:
+        return self._envs.snapshot()
+
+    def restore(self, snapshot: Any) -> bool:
+        return self._envs.restore(snapshot)
+
     def _make_envs(self, count: int, render_mode: Any = None) -> OptimizerVectorEnv:
         run = self._run
         return OptimizerVectorEnv(
@@ -112,14 +127,15 @@ class GymnasiumTask(Task):
 
     def __init__(self, config: Config, seed: int) -> None:
         self._run = run = config.run
-        if (run.workers or 1) > 1 or run.ray:
+        if run.workers not in (None, 1) or run.ray:
             warnings.warn(
                 f"{run.env} runs in this process; only metaopt's environments use workers",
                 stacklevel=2,
             )
         # Above every training seed, and the same for all members of a population.
         self._validation_seed = int(np.random.default_rng([run.seed, 1]).integers(2**31, 2**32))
-        envs = self._make_envs(config.learning.envs)
+        envs: Any = self._make_envs(config.learning.envs, wrappers=[Replayable])
+        self._each_env: list[Replayable] = envs.envs
         self.experience = Experience(envs, seed, make_envs=self._make_limited_envs)
         self.feature_names = [str(k) for k in range(self.experience.visible)]
         self.action_names = [str(k) for k in range(self.experience.layout.outputs)]
@@ -137,6 +153,12 @@ class GymnasiumTask(Task):
 
     def badness(self, figures: Figures) -> tuple[float, ...]:
         return (-figures["return"],)
+
+    def snapshot(self) -> Any:
+        return [env.snapshot() for env in self._each_env]
+
+    def restore(self, snapshot: Any) -> bool:
+        return all(env.restore(each) for env, each in zip(self._each_env, snapshot, strict=True))
 
     def _make_limited_envs(self, count: int, render_mode: str | None = None) -> _Envs:
         envs: Any = self.experience.envs

@@ -2,38 +2,59 @@
 
 import contextlib
 import math
+import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from tqdm import tqdm
 
 from metaopt.agents.catalogue import AgentLike
+from metaopt.agents.state import pack, unpack
 from metaopt.errors import InputError
+from metaopt.progress import ProgressBar
 from metaopt.storage.checkpoint import BEST, LAST, periodic_file
-from metaopt.storage.config import make_config
-from metaopt.storage.files import PathLike, check_output_folder, make_output_folder
+from metaopt.storage.config import Config, make_config
+from metaopt.storage.files import PathLike
 from metaopt.storage.history import METRICS_FILE, VALIDATION_FILE
-from metaopt.training.learner import Diverged, Learner, open_learner
+from metaopt.storage.journal import FORMAT, Journal
+from metaopt.storage.tensor_files import read_tensor_file, write_tensor_file
+from metaopt.training.jobs import first_learner, keep_config, training_journal
+from metaopt.training.learner import Diverged, Learner
 from metaopt.training.log import Log
+
+_KIND = "training state"
+# The state is saved this often, or more seldom if saving would take more than this share of time.
+SECONDS_BETWEEN_SAVES, _SHARE_SPENT_SAVING = 2.0, 0.02
 
 
 class _Trainer:
-    def __init__(self, learner: Learner, folder: Path) -> None:
-        self._learner, self._folder, self._log = learner, folder, Log(folder)
+    """Whatever it writes after saving its state, it writes again when it goes on from there."""
+
+    def __init__(self, config: Config, learner: Learner, journal: Journal) -> None:
+        self._config, self._learner, self._journal = config, learner, journal
         self._lowest_badness: tuple[float, ...] = (math.inf,)
+        self._saved_at, self._saving_seconds = time.monotonic(), 0.0
 
     def run(self, progress: bool) -> None:
-        learner, run = self._learner, self._learner.config.run
+        learner, run = self._learner, self._config.run
         weights = list(learner.agent.actor.parameters())
         untrained = [each.detach().clone() for each in weights]
-        bar = tqdm(
-            total=run.steps, unit="step", unit_scale=True, disable=not progress, mininterval=1
-        )
+        tables = self._restore() if self._journal.state_file.exists() else {}
+        bar = ProgressBar(
+            total=run.steps, initial=learner.steps, unit="step", unit_scale=True,
+            disable=not progress, mininterval=1,
+        )  # fmt: skip
+        self._log = Log(self._journal.folder)
         with bar, contextlib.closing(self._log):
-            bar.set_postfix_str(self._validate())
+            for file, rows in tables.items():
+                self._log.write(file, *rows)
+            if not tables:
+                self._baselines = learner.task.baseline_figures()
+                bar.set_postfix_str(self._validate())
             while (before := learner.steps) < run.steps:
+                self._save_if_due()
                 if row := learner.learn():
                     self._log.write(METRICS_FILE, row)
                 for file, rows in learner.agent.new_rows.items():
@@ -42,21 +63,57 @@ class _Trainer:
                 if learner.crossed_a_mark(run.validations):
                     bar.set_postfix_str(self._validate())
         if weights and all(map(torch.equal, weights, untrained)):
-            warnings.warn(f"{run.steps:,} steps were too few for a single update", stacklevel=3)
+            warnings.warn(f"{run.steps:,} steps were too few for a single update", stacklevel=4)
 
     def _validate(self) -> str:
         learner, task = self._learner, self._learner.task
-        figures = learner.validate() | task.baseline_figures()
+        figures = learner.validate() | self._baselines
         self._log.write(VALIDATION_FILE, figures)
         files = [periodic_file(learner.steps), LAST]
         if learner.steps == 0 or task.badness(figures) <= self._lowest_badness:
             self._lowest_badness = task.badness(figures)
             files.append(BEST)
-        checkpoint = learner.checkpoint()
+        checkpoint = replace(learner.checkpoint(), config=self._config)
         for file in files:
-            checkpoint.save(self._folder / file)
+            checkpoint.save(self._journal.folder / file)
         shown = [key for key in figures if key.partition("/")[0] == task.headline]
         return ", ".join(f"{key.rpartition('/')[2]} {figures[key]:.2f}" for key in shown)
+
+    def _save_if_due(self) -> None:
+        began = time.monotonic()
+        pause = SECONDS_BETWEEN_SAVES and max(
+            SECONDS_BETWEEN_SAVES, self._saving_seconds / _SHARE_SPENT_SAVING
+        )
+        if began - self._saved_at < pause:
+            return
+        self._learner.check_weights()
+        own = self._lowest_badness, self._baselines, self._log.tables
+        state = {"learner": self._learner.snapshot(), "trainer": pack(own)}
+        write_tensor_file(self._journal.state_file, _KIND, FORMAT, state)
+        self._saved_at = time.monotonic()
+        self._saving_seconds = self._saved_at - began
+
+    def _restore(self) -> dict[str, Any]:
+        """Returns the log's tables."""
+        with read_tensor_file(self._journal.state_file, _KIND, FORMAT) as state:
+            self._lowest_badness, self._baselines, tables = unpack(state["trainer"])
+            snapshot = state["learner"]
+        self._learner.resume(snapshot)
+        return tables
+
+
+def run_training(config: Config, journal: Journal, progress: bool) -> None:
+    """From the journal's state, or from the start if it has none."""
+    with first_learner(config, journal) as learner:
+        keep_config(config, journal)
+        try:
+            _Trainer(config, learner, journal).run(progress)
+        except Diverged as error:
+            last = journal.folder / LAST
+            raise InputError(
+                f"{error}; check the rewards or lower learning_rate"
+                + f". The last good checkpoint is {last}" * last.exists()
+            ) from None
 
 
 def train(
@@ -74,14 +131,6 @@ def train(
     `steps`, `seed` and `learning_rate`. They override the file `config`.
     """
     resolved = make_config(agent, settings, config)
-    check_output_folder(out)
-    with open_learner(resolved) as learner:
-        folder = make_output_folder(out)
-        resolved.save(folder)
-        try:
-            _Trainer(learner, folder).run(progress)
-        except Diverged as error:
-            raise InputError(
-                f"{error}; check the rewards or lower learning_rate. {folder} keeps the checkpoints"
-            ) from None
-    return folder
+    with training_journal("train", resolved, out) as journal:
+        run_training(resolved, journal, progress)
+    return journal.folder

@@ -72,7 +72,7 @@ def _start_here(cpus: int, cleanup: contextlib.ExitStack) -> None:
     # Even with usage statistics off, Ray asks the clouds' metadata services where it runs,
     # unless its home holds this file. With clusters off, it does not look up its public address.
     home = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="metaopt-ray-"))
-    (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
+    (Path(home) / "ray_bootstrap_config.yaml").write_text("{}", encoding="utf-8")
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     homes = {"HOME": home, _HOME: str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
     paths = {"PYTHONPATH": os.pathsep.join(os.path.realpath(each) for each in sys.path)}

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from metaopt.cgroups import cgroup_folders
+
 IN_WORKER = "METAOPT_WORKER"
 _THREAD_COUNTS = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM", "NUMBA_NUM")
 WORKER_ENVIRONMENT = {IN_WORKER: "1"} | {f"{name}_THREADS": "1" for name in _THREAD_COUNTS}
@@ -17,23 +19,15 @@ WORKER_ENVIRONMENT = {IN_WORKER: "1"} | {f"{name}_THREADS": "1" for name in _THR
 def _quota_in(folder: Path) -> float:
     for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # versions 2 and 1
         with contextlib.suppress(OSError, ValueError):
-            quota, period = " ".join((folder / name).read_text() for name in files).split()
+            texts = ((folder / name).read_text(encoding="utf-8") for name in files)
+            quota, period = " ".join(texts).split()
             return int(quota) / int(period) if int(quota) > 0 else math.inf
     return math.inf
 
 
 def cgroup_quota(root: Path = Path("/")) -> float:
     """The tightest CPU quota, in cores, of this process's control group and those around it."""
-    try:
-        lines = (root / "proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return math.inf
-    quotas = [math.inf]
-    for _, controllers, path in (line.split(":", 2) for line in lines):
-        if controllers == "" or "cpu" in controllers.split(","):
-            mount, group = root / "sys/fs/cgroup" / controllers, Path(path.lstrip("/"))
-            quotas += [_quota_in(mount / each) for each in (group, *group.parents)]
-    return min(quotas)
+    return min(map(_quota_in, cgroup_folders("cpu", root)), default=math.inf)
 
 
 def usable_cores() -> int:

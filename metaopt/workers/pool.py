@@ -6,7 +6,9 @@ import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, Self, TypeVar
 
-from metaopt.errors import InputError, fold, whole_number
+from metaopt.errors import InputError, fold
+from metaopt.limits import EVERY_CORE, checked_workers
+from metaopt.memory import require_memory
 from metaopt.workers.cluster import RayWorker, connected
 from metaopt.workers.dispatch import Dispatch, Failure
 from metaopt.workers.local import usable_cores
@@ -19,7 +21,7 @@ __all__ = ["Failure", "WorkerLost", "Workers"]
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-MOST_WORKERS = 1024
+_WORKER_BYTES = 10**8  # Python with NumPy and Numba
 # About as many as a core makes while a worker starts.
 _EVALUATIONS_WORTH_A_WORKER = 10_000_000
 
@@ -33,19 +35,24 @@ def _prepared(work: Callable[[Job], Result], prepare: Callable[[], None] | None)
 class Workers:
     """`count` processes, the caller's included; or with `ray`, that many actors beside it.
 
-    `count` defaults to the usable cores, or the cluster's CPUs. `ray` is "local" or an address.
-    Use it in a `with` statement. Local processes start when they are first needed.
+    `count` defaults to the usable cores, or the cluster's CPUs, and −1 insists on them all. `ray`
+    is "local" or an address. Use it in a `with` statement. Local processes start when needed.
     """
 
     def __init__(self, count: int | None = None, ray: str | None = None) -> None:
         if count is not None:
-            count = whole_number("workers", count, 1, MOST_WORKERS)
+            count = checked_workers(count)
+        self.asked_here = None if ray else count  # as it was given, for a resumed run
+        if count == EVERY_CORE:
+            count = None if ray else usable_cores()
         if ray is not None and not isinstance(ray, str):
             raise InputError(f"ray must be local or a cluster's address, not {ray!r}")
         if ray is not None:
             ray = fold(ray) if fold(ray) in ("local", "auto") else ray.strip()
         self.ray, self._asked = ray, count
         self.count = count or usable_cores()
+        if ray is None and count:
+            require_memory({f"{count:,} workers": count * _WORKER_BYTES})
         self._hired: dict[int, Worker] = {}
         self._may_rest = ray is None
         self._packed: tuple[object, bytes] = None, b""

@@ -52,8 +52,6 @@ class Career:
             checkpoint = Checkpoint.from_plain(plain, folder)
             checkpoint.save(folder / file)
         checkpoint.config.save(folder)
-        for events in folder.glob("events.out.tfevents.*"):  # of a save that was cut short
-            events.unlink()
         with contextlib.closing(Log(folder)) as log:
             log.write(METRICS_FILE, *self.metrics)
             log.write(VALIDATION_FILE, *(row | baselines for row in self.validations))

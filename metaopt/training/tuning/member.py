@@ -68,7 +68,7 @@ class Coach:
                 return Report(
                     learner.state(), learner.checkpoint().plain(), metrics, validation, badness,
                     torch.tensor(learner.task.outcomes),
-                    [str(each.message) for each in caught if each.category is UserWarning],
+                    [str(each.message) for each in caught if isinstance(each.message, UserWarning)],
                 )  # fmt: skip
 
     def _config(self, values: Values) -> Config:
@@ -83,6 +83,10 @@ def _train(learner: Learner, job: Job) -> list[Row]:
     if job.state is not None:
         # The job's own generators stay, so that two copies of one donor go different ways.
         agent = {k: v for k, v in job.state["agent"].items() if k not in ("rng", "generator")}
+        # So do its optimizers' step sizes, which come from the new settings.
+        for name, own in vars(learner.agent).items():
+            if isinstance(own, torch.optim.Optimizer) and name in agent:
+                agent[name] = agent[name] | {"param_groups": own.state_dict()["param_groups"]}
         learner.restore(job.state | {"agent": agent})
         learner.agent.abandon_episodes()
     rows, episodes = [], learner.experience.episodes

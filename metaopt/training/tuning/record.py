@@ -1,20 +1,19 @@
 """All that a search has found so far, and the files that show it."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from metaopt.storage.checkpoint import BEST_MEMBER
-from metaopt.storage.files import write_whole
 from metaopt.storage.history import METRICS_FILE, VALIDATION_FILE
+from metaopt.storage.journal import Journal
+from metaopt.storage.json_files import write_json
 from metaopt.storage.tensor_files import read_tensor_file, write_tensor_file
 from metaopt.training.log import Row, write_table
 from metaopt.training.tuning.career import Career
 from metaopt.training.tuning.population import Member, Population
 
 FORMAT = 1
-STATE_FILE, LINEAGE_FILE, SCHEDULES_FILE = "state.pt", "lineage.json", "schedules.json"
+LINEAGE_FILE, SCHEDULES_FILE = "lineage.json", "schedules.json"
 MEMBERS_FOLDER = "members"
 
 
@@ -33,7 +32,7 @@ class Record:
     metrics: list[Row] = field(default_factory=list)
     validations: list[Row] = field(default_factory=list)
 
-    def save(self, folder: Path) -> None:
+    def save(self, journal: Journal) -> None:
         """The state comes first: the other files can be made again from it."""
         population = self.population
         state = vars(self) | {
@@ -44,11 +43,11 @@ class Record:
                 "gains": population.gains,
             },
         }
-        write_tensor_file(folder / STATE_FILE, "tuning state", FORMAT, state)
-        self.save_tables(folder)
+        write_tensor_file(journal.state_file, "tuning state", FORMAT, state)
+        self.save_tables(journal.folder)
 
-    def restore(self, folder: Path) -> None:
-        with read_tensor_file(folder / STATE_FILE, "tuning state", FORMAT) as state:
+    def restore(self, journal: Journal) -> None:
+        with read_tensor_file(journal.state_file, "tuning state", FORMAT) as state:
             population, stored = self.population, state.pop("population")
             population.members = [Member(**each) for each in stored["members"]]
             population.lineage, population.gains = stored["lineage"], stored["gains"]
@@ -60,13 +59,10 @@ class Record:
         for file, rows in ((METRICS_FILE, self.metrics), (VALIDATION_FILE, self.validations)):
             if rows:
                 write_table(folder / file, rows)
-        documents: dict[str, dict[str, Any]] = {
-            LINEAGE_FILE: {"events": self.population.lineage},
-            SCHEDULES_FILE: {"members": [member.schedule for member in self.population.members]},
-        }
-        for file, document in documents.items():
-            whole = {"format": FORMAT, "best": self.best} | document
-            write_whole(folder / file, json.dumps(whole, indent=1) + "\n")
+        lineage = {"best": self.best, "events": self.population.lineage}
+        write_json(folder / LINEAGE_FILE, "lineage", FORMAT, lineage)
+        schedules = {"best": self.best, "members": [m.schedule for m in self.population.members]}
+        write_json(folder / SCHEDULES_FILE, "schedules", FORMAT, schedules)
 
     def training_folders(self, folder: Path) -> dict[Path, Career]:
         own = {folder / MEMBERS_FOLDER / str(k): each for k, each in enumerate(self.careers)}

@@ -7,49 +7,52 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from metaopt.errors import InputError
-from metaopt.storage.files import PathLike, check_output_folder, make_output_folder
-from metaopt.training.learner import open_learner
+from metaopt.progress import ProgressBar
+from metaopt.storage.files import PathLike
+from metaopt.storage.journal import Journal
+from metaopt.training.footprint import require_room_to_tune
+from metaopt.training.jobs import first_learner, keep_config, training_journal
 from metaopt.training.log import Row
 from metaopt.training.tuning.career import Career
 from metaopt.training.tuning.duels import duel_fitness
 from metaopt.training.tuning.member import Coach, Job, Report
 from metaopt.training.tuning.population import Population
-from metaopt.training.tuning.record import STATE_FILE, Record, is_checkpoint_round
-from metaopt.training.tuning.settings import SearchConfig, make_search_config, resumed_search_config
+from metaopt.training.tuning.record import Record, is_checkpoint_round
+from metaopt.training.tuning.settings import SearchConfig, make_search_config
 from metaopt.workers.local import one_thread
 from metaopt.workers.pool import Failure, Workers
+from metaopt.workers.shipping import one_line
 
 _MOST_SETBACKS = 3  # in a row
 
 
 def _describe(error: BaseException) -> str:
-    text = " ".join(str(error).split())
-    return text if isinstance(error, InputError) else f"{type(error).__name__}: {text}"
+    return str(error) if isinstance(error, InputError) else one_line(error)
 
 
 class _Search:
     """Every random number comes from the seed and the round, so a round can be played again."""
 
-    def __init__(self, config: SearchConfig, folder: Path, coach: Coach, pool: Workers) -> None:
-        self._config, self._folder, self._coach, self._pool = config, folder, coach, pool
+    def __init__(self, config: SearchConfig, journal: Journal, coach: Coach, pool: Workers) -> None:
+        self._config, self._journal, self._coach, self._pool = config, journal, coach, pool
+        self._folder = journal.folder
         self._population = Population(config.method, config.search, config.space)
         self._record = Record(self._population, [Career()] * config.search.members)
         self._warned: set[str] = set()
-        if (folder / STATE_FILE).exists():
-            self._record.restore(folder)
+        if journal.state_file.exists():
+            self._record.restore(journal)
         else:
             self._population.start(np.random.default_rng([config.base.run.seed, 2]))
 
     def run(self, baselines: Row, progress: bool) -> None:
         record, rounds, setbacks = self._record, self._config.rounds, 0
         done = max(record.next_round - 1, 0)
-        with tqdm(total=rounds, initial=done, unit="round", disable=not progress) as bar:
+        with ProgressBar(total=rounds, initial=done, unit="round", disable=not progress) as bar:
             while record.next_round <= rounds:
                 failures = self._play_round()
-                record.save(self._folder)
+                record.save(self._journal)
                 setbacks = (setbacks + 1) * (len(failures) == len(record.careers))
                 if setbacks == _MOST_SETBACKS:
                     raise InputError(
@@ -142,7 +145,7 @@ class _Search:
     def _warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
-            with tqdm.external_write_mode():  # on a line of its own
+            with ProgressBar.external_write_mode():  # on a line of its own
                 warnings.warn(message, stacklevel=2)
 
 
@@ -159,33 +162,34 @@ def _warn_if_nobody_is_replaced(config: SearchConfig) -> None:
         warnings.warn(f"{reason}, so only a member that fails will be replaced", stacklevel=3)
 
 
+def run_search(config: SearchConfig, journal: Journal, progress: bool) -> None:
+    """From the journal's last round, or from the start if it has none."""
+    run = config.base.run
+    with Workers(run.workers, run.ray) as pool:
+        # What no member could train on is refused here, before anything is written.
+        with first_learner(config.alone(), journal) as learner:
+            require_room_to_tune(config, learner.experience, pool)
+            baselines, coach = learner.task.baseline_figures(), Coach(learner)
+        keep_config(config, journal)
+        _Search(config, journal, coach, pool).run(baselines, progress)
+
+
 def tune(
     method: str,
     out: PathLike,
     *,
     config: PathLike | None = None,
-    resume: bool = False,
     progress: bool = True,
     **settings: Any,
 ) -> Path:
-    """Train a population with "pbt", "pb2" or "random" into the folder `out`, and return that.
+    """Train a population with "pbt", "pb2" or "random" into the new or empty folder `out`.
 
     `settings` override the file `config`. They are those of `train`, with `steps` counted per
     member, and `agent`, `space`, `members`, `interval`, `repair` and the rest of `SearchSettings`.
-    `out` must be new or empty, unless `resume` continues the search in it.
+    Returns the folder.
     """
-    if resume:
-        resolved = resumed_search_config(method, settings, config, Path(out))
-    else:
-        resolved = make_search_config(method, settings, config)
-        check_output_folder(out)
+    resolved = make_search_config(method, settings, config)
     _warn_if_nobody_is_replaced(resolved)
-    run = resolved.base.run
-    with Workers(run.workers, run.ray) as pool:
-        # What no member could train on is refused here, before anything is written.
-        with open_learner(resolved.alone()) as learner:
-            baselines, coach = learner.task.baseline_figures(), Coach(learner)
-        folder = Path(out) if resume else make_output_folder(out)
-        resolved.save(folder)
-        _Search(resolved, folder, coach, pool).run(baselines, progress)
-    return folder
+    with training_journal("tune", resolved.base, out, **resolved.own_table()) as journal:
+        run_search(resolved, journal, progress)
+    return journal.folder

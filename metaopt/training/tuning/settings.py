@@ -1,8 +1,7 @@
 """A search's config: a training config, the search's own settings, and a [space] table."""
 
 import dataclasses
-import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import tomli_w
 from metaopt.agents.catalogue import AgentKind, find_agent
 from metaopt.agents.settings import AgentSettings, DQNSettings, PPOSettings
 from metaopt.errors import InputError, choose, fold, unknown
-from metaopt.references import is_reference, reference_to, require_loaded, resolve
+from metaopt.references import reference_to, resolve
 from metaopt.settings import Settings, setting
 from metaopt.storage.config import CONFIG_FILE, FORMAT, Config, RunSettings, make_config
 from metaopt.storage.files import PathLike, write_whole
@@ -76,12 +75,15 @@ class SearchConfig:
         run = dataclasses.replace(self.base.run, workers=1, ray=None)
         return dataclasses.replace(self.base, run=run)
 
-    def table(self) -> dict[str, Any]:
+    def own_table(self) -> dict[str, Any]:
+        """What it has beyond `base`."""
         own = {k: v for k, v in dataclasses.asdict(self.search).items() if v is not None}
-        left_out = {"validations", *self.space.ranges}
-        base = {k: v for k, v in self.base.table().items() if k not in left_out}
         space = {name: str(each) for name, each in self.space.ranges.items()}
-        return {"method": self.method} | own | base | {"space": space}
+        return {"method": self.method} | own | {"space": space}
+
+    def table(self) -> dict[str, Any]:
+        left_out = {"validations", *self.space.ranges}
+        return self.own_table() | {k: v for k, v in self.base.table().items() if k not in left_out}
 
     def save(self, folder: Path) -> None:
         write_whole(folder / CONFIG_FILE, tomli_w.dumps({"format": FORMAT} | self.table()))
@@ -161,14 +163,9 @@ def _given(settings: Mapping[str, Any], file: PathLike | None) -> list[dict[str,
     return [_by_proper_name(settings), _by_proper_name(from_file)]
 
 
-def agent_of(name: str | None, file: PathLike | None, resumed: PathLike | None) -> AgentKind:
-    """The agent that is named, or else that of the config file or of the resumed search."""
-    name = name or _given({}, file)[1].get("agent")
-    if name is None and resumed and (source := Path(resumed) / CONFIG_FILE).is_file():
-        name = read_toml(source, FORMAT).get("agent")
-        if is_reference(name):
-            require_loaded(str(name), source)
-    return find_agent(name or "ppo")
+def agent_of(name: str | None, file: PathLike | None) -> AgentKind:
+    """The agent that is named, or else that of the config file."""
+    return find_agent(name or _given({}, file)[1].get("agent") or "ppo")
 
 
 def make_search_config(
@@ -179,33 +176,13 @@ def make_search_config(
     return _build(choose("tuning method", method, METHODS), flags, from_file, file)
 
 
-def _require_stored_code(stored: Mapping[str, Any], source: Path) -> None:
-    """A stored name is never imported."""
-    from metaopt.objectives.set_text import require_problems_loaded  # Numba is slow to import
-
-    names = [stored.get(key) for key in ("agent", "repair", "actions", "features", "reward")]
-    for name in filter(is_reference, [*names, *stored.get("baselines", [])]):
-        require_loaded(str(name), source)
-    if "problems" in stored:
-        require_problems_loaded(stored["problems"], source)
-    if ":" in stored.get("env", ""):
-        raise InputError(f"{source} names the module of {stored['env']}; give it again as env")
-
-
-def resumed_search_config(
-    method: str, settings: Mapping[str, Any], file: PathLike | None, folder: Path
+def stored_search_config(
+    table: Mapping[str, Any], read_base: Callable[[dict[str, Any]], Config]
 ) -> SearchConfig:
-    """The config in `folder`. Whatever is given again must agree with it."""
-    source = folder / CONFIG_FILE
-    if not source.is_file() or "method" not in (stored := read_toml(source, FORMAT)):
-        raise InputError(f"{folder} holds no search to resume")
-    flags, from_file = _given(settings, file)
-    _require_stored_code({k: stored[k] for k in stored.keys() - {*flags, *from_file}}, source)
-    config = _build(choose("tuning method", method, METHODS), flags, stored | from_file, source)
-    again = tomllib.loads(tomli_w.dumps(config.table()))  # tuples become lists, as in the file
-    for key in sorted(again.keys() | stored.keys()):
-        if again.get(key) != stored.get(key):
-            raise InputError(
-                f"the search in {folder} has {key} = {stored.get(key)}, not {again.get(key)}"
-            )
-    return config
+    """From `own_table` joined with the base's settings."""
+    rest = dict(table)
+    method, ranges = choose("tuning method", rest.pop("method"), METHODS), rest.pop("space")
+    search = SearchSettings(**{key: rest.pop(key) for key in SearchSettings.names() if key in rest})
+    base = read_base(rest)
+    space = Space(read_ranges(ranges, type(base.learning)), base.learning, resolve(search.repair))
+    return SearchConfig(method, search, space, base)

@@ -1,0 +1,25 @@
+"""`metaopt resume`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import metaopt
+from metaopt.cli import options
+from metaopt.cli.parser import Parser
+from metaopt.storage.journal import is_unfinished
+
+SUMMARY = "finish a train, tune, compare or league that was interrupted"
+
+
+def run(words: Sequence[str]) -> None:
+    parser = Parser("metaopt resume", f"{SUMMARY.capitalize()}, as if it had not been.")
+    parser.add_argument("folder", metavar="DIR", help="the folder that was its --out")
+    options.add_workers(parser, "as before")
+    options.add_progress(parser)
+    arguments = parser.read(words)
+    had_work = is_unfinished(Path(arguments["folder"]))
+    folder = metaopt.resume(**arguments)
+    if had_work and (report := folder / "report.html").is_file():
+        print(f"{metaopt.summary(folder)}\n\nThe report is {report}")
+    else:
+        print(f"The run in {folder} {'is finished' if had_work else 'had finished already'}")

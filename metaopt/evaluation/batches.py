@@ -1,0 +1,78 @@
+"""Finished batches of runs, which an unfinished comparison keeps in its journal."""
+
+import itertools
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metaopt.engine.outcome import Outcome
+from metaopt.errors import InputError
+from metaopt.evaluation.recording import Recording
+from metaopt.kernels.arrays import Ints
+from metaopt.storage.array_files import read_arrays, write_arrays
+from metaopt.storage.journal import FORMAT, Journal
+
+_KIND = "batch of runs"
+
+
+class Batch(NamedTuple):
+    method: str
+    runs: Ints  # their numbers in the plan
+    outcome: Outcome
+    seconds: float
+    recording: Recording | None
+
+
+def _as_arrays(recording: Recording) -> dict[str, Any]:
+    taken, states = recording
+    return {
+        "taken_at": np.array([(dim, step, len(flat)) for dim, step, flat in taken], np.int64),
+        "taken": np.concatenate([flat for *_, flat in taken] or [np.zeros(0)]),
+        "seen_at": np.array([*states], np.int64),
+        "seen": np.array([observation for observation, _ in states.values()]),
+        "chosen": np.array([action for _, action in states.values()]),
+    }
+
+
+def _as_recording(arrays: dict[str, Any]) -> Recording:
+    places = arrays["taken_at"].tolist()
+    parts = np.split(arrays["taken"], [*itertools.accumulate(count for *_, count in places)])
+    states = zip(arrays["seen_at"].tolist(), arrays["seen"], arrays["chosen"], strict=True)
+    return Recording(
+        [(dim, step, flat) for (dim, step, _), flat in zip(places, parts, strict=False)],
+        {(run, step): (observation, action) for (run, step), observation, action in states},
+    )
+
+
+class KeptBatches:
+    """A file for each batch, named by its method's place in `names` and its first run."""
+
+    def __init__(self, journal: Journal, names: Sequence[str]) -> None:
+        self._folder, self._numbers = journal.own_folder, {n: k for k, n in enumerate(names)}
+
+    def add(self, batch: Batch) -> None:
+        arrays = {"runs": batch.runs, "seconds": np.array(batch.seconds)} | vars(batch.outcome)
+        if batch.recording:
+            arrays |= _as_arrays(batch.recording)
+        name = f"batch-{self._numbers[batch.method]}-{batch.runs[0]}.npz"
+        write_arrays(self._folder / name, _KIND, FORMAT, arrays)
+
+    def of(self, methods: Sequence[str]) -> Iterator[Batch]:
+        for method in methods:
+            for path in sorted(self._folder.glob(f"batch-{self._numbers[method]}-*.npz")):
+                try:
+                    yield self._read(path, method)
+                except InputError as error:
+                    warnings.warn(f"{error}; its runs are made again", stacklevel=2)
+                    path.unlink()
+
+    @staticmethod
+    def _read(path: Path, method: str) -> Batch:
+        with read_arrays(path, _KIND, FORMAT) as arrays:
+            outcome = Outcome(*(arrays[field.name] for field in fields(Outcome)))
+            recording = _as_recording(arrays) if "taken" in arrays else None
+            return Batch(method, arrays["runs"], outcome, float(arrays["seconds"]), recording)

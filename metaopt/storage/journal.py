@@ -1,0 +1,129 @@
+"""What an unfinished run keeps in its folder, so that `resume` can go on with it."""
+
+import contextlib
+import hashlib
+import json
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from metaopt.errors import InputError
+from metaopt.storage.files import (
+    JOB_FILE,
+    JOURNAL_FOLDER,
+    PathLike,
+    locked,
+    output_folder,
+    remove_partial_files,
+)
+from metaopt.storage.json_files import read_json, write_json
+from metaopt.storage.labels import Unfit, check_shape
+
+FORMAT = 1
+_KIND, _STATE_FILE = "job", "state.pt"
+_COMMANDS = ("train", "tune", "compare", "league")
+_SHAPE = {"arguments": {str: object}, "workers": int | None, "directory": str, "inputs": {str: str}}
+_HINT = "to continue, run: metaopt resume "
+
+
+def digest(plain: Any) -> str:
+    return hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    arguments: dict[str, Any]  # plain values, with users' objects as `module:attribute`
+    workers: int | None = None
+    # Where the arguments' relative paths start.
+    directory: str = field(default_factory=lambda: str(Path.cwd()))
+    inputs: dict[str, str] = field(default_factory=dict)  # see `Journal.hold_to`
+
+
+@dataclass(frozen=True)
+class Journal:
+    """Of the run in `folder`. The run is finished once the job's file is gone."""
+
+    folder: Path
+    job: Job
+
+    @property
+    def own_folder(self) -> Path:
+        return self.folder / JOURNAL_FOLDER
+
+    @property
+    def state_file(self) -> Path:
+        return self.own_folder / _STATE_FILE
+
+    def hold_to(self, inputs: Mapping[str, str]) -> None:
+        """Note a digest of each thing that the arguments only name, or refuse one that changed."""
+        for name, present in inputs.items():
+            if self.job.inputs.setdefault(name, present) != present:
+                raise InputError(
+                    f"{name} changed after the run in {self.folder} began; "
+                    "undo that, or start anew in another folder"
+                )
+        self.save()
+
+    def save(self) -> None:
+        write_json(self.folder / JOB_FILE, _KIND, FORMAT, asdict(self.job))
+
+    def remove(self) -> None:
+        (self.folder / JOB_FILE).unlink()
+        shutil.rmtree(self.own_folder)
+
+    def has_work(self) -> bool:
+        files = (path for path in self.folder.rglob("[!.]*") if path.is_file())
+        return any(path != self.folder / JOB_FILE for path in files)
+
+
+@contextlib.contextmanager
+def _until_finished(journal: Journal) -> Iterator[Journal]:
+    try:
+        yield journal
+    except (KeyboardInterrupt, OSError, MemoryError) as error:
+        error.add_note(_HINT + shlex.quote(str(journal.folder)))
+        raise
+    journal.remove()
+
+
+def resume_hint(error: BaseException) -> str:
+    """How to go on after this error, as the end of a line; or nothing."""
+    return "".join(f"; {n}" for n in getattr(error, "__notes__", ()) if n.startswith(_HINT))
+
+
+@contextlib.contextmanager
+def new_journal(out: PathLike, job: Job) -> Iterator[Journal]:
+    """Run `job` in a new or empty folder. Bad input that shows before any work leaves no trace."""
+    with output_folder(out) as folder:
+        journal = Journal(folder, job)
+        journal.save()
+        try:
+            with _until_finished(journal):
+                yield journal
+        except Exception as error:
+            if not resume_hint(error) and not journal.has_work():
+                journal.remove()
+            raise
+
+
+def is_unfinished(folder: Path) -> bool:
+    return (folder / JOB_FILE).is_file()
+
+
+@contextlib.contextmanager
+def reopened_journal(folder: Path) -> Iterator[Journal]:
+    with locked(folder):
+        if not is_unfinished(folder):
+            raise InputError(f"another run has just finished in {folder}")
+        with read_json(folder / JOB_FILE, _KIND, FORMAT) as table:
+            check_shape(table, _SHAPE)
+            if table["command"] not in _COMMANDS:
+                raise Unfit(f"there is no command {table['command']!r}")
+            job = Job(**table)
+        remove_partial_files(folder)
+        with _until_finished(Journal(folder, job)) as journal:
+            yield journal
