@@ -1,11 +1,19 @@
 """Reads a whole file, unless it is too large or might never end."""
 
+import os
 import stat
 from pathlib import Path
 
-from metaopt.errors import InputError
+from metaopt.errors import InputError, brief
 from metaopt.limits import MAX_STORED_BYTES, MAX_TEXT_BYTES
 from metaopt.memory import require_memory, size_text
+
+
+def given_path(name: str, given: object) -> Path:
+    """The path that a user gave as `name`, with a leading ~ as the home folder."""
+    if not isinstance(given, str | os.PathLike) or "\0" in str(given):
+        raise InputError(f"{name} must be a path, not {brief(given)}")
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's own fails on an unknown user)
 
 
 def check_size(name: object, size: int, limit: int = MAX_STORED_BYTES) -> None:
@@ -16,8 +24,6 @@ def check_size(name: object, size: int, limit: int = MAX_STORED_BYTES) -> None:
 
 
 def read_bytes(path: Path, limit: int = MAX_STORED_BYTES) -> bytes:
-    if "\0" in str(path):
-        raise InputError(f"cannot read {str(path)!r}: no path holds a null character")
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):

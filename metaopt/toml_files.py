@@ -3,11 +3,11 @@
 import contextlib
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from metaopt.errors import InputError, check_format, fold
+from metaopt.errors import InputError, check_format, fold, located, whole_number
 from metaopt.reading import read_text
 
 _KEY_OR_HEADER = re.compile(r"\s*(?:\[\[?([^\[\],]+)\]\]?\s*(?:#|$)|([^=#\[{]+)=)")
@@ -26,7 +26,9 @@ def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     for key in [key for key in table if fold(key) == "format"]:
-        check_format(path, table.pop(key), newest_format)
+        with located(path), at_key(path, key):
+            version = whole_number("format", table.pop(key))
+        check_format(path, version, newest_format)
     return table
 
 
@@ -50,3 +52,16 @@ def at_key(path: Path, name: str, occurrence: int = -1) -> Iterator[None]:
         for line in [*_lines_of(read_text(path), name)][occurrence:][:1]:
             raise InputError(f"line {line}: {error}") from None
         raise
+
+
+def checked_table(
+    path: Path, table: Mapping[str, Any], check: Callable[[str, Any], str]
+) -> dict[str, Any]:
+    """A file's table under the proper names, which `check(key, value)` gives or else raises."""
+    found: dict[str, Any] = {}
+    for key, value in table.items():
+        with located(path), at_key(path, key):
+            if (name := check(key, value)) in found:
+                raise InputError(f"{name} is given twice")
+            found[name] = value
+    return found

@@ -157,7 +157,7 @@ def test_a_copy_is_equal_even_after_use(clone):
         ("cec2021", {"shift": "no"}, "shift must be true or false"),
         ("cec2021-101", {"shift": True}, "contradicts shift"),
         ("cec2021-12", {}, "unknown suite 'cec2021-12'"),
-        ("cec2021", {"data": 3}, "must be a folder's path"),
+        ("cec2021", {"data": 3}, "must be a path"),
         ("bbob", {"rotation": False}, "bbob has no bias, shift or rotation switch"),
     ],
 )

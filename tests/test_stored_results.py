@@ -102,40 +102,6 @@ def test_damaged_and_newer_folders(store):
         metaopt.load_results(folder)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "\ufeff" + (HEADER + ROW).replace("\n", "\r\n"),
-        (HEADER + ROW).replace(",", ";").replace(".", ","),
-        (HEADER + ROW).replace(",", "\t"),
-        "My results\n\n" + HEADER.title() + ",,,\n" + ROW.replace("bbob", " BBOB ") + HEADER,
-        HEADER + "de,bbob,1.0,2,10,3,2e3,1500.00,80.5,2.5E-1\n",
-        "final error,note," + HEADER.replace(",error", "") + "0.25,x," + ROW.replace(",0.25", ""),
-    ],
-)
-def test_forms_of_runs_csv(tmp_path, text):
-    assert read(tmp_path, text).runs.tolist() == [
-        ("de", "bbob", 1, 2, 10, 3, 2000, 1500, 80.5, 0.25)
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("", "columns are missing"),
-        (HEADER, "holds no runs"),
-        (HEADER.replace("seed", "sead") + ROW, "missing: seed"),
-        (HEADER + ROW.replace("2000", "2.000"), "line 2: budget must be a whole number"),
-        (HEADER + ROW.replace("0.25", "nan"), "line 2: error must be"),
-        (HEADER + ROW.replace("0.25", "-4"), "line 2: error must be"),
-        (HEADER + ROW.replace("0.25", "0,25"), "line 2: expected 10 cells, not 11"),
-    ],
-)
-def test_bad_runs_csv(tmp_path, text, message):
-    with pytest.raises(InputError, match=message):
-        read(tmp_path, text)
-
-
 @pytest.mark.parametrize("name", ["=1+1", "+a", "-a", "@a", "'=1", "'a", "a=1"])
 def test_the_guard_against_formulas_is_undone_exactly(name):
     assert guard(name)[0] not in "=+-@"

@@ -14,6 +14,7 @@ from metaopt.errors import (
     InputError,
     brief,
     by_proper_name,
+    choose,
     fold,
     located,
     read_number,
@@ -28,7 +29,8 @@ from metaopt.objectives.own_code import find_own_code, names_own_code
 from metaopt.objectives.problem import Problem, Suite
 from metaopt.objectives.problem_set import DEFAULT_DIM, Group, ProblemSet, own_dim
 from metaopt.objectives.suites import SUITES, Folder, find_suite, split_label
-from metaopt.toml_files import at_key, read_toml
+from metaopt.reading import given_path
+from metaopt.toml_files import at_key, checked_table, read_toml
 
 ProblemsLike = str | os.PathLike[str] | ProblemSet | Callable[..., Any] | Sequence["ProblemsLike"]
 
@@ -117,7 +119,7 @@ def _own_groups(table: dict[str, Any], folder: Path, cec_data: Folder | None) ->
     return _groups(function_problem(found, **settings) if settings else found, cec_data)
 
 
-def _checked_table(table: dict[str, Any]) -> dict[str, Any]:
+def _checked_group(table: dict[str, Any]) -> dict[str, Any]:
     own_keys = ("objective", *_OWN_SETTINGS)
     table = by_proper_name("key", table, (*_SUITE_KEYS, *own_keys, "weight"))
     if ("suite" in table) == ("objective" in table):
@@ -134,18 +136,16 @@ def _checked_table(table: dict[str, Any]) -> dict[str, Any]:
 
 def read_set_file(file: Path) -> tuple[list[dict[str, Any]], object]:
     """Its [[problems]] tables, with their keys spelt properly, and its [suites]."""
-    document = read_toml(file, FORMAT)
+    document = checked_table(
+        file, read_toml(file, FORMAT), lambda key, _: choose("key", key, ("problems", "suites"))
+    )
     with located(file):
-        for key in document:
-            with at_key(file, key, 0):
-                by_proper_name("key", {key: None}, ("problems", "suites"))
-        document = by_proper_name("key", document, ("problems", "suites"))
         suites, tables = document.get("suites", {}), document.get("problems", [])
         if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
             raise InputError("expected one or more [[problems]] tables")
         for number, table in enumerate(tables):
             with at_key(file, "problems", number):
-                tables[number] = _checked_table(table)
+                tables[number] = _checked_group(table)
     return tables, suites
 
 
@@ -173,8 +173,7 @@ def _groups_in_file(file: Path, cec_data: Folder | None) -> list[Group]:
 
 def set_file(term: str) -> Path | None:
     """The file that a term names, if it names one."""
-    # Unlike Path.expanduser, this leaves an unknown user's ~ alone.
-    return Path(os.path.expanduser(term)) if fold(term).endswith(".toml") else None  # noqa: PTH111
+    return given_path("problems", term) if fold(term).endswith(".toml") else None
 
 
 def terms(text: str) -> list[str]:
@@ -216,7 +215,7 @@ def problem_set(problems: ProblemsLike, cec_data: Folder | None = None) -> Probl
     if not isinstance(problems, ProblemSet):
         problems = ProblemSet(_groups(problems, cec_data))
     if cec_data is not None and not any(0 in (g.instances or ()) for g in problems.groups):
-        if not Path(cec_data).expanduser().is_dir():
+        if not given_path("the CEC data", cec_data).is_dir():
             raise InputError(f"there is no folder {cec_data} of CEC data")
         warnings.warn(
             "the CEC data is not used: only instance 0 is official, as in cec2022:i0", stacklevel=2

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from metaopt.errors import InputError, choose, fold, true_or_false, whole_number
@@ -16,6 +15,7 @@ from metaopt.objectives.kinked_bbob import KinkedBBOB
 from metaopt.objectives.ma_bbob import MABBOB
 from metaopt.objectives.problem import Problem, Suite
 from metaopt.objectives.problem_set import DEFAULT_DIM, own_dim
+from metaopt.reading import given_path
 
 Folder = str | os.PathLike[str]
 
@@ -61,9 +61,7 @@ def find_suite(
         if setting:
             raise InputError(f"{suite.name} has no bias, shift or rotation switch")
         return suite
-    if cec_data is not None and not isinstance(cec_data, str | os.PathLike):
-        raise InputError(f"the CEC data must be a folder's path, not {cec_data!r}")
-    folder = None if cec_data is None else Path(cec_data).expanduser().absolute()
+    folder = None if cec_data is None else given_path("the CEC data", cec_data).absolute()
     return replace(suite, data=folder, **setting)
 
 

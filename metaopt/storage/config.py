@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,14 @@ import tomli_w
 from metaopt.agents.catalogue import AgentKind, AgentLike, find_agent
 from metaopt.agents.settings import AgentSettings
 from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS, find_environment
-from metaopt.errors import InputError, by_proper_name, fold, located, whole_number
+from metaopt.errors import InputError, by_proper_name, fold, true_or_false, whole_number
 from metaopt.limits import MAX_RUNS, MAX_SEED, checked_workers
+from metaopt.reading import given_path
 from metaopt.references import is_reference, reference_to, resolve
 from metaopt.settings import Settings, convert, setting
 from metaopt.storage.files import PathLike, write_whole
 from metaopt.storage.presets import preset
-from metaopt.toml_files import at_key, read_toml
+from metaopt.toml_files import checked_table, read_toml
 
 FORMAT = 1
 CONFIG_FILE = "config.toml"
@@ -121,21 +123,13 @@ def _by_proper_name(agent: AgentKind, table: Mapping[str, Any]) -> dict[str, Any
     return {name: value for name, value in found.items() if value is not None}
 
 
-def _checked_file(
-    agent: AgentKind, file: Path, table: Mapping[str, Any], flags: Mapping[str, Any]
-) -> dict[str, Any]:
-    """The file's settings. Each is checked alone, so that an error can name its line."""
+def check_setting(agent: AgentKind, key: str, value: Any, overridden: Collection[str] = ()) -> str:
+    """Check one setting of a file alone, so that an error can name its line. Returns its name."""
     rules = {field.name: field for field in (*fields(RunSettings), *fields(agent.settings))}
-    found: dict[str, Any] = {}
-    for key, value in table.items():
-        with located(file), at_key(file, key):
-            for name in _by_proper_name(agent, {key: value}):
-                if name in found:
-                    raise InputError(f"{name} is given twice")
-                if name not in flags:
-                    convert(rules[name], value)
-                found[name] = value
-    return found
+    name = next(iter(_by_proper_name(agent, {key: value})), "agent")
+    if name not in ("agent", *overridden):
+        (find_environment if name == "env" else partial(convert, rules[name]))(value)
+    return name
 
 
 def _defaults(agent: AgentKind, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -146,7 +140,7 @@ def _defaults(agent: AgentKind, env: str, given: Mapping[str, Any]) -> dict[str,
     defaults |= {"reward": entry.reward, "validation_episodes": 240} | preset(env, agent.settings)
     if "budget_per_dim" in given:
         del defaults["budget"]
-    if str(given.get("dueling")).lower() == "false":
+    if not true_or_false("dueling", given.get("dueling", True)):
         defaults["critic_sees_error"] = False
     # A short run gets fewer environments, so that some episodes end.
     steps = RunSettings(steps=given.get("steps", defaults["steps"])).steps
@@ -170,8 +164,10 @@ def make_config(
     kind = find_agent(agent)
     given = flags = _by_proper_name(kind, settings)
     if file is not None:
-        stored = read_toml(Path(file), FORMAT) if file_table is None else file_table
-        from_file = _checked_file(kind, Path(file), stored, flags)
+        path = given_path("config", file)
+        stored = read_toml(path, FORMAT) if file_table is None else file_table
+        from_file = checked_table(path, stored, partial(check_setting, kind, overridden=flags))
+        from_file.pop("agent", None)
         overridden = _BUDGETS if _BUDGETS & flags.keys() else set()
         given = {key: from_file[key] for key in from_file if key not in overridden} | flags
     for key in given.keys() & {*_OWN_PARTS, "reward"}:

@@ -1,19 +1,19 @@
 """Joins the results of separate jobs."""
 
-import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Ints
+from metaopt.memory import require_memory
+from metaopt.reading import given_path
 from metaopt.storage.best_seen import measure_from_best_seen
 from metaopt.storage.files import PathLike
 from metaopt.storage.results import PER_RUN, About, Results, Trace, read_results
-from metaopt.storage.runs_csv import KEY, runs_table, same_figures
+from metaopt.storage.runs_csv import KEY, name_key, results_needs, runs_table, same_figures
 
 Source = PathLike | Results
 
@@ -28,19 +28,45 @@ def _check_one_budget(parts: Sequence[Results], sources: Sequence[str]) -> None:
         raise InputError(f"cannot pool different budgets ({listed}); report each budget alone")
 
 
-def _renamed(part: Results, old: str, new: str) -> Results:
-    """With an agent and its controls under another name."""
-    family = [name for name, each in part.about.items() if old in (name, each.agent)]
-    names = {name: new + name.removeprefix(old) for name in family}
+def _renamed(part: Results, names: Mapping[str, str], suites: Mapping[str, str] = {}) -> Results:
+    """With some methods and suites under other names."""
+    rows = [
+        (names.get(name, name), suites.get(suite, suite), *rest)
+        for name, suite, *rest in part.runs.tolist()
+    ]
     return replace(
         part,
-        runs=runs_table([(names.get(name, name), *rest) for name, *rest in part.runs.tolist()]),
+        runs=runs_table(rows),
         about={
             names.get(name, name): replace(each, agent=names.get(each.agent, each.agent))
             for name, each in part.about.items()
         },
         traces={names.get(name, name): trace for name, trace in part.traces.items()},
     )
+
+
+def _respellings(names: Iterable[str]) -> dict[str, str]:
+    """The first spelling, for each name that differs from an earlier one in its spelling alone."""
+    first: dict[str, str] = {}
+    proper = {name: first.setdefault(name_key(name), name) for name in names}
+    for name, spelt in proper.items():  # a control follows its agent, as in ppo/random
+        agent, slash, control = spelt.rpartition("/")
+        proper[name] = first.get(name_key(agent), agent) + slash + control
+    return {name: spelt for name, spelt in proper.items() if name != spelt}
+
+
+def _in_one_spelling(parts: Sequence[Results]) -> list[Results]:
+    """The spelling of a job that metaopt ran comes before that of a bare file."""
+    ordered = sorted(parts, key=lambda part: not part.about)
+    methods, suites = (
+        _respellings(dict.fromkeys(name for part in ordered for name in part.runs[column].tolist()))
+        for column in ("method", "suite")
+    )
+    if not (methods or suites):
+        return list(parts)
+    pairs = ", ".join(f"{old} as {new}" for old, new in (methods | suites).items())
+    note = f"Names that differ only in letter case, or in - and _, count as one: {pairs}."
+    return [replace(_renamed(each, methods, suites), notes=(*each.notes, note)) for each in parts]
 
 
 def _tell_namesakes_apart(parts: list[Results]) -> list[Results]:
@@ -66,7 +92,9 @@ def _tell_namesakes_apart(parts: list[Results]) -> list[Results]:
                 f"{name} stands for different methods in different jobs; rename a training folder"
             )
         for k, seed in seeds.items():
-            parts[k] = _renamed(parts[k], name, f"{name}-seed{seed}")
+            family = [own for own, each in parts[k].about.items() if name in (own, each.agent)]
+            seeded = {own: f"{name}-seed{seed}{own.removeprefix(name)}" for own in family}
+            parts[k] = _renamed(parts[k], seeded)
     return parts
 
 
@@ -126,16 +154,19 @@ def _each_run_once(results: Results) -> Results:
     return replace(results.take(np.array([*kept.values()])), notes=(*results.notes, note))
 
 
-def load_results(*sources: Source) -> Results:
-    """Read and merge folders written by `compare` and bare runs.csv files."""
+def load_results(*results: Source | Sequence[Source]) -> Results:
+    """Read and merge folders written by `compare` and bare runs.csv files, or lists of them."""
+    sources = [s for each in results for s in (each if isinstance(each, list | tuple) else [each])]
     if not sources:
         raise InputError("name at least one folder of results or runs.csv")
+    parts: list[Results] = []
     for source in sources:
-        if not isinstance(source, str | os.PathLike | Results):
-            raise InputError(f"results must be a folder or a runs.csv, not {source!r}")
-    parts = [each if isinstance(each, Results) else read_results(Path(each)) for each in sources]
+        if not isinstance(source, Results):
+            source = read_results(given_path("results", source))
+        parts.append(source)
+        require_memory(results_needs(sum(len(part.runs) for part in parts)))
     names = [f"results {k}" if isinstance(s, Results) else str(s) for k, s in enumerate(sources, 1)]
     _check_one_budget(parts, names)
-    merged = _each_run_once(_join(_tell_namesakes_apart(parts)))
+    merged = _each_run_once(_join(_tell_namesakes_apart(_in_one_spelling(parts))))
     measure_from_best_seen(merged)
     return replace(merged, notes=tuple(dict.fromkeys(merged.notes)))
