@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from metaopt.agents.experience import Transition
+from metaopt.errors import InputError
 
 State = dict[str, Any]
 
@@ -88,6 +89,10 @@ def restore(owner: object, state: State) -> None:
             present.data.copy_(stored)
         elif isinstance(stored, torch.Tensor):
             setattr(owner, name, stored.to(getattr(present, "device", "cpu")))
+        elif isinstance(stored, dict):
+            raise InputError(
+                f"to restore {type(owner).__name__}.{name}, make it in __init__"
+            )
         elif isinstance(present, deque | dict) and stored[0] in ("deque", "dict"):
             present.clear()  # in place, which keeps its longest length or its default
             (present.update if isinstance(present, dict) else present.extend)(unpack(stored))

@@ -1,4 +1,4 @@
-"""Checks an agent, by training it briefly twice."""
+"""Checks an agent, by training it briefly twice, and by resuming it."""
 
 import functools
 import tempfile
@@ -11,11 +11,14 @@ import torch
 from metaopt.checking.findings import Findings
 from metaopt.solvers.minimize import minimize
 from metaopt.storage.checkpoint import LAST, load_checkpoint, periodic_checkpoints
+from metaopt.storage.config import make_config
+from metaopt.storage.tensor_files import from_bytes, to_bytes
+from metaopt.training.learner import open_learner
 from metaopt.training.trainer import train
 
 _BRIEFLY: dict[str, Any] = {
     "problems": "bbob:f24:d2", "budget": 400, "steps": 2_000, "envs": 16, "validations": 1,
-    "validation_episodes": 1, "baselines": (), "progress": False,
+    "validation_episodes": 1, "baselines": (),
 }  # fmt: skip
 
 
@@ -25,9 +28,25 @@ def _weights(file: Path) -> torch.Tensor:
 
 def _first_and_last_weights(agent: Any, settings: dict[str, Any]) -> list[torch.Tensor]:
     with tempfile.TemporaryDirectory() as out, warnings.catch_warnings(action="ignore"):
-        folder = train(agent, out, **_BRIEFLY | settings)
+        folder = train(agent, out, progress=False, **_BRIEFLY | settings)
         minimize(sum, [(0, 1)] * 2, budget=200, method=folder / LAST)
         return [_weights(periodic_checkpoints(folder)[0]), _weights(folder / LAST)]
+
+
+def _resumes_alike(agent: Any, settings: dict[str, Any]) -> bool:
+    config, ends, saved = make_config(agent, _BRIEFLY | settings), [], None
+    for _ in range(2):
+        with warnings.catch_warnings(action="ignore"), open_learner(config) as learner:
+            if saved is None:
+                while learner.steps < config.run.steps // 2:
+                    learner.learn()
+                saved = to_bytes(learner.snapshot())
+            else:
+                learner.resume(from_bytes(saved))
+            while learner.steps < config.run.steps:
+                learner.learn()
+            ends.append(learner.checkpoint().actor.values())
+    return all(map(torch.equal, *ends))
 
 
 def check_agent(agent: Any, settings: dict[str, Any], findings: Findings) -> None:
@@ -41,3 +60,5 @@ def check_agent(agent: Any, settings: dict[str, Any], findings: Findings) -> Non
         findings.add(f"its actor has not changed after {_BRIEFLY['steps']:,} steps")
     elif (again := findings.attempt(training)) and not torch.equal(again[1], last):
         findings.add("it is not repeatable: the same seed gives other weights")
+    elif findings.attempt(functools.partial(_resumes_alike, agent, settings), "resuming") is False:
+        findings.add("its state is incomplete: a resumed training ends with other weights")
