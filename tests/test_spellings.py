@@ -84,6 +84,27 @@ def test_a_fault_in_a_config_is_given_its_line(tmp_path, text, message):
         make_config("ppo", {}, write(tmp_path, text))
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("burn_in = 500", "members = 1", "line 5: members must be from 2"),
+        ("burn_in = 500", "burnin = 1", "line 5: unknown setting for tuning ppo 'burnin'"),
+        ("burn_in = 500", "burn_in = 1\nBurn-In = 1", "line 6: burn_in is given twice"),
+        ("burn_in = 500", 'Agent = "pop"', "line 5: unknown agent 'pop'"),
+        ("20000", "0", "line 2: budget must be"),
+        ("1e-4:1e-2", "1e-2:1e-4", "line 7: the range of learning_rate must rise"),
+        (
+            "[space]",
+            '[space]\nLearning-Rate = "log:1:2"',
+            "line 6: the space has learning_rate twice",
+        ),
+    ],
+)
+def test_a_fault_in_a_searchs_config_is_given_its_line(tmp_path, old, new, message):
+    with pytest.raises(InputError, match=rf"a\.toml: {message}"):
+        make_search_config("pbt", {}, write(tmp_path, SEARCH.replace(old, new)))
+
+
 def test_a_fraction_may_end_in_three_zeros(tmp_path):
     assert make_config("ppo", {}, write(tmp_path, "gamma = 1.000")).learning.gamma == 1
 

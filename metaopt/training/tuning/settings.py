@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +11,25 @@ import tomli_w
 
 from metaopt.agents.catalogue import AgentKind, find_agent
 from metaopt.agents.settings import AgentSettings, DQNSettings, PPOSettings
-from metaopt.errors import InputError, choose, fold, unknown
+from metaopt.errors import InputError, by_proper_name, choose, fold, located
+from metaopt.limits import MAX_MEMBERS, MAX_ROUNDS
+from metaopt.reading import given_path
 from metaopt.references import reference_to, resolve
-from metaopt.settings import Settings, setting
-from metaopt.storage.config import CONFIG_FILE, FORMAT, Config, RunSettings, make_config
+from metaopt.settings import Settings, convert, setting
+from metaopt.storage.config import (
+    CONFIG_FILE,
+    FORMAT,
+    Config,
+    RunSettings,
+    check_setting,
+    make_config,
+)
 from metaopt.storage.files import PathLike, write_whole
-from metaopt.toml_files import read_toml
+from metaopt.toml_files import at_key, checked_table, read_toml
 from metaopt.training.tuning.space import Space, Values, read_ranges, repaired
 
 METHODS = ("pbt", "pb2", "random")
-_USUAL_ROUNDS, _MOST_ROUNDS = 10, 100_000
+_USUAL_ROUNDS = 10
 # Episodes start afresh in each round, which must be long enough for them to end.
 _STEPS_PER_ENV, _STEPS_PER_OTHER_ENV = {"portfolio": 100, "rl-das": 200}, 500
 _USUAL_SPACES: dict[type, dict[str, str]] = {
@@ -39,7 +49,7 @@ _USUAL_SPACES: dict[type, dict[str, str]] = {
 
 @dataclass(frozen=True)
 class SearchSettings(Settings):
-    members: int = setting(4, "agents in the population; may exceed the workers", 2, 1_000)
+    members: int = setting(4, "agents in the population; may exceed the workers", 2, MAX_MEMBERS)
     interval: int | None = setting(None, "a member's steps in a round [a tenth of steps]", 1)
     burn_in: int = setting(0, "a member's steps before it can be replaced")
     cooldown: int = setting(1, "rounds before a member can be replaced again", 1)
@@ -89,12 +99,40 @@ class SearchConfig:
         write_whole(folder / CONFIG_FILE, tomli_w.dumps({"format": FORMAT} | self.table()))
 
 
-def _by_proper_name(table: Mapping[str, Any]) -> dict[str, Any]:
-    names = {fold(key).replace("-", "_"): value for key, value in table.items()}
-    if len(names) < len(table):
-        twice = max(map(fold, table), key=list(map(fold, table)).count)
-        raise InputError(f"{twice} is given twice")
-    return {name: value for name, value in names.items() if value is not None}
+_OWN_NAMES = ("method", "agent", "space", *SearchSettings.names())
+
+
+def _proper_names(kind: AgentKind, table: Mapping[str, Any]) -> dict[str, Any]:
+    names = [*_OWN_NAMES, *RunSettings.names(), *kind.settings.names()]
+    found = by_proper_name(f"setting for tuning {kind.name}", table, names)
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _check_setting(kind: AgentKind, flags: Mapping[str, Any], key: str, value: Any) -> str:
+    (name,) = _proper_names(kind, {key: value})
+    if name not in _OWN_NAMES:
+        return check_setting(kind, name, value, flags)
+    rules = {field.name: field for field in dataclasses.fields(SearchSettings)}
+    if name in rules and name not in flags:
+        convert(rules[name], value)
+    if name == "space" and name not in flags:
+        read_ranges(value, kind.settings)
+    return name
+
+
+def _read_file(kind: AgentKind, file: PathLike, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Each setting and each range is checked alone, so that an error can name its line."""
+    table = read_toml(path := given_path("config", file), FORMAT)
+    space = _entry(table, "space")
+    for name in space if isinstance(space, dict) and "space" not in flags else ():
+        with located(path), at_key(path, f"space.{name}"):
+            read_ranges({name: space[name]}, kind.settings)
+    return checked_table(path, table, partial(_check_setting, kind, flags))
+
+
+def _entry(table: Mapping[str, Any], name: str) -> Any:
+    """For a table whose keys are not yet spelt properly."""
+    return next((value for key, value in table.items() if fold(key) == name), None)
 
 
 def _usual_space(kind: type[AgentSettings], taken: set[str]) -> dict[str, str]:
@@ -105,19 +143,19 @@ def _usual_space(kind: type[AgentSettings], taken: set[str]) -> dict[str, str]:
 
 
 def _build(
-    method: str, flags: dict[str, Any], from_file: dict[str, Any], file: PathLike | None
+    method: str,
+    kind: AgentKind,
+    flags: dict[str, Any],
+    from_file: dict[str, Any],
+    file: PathLike | None,
 ) -> SearchConfig:
     if "validations" in flags:
         raise InputError("validations does not apply: members are validated after every interval")
-    own_names = ["method", "agent", "space", *SearchSettings.names()]
-    own = {key: value for key, value in (from_file | flags).items() if key in own_names}
-    own.pop("method", None)  # one file may serve several methods
-    kind = find_agent(own.pop("agent", "ppo"))
-    known = [*own_names, *RunSettings.names(), *kind.settings.names()]
-    for key in (key for key in from_file | flags if key not in known):
-        raise unknown(f"setting for tuning {kind.name}", key, known)
+    # A file's method is passed over, so that one file may serve several.
+    own_keys = ("space", *SearchSettings.names())
+    own = {key: value for key, value in (from_file | flags).items() if key in own_keys}
     flags, from_file = (
-        {key: value for key, value in table.items() if key not in own_names}
+        {key: value for key, value in table.items() if key not in _OWN_NAMES}
         for table in (flags, from_file)
     )
 
@@ -147,8 +185,8 @@ def _build(
 
     steps = base.run.steps
     interval = search.interval or -(-steps // _USUAL_ROUNDS)
-    if steps > _MOST_ROUNDS * interval:
-        raise InputError(f"interval ({interval:,}) would make over {_MOST_ROUNDS:,} rounds")
+    if steps > MAX_ROUNDS * interval:
+        raise InputError(f"interval ({interval:,}) would make over {MAX_ROUNDS:,} rounds")
     if "envs" not in {*flags, *from_file, *ranges}:
         most = max(1, interval // _STEPS_PER_ENV.get(base.run.env, _STEPS_PER_OTHER_ENV))
         learning = dataclasses.replace(base.learning, envs=min(base.learning.envs, most))
@@ -158,22 +196,23 @@ def _build(
     return SearchConfig(method, dataclasses.replace(search, interval=interval), space, base)
 
 
-def _given(settings: Mapping[str, Any], file: PathLike | None) -> list[dict[str, Any]]:
-    from_file = {} if file is None else read_toml(Path(file), FORMAT)
-    return [_by_proper_name(settings), _by_proper_name(from_file)]
-
-
-def agent_of(name: str | None, file: PathLike | None) -> AgentKind:
+def agent_of(name: Any, file: PathLike | None) -> AgentKind:
     """The agent that is named, or else that of the config file."""
-    return find_agent(name or _given({}, file)[1].get("agent") or "ppo")
+    if name or file is None:
+        return find_agent(name or "ppo")
+    table = read_toml(path := given_path("config", file), FORMAT)
+    with located(path), at_key(path, "agent"):
+        return find_agent(_entry(table, "agent") or "ppo")
 
 
 def make_search_config(
     method: str, settings: Mapping[str, Any], file: PathLike | None = None
 ) -> SearchConfig:
     """`settings` override the file, which overrides the defaults."""
-    flags, from_file = _given(settings, file)
-    return _build(choose("tuning method", method, METHODS), flags, from_file, file)
+    method = choose("tuning method", method, METHODS)
+    kind = agent_of(_entry(settings, "agent"), file)
+    flags = _proper_names(kind, settings)
+    return _build(method, kind, flags, {} if file is None else _read_file(kind, file, flags), file)
 
 
 def stored_search_config(
