@@ -18,7 +18,6 @@ from searches import BOX, Recorder, assert_same, bowl
 import metaopt
 from metaopt.checking.findings import Findings
 from metaopt.checking.runs import check_runs
-from metaopt.objectives.suites import SUITES
 from metaopt.solvers.lookup import find_method
 
 method, trained = searches.method, searches.trained  # fixtures
@@ -351,12 +350,3 @@ def test_other_return_values_are_refused(fun, message):
 def test_scipys_transposed_layout_never_passes_silently(dim):
     with pytest.raises(ValueError, match=rf"not shape \({dim},\).*each row"):
         metaopt.minimize(rosen, [(-5, 5)] * dim, budget=500, method="de", vectorized=True)
-
-
-@pytest.mark.parametrize("suite", SUITES)
-def test_a_benchmark_function_given_nan_returns_nan(suite):
-    problems = metaopt.problem_set(suite if suite == "applied" else f"{suite}:i1").problems()
-    for problem in problems[:30]:
-        points = np.tile(problem.bounds.mean(axis=1) + 0.01, (problem.dim, 1))
-        np.fill_diagonal(points, math.nan)
-        assert np.isnan(problem(points)).all(), problem

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import metaopt
 from metaopt.cli import check, compare, league, listing, report, resume, train, tune
 from metaopt.cli.parser import Parser, pick
-from metaopt.errors import InputError
+from metaopt.errors import InputError, fold
 from metaopt.references import import_module
 from metaopt.storage.journal import resume_hint
 
@@ -40,7 +40,7 @@ def _after_imports(words: Sequence[str]) -> list[str]:
 
 
 def _run(words: Sequence[str]) -> None:
-    if list(words) == ["--version"]:
+    if [*map(fold, words)] == ["--version"]:
         print(f"metaopt {metaopt.__version__}")
         return
     words = _after_imports(words)

@@ -3,7 +3,6 @@
 import functools
 import os
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -98,16 +97,16 @@ def listed_methods(line_up: MethodLike | Iterable[MethodLike]) -> list[Any]:
 def find_methods(line_up: Iterable[MethodLike]) -> list[Method]:
     """An agent is named after its folder, or after its whole path if that name is taken."""
     line_up = listed_methods(line_up)
-    short_names = Counter(map(_short_name, line_up))
-    found = []
-    for given in line_up:
-        is_shared = short_names[_short_name(given)] > 1 and isinstance(given, str | os.PathLike)
-        found.append(find_method(given, str(given) if is_shared else None))
-    for name, count in Counter(method.name for method in found).items():
-        if count > 1:
-            raise InputError(f"the method {name} is named twice")
-        if not is_name(name):
+    short_names = [fold(_short_name(given)) for given in line_up]  # as merged results spell them
+    found: dict[str, Method] = {}
+    for given, short_name in zip(line_up, short_names, strict=True):
+        is_shared = short_names.count(short_name) > 1 and isinstance(given, str | os.PathLike)
+        method = find_method(given, str(given) if is_shared else None)
+        if not is_name(method.name):
             raise InputError(
-                f"the name {name!r} is empty, or has control characters or stray spaces"
+                f"the name {method.name!r} is empty, or has control characters or stray spaces"
             )
-    return found
+        if fold(method.name) in found:
+            raise InputError(f"the method {method.name} is named twice")
+        found[fold(method.name)] = method
+    return [*found.values()]

@@ -82,6 +82,7 @@ def minimize(
     search = checked_search(bounds, budget, seed, x0, target)
     wants_to_stop = None if callback is None else _stop_test(callback)
     spread, found, tally = spreading(objective, workers), find_method(method), Tally(search)
+    search.check_room(found, spends_all=target is None and callback is None)
 
     def answer(batch: Batch) -> Floats | None:
         points = batch.points

@@ -17,6 +17,7 @@ from metaopt.kernels.arrays import Floats, Ints
 from metaopt.limits import checked_budget
 from metaopt.objectives.box import Box, checked_bounds, real_array
 from metaopt.objectives.problem import Evaluator, Problem, Suite
+from metaopt.solvers.footprint import require_room_to_search
 from metaopt.solvers.method import Method, Run
 
 Seed = int | np.random.Generator | None
@@ -111,7 +112,12 @@ class Search:
     def free_dim(self) -> int:
         return int(np.count_nonzero(self.bounds[:, 0] < self.bounds[:, 1]))
 
+    def check_room(self, method: Method, spends_all: bool = False) -> None:
+        if self.free_dim:
+            require_room_to_search(method, self.free_dim, self.budget, spends_all)
+
     def check(self, method: Method) -> None:
+        self.check_room(method)
         if self.free_dim:
             method.check([self.free_dim], self.budget)
 

@@ -2,15 +2,13 @@
 
 import contextlib
 import functools
-import numbers
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats
-from metaopt.limits import MAX_WORKERS
+from metaopt.limits import EVERY_CORE, checked_workers
 from metaopt.objectives.calls import Objective, many_values
 from metaopt.workers.local import usable_cores
 from metaopt.workers.pool import Workers
@@ -68,13 +66,7 @@ def spreading(
     """A function from a batch of points to their values, for as long as the context lasts."""
     if callable(workers):
         return contextlib.nullcontext(functools.partial(_through_map, workers, objective))
-    workers = 1 if workers is None else workers  # as everywhere, a user's code stays here then
-    is_count = isinstance(workers, numbers.Integral) and not isinstance(workers, bool)
-    if not is_count or not (workers == -1 or 1 <= workers <= MAX_WORKERS):
-        raise InputError(
-            f"workers must be from 1 to {MAX_WORKERS:,}, -1 for every core, "
-            f"or a function like map, not {workers!r}"
-        )
-    if workers == 1:
+    count = 1 if workers is None else checked_workers(workers)  # unasked, users' code stays here
+    if count == 1:
         return contextlib.nullcontext(objective)
-    return _on_processes(objective, usable_cores() if workers == -1 else int(workers))
+    return _on_processes(objective, usable_cores() if count == EVERY_CORE else count)

@@ -15,7 +15,7 @@ from metaopt.storage.array_files import read_arrays, write_arrays
 from metaopt.storage.json_files import read_json, write_json
 from metaopt.storage.labels import Unfit, check_shape
 from metaopt.storage.provenance import PROBLEMS_SHAPE
-from metaopt.storage.runs_csv import COLUMNS, KEY, Flags, read_runs, same_figures, write_runs
+from metaopt.storage.runs_csv import COLUMNS, Flags, read_runs, run_keys, same_figures, write_runs
 
 FORMAT = 1
 RUNS_FILE, CURVES_FILE = "runs.csv", "curves.npz"
@@ -157,8 +157,8 @@ def read_results(path: Path) -> Results:
         return replace(Results.bare(runs, best_seen), notes=notes)
     # runs.csv says which runs count, so a user may sort it or delete rows.
     stored = _read_folder(path)
-    row_of = {key: row for row, key in enumerate(stored.runs[KEY].tolist())}
-    rows = np.array([row_of.get(key, -1) for key in runs[KEY].tolist()])
+    row_of = {key: row for row, key in enumerate(run_keys(stored.runs))}
+    rows = np.array([row_of.get(key, -1) for key in run_keys(runs)])
     if len(
         changed := runs[(rows < 0) | ~same_figures(runs, stored.runs[rows], stored.best_seen[rows])]
     ):
