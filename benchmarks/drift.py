@@ -7,7 +7,7 @@ from scipy import stats
 
 from metaopt.agents.settings import PPOSettings
 from metaopt.training.tuning.population import Population
-from metaopt.training.tuning.settings import METHODS, SearchSettings
+from metaopt.training.tuning.settings import STRATEGIES, SearchSettings
 from metaopt.training.tuning.space import Space, read_ranges
 from metaopt.workers.local import one_thread
 
@@ -21,10 +21,10 @@ def progress(learning_rate: float, number: int) -> float:
     return math.exp(-(((math.log10(learning_rate) - best) / 0.5) ** 2))
 
 
-def final_skill(method: str, seed: int) -> float:
+def final_skill(strategy: str, seed: int) -> float:
     """The true skill of the member that seems fittest. A seed starts all methods alike."""
     rng, noise = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
-    population = Population(method, SearchSettings(), SPACE)
+    population = Population(strategy, SearchSettings(), SPACE)
     population.start(rng)
     skills = np.zeros(len(population.members))
     for number in range(ROUNDS + 1):
@@ -38,14 +38,17 @@ def final_skill(method: str, seed: int) -> float:
 
 @one_thread()
 def measure() -> dict[str, np.ndarray]:
-    return {method: np.array([final_skill(method, seed) for seed in SEEDS]) for method in METHODS}
+    return {
+        strategy: np.array([final_skill(strategy, seed) for seed in SEEDS])
+        for strategy in STRATEGIES
+    }
 
 
 def main() -> None:
     skills = measure()
-    for method, own in skills.items():
-        line = f"{method}: {own.mean():.2f} ± {stats.sem(own):.2f} of {ROUNDS}"
-        if method != "random":
+    for strategy, own in skills.items():
+        line = f"{strategy}: {own.mean():.2f} ± {stats.sem(own):.2f} of {ROUNDS}"
+        if strategy != "random":
             wins, p = (own > skills["random"]).sum(), stats.wilcoxon(own, skills["random"]).pvalue
             line += f", ahead of random in {wins} seeds, p = {p:.1g}"
         print(line)

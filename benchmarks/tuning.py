@@ -21,16 +21,16 @@ def main() -> None:
     out = parser.parse_args().out
     scores = {"pbt": [], "pb2": [], "random": []}
     for seed in SEEDS:
-        for method, own in scores.items():
-            folder = metaopt.tune(method, out / f"{method}-{seed}", seed=seed, **SEARCH)
+        for strategy, own in scores.items():
+            folder = metaopt.tune(strategy, out / f"{strategy}-{seed}", seed=seed, **SEARCH)
             results = metaopt.compare(
                 [folder], TEST, BUDGET, runs=RUNS, controls=False, workers=1, progress=False
             )
             own.append(results.scores()[folder.name])
-            print(f"{method} seed {seed}: {own[-1]:.2f}", flush=True)
-    for method, own in scores.items():
-        line = f"{method}: {np.mean(own):.2f}"
-        if method != "random":
+            print(f"{strategy} seed {seed}: {own[-1]:.2f}", flush=True)
+    for strategy, own in scores.items():
+        line = f"{strategy}: {np.mean(own):.2f}"
+        if strategy != "random":
             line += f", p = {stats.ttest_rel(own, scores['random']).pvalue:.2f} against random"
         print(line)
 

@@ -144,20 +144,20 @@ class Fragile(PPO):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:member")
 @pytest.mark.parametrize(
-    ("method", "shuffle", "cause"),
+    ("strategy", "shuffle", "cause"),
     [
         ("pbt", True, "loss is not finite"),
         ("pb2", False, "RuntimeError: out of luck"),
         ("random", False, "luck"),
     ],
 )
-def test_a_failed_member_is_reported_and_replaced(tmp_path, method, shuffle, cause):
+def test_a_failed_member_is_reported_and_replaced(tmp_path, strategy, shuffle, cause):
     settings = TINY | {"members": 4, "quantile": 0.01, "burn_in": 64, "shuffle": shuffle}
     with pytest.warns(UserWarning, match=f"failed in round 2 and goes on with .*{cause}"):
-        metaopt.tune(method, tmp_path, agent=Fragile, space={"clip": [0.1, 0.4]}, **settings)
+        metaopt.tune(strategy, tmp_path, agent=Fragile, space={"clip": [0.1, 0.4]}, **settings)
     events = [each for each in document(tmp_path, "lineage")["events"] if each["failure"]]
     assert {each["before"]["values"]["clip"] for each in events} == {0.4}
-    assert (events[0]["donor"] is None) == (method == "random")
+    assert (events[0]["donor"] is None) == (strategy == "random")
     finished = {row["member"] for row in table(tmp_path / "metrics.csv") if row["steps"] == 96}
     assert finished == {0, 1, 2, 3} - {each["member"] for each in events if each["round"] == 3}
     assert load_checkpoint(tmp_path / "best/last.pt").steps == 96

@@ -8,7 +8,7 @@ from metaopt.agents.catalogue import AGENTS
 from metaopt.cli import options
 from metaopt.cli.parser import Parser, pick
 from metaopt.storage.config import RunSettings, make_config
-from metaopt.training.tuning.settings import METHODS, SearchSettings, agent_of
+from metaopt.training.tuning.settings import STRATEGIES, SearchSettings, agent_of
 
 SUMMARY = "train a population of agents, and tune their settings as they learn"
 
@@ -25,12 +25,12 @@ def run(words: Sequence[str]) -> None:
     overview = Parser(
         "metaopt tune",
         f"{SUMMARY.capitalize()}. `metaopt tune pbt --help` lists the options.",
-        usage=f"%(prog)s {{{','.join(METHODS)}}} --out DIR [--agent NAME] [--env NAME] "
+        usage=f"%(prog)s {{{','.join(STRATEGIES)}}} --out DIR [--agent NAME] [--env NAME] "
         "[--members N] [--steps N] [--seed N] [--space RANGES] [--config FILE] ...",
     )
-    method = pick(overview, "tuning method", METHODS, words)
+    strategy = pick(overview, "tuning strategy", STRATEGIES, words)
     parser = Parser(
-        f"metaopt tune {method}",
+        f"metaopt tune {strategy}",
         "Steps are counted per member. Defaults in brackets are those of portfolio.",
         usage="%(prog)s --out DIR [options]",
     )
@@ -52,5 +52,5 @@ def run(words: Sequence[str]) -> None:
     parser.add_settings("the run", RunSettings, defaults)
     parser.add_settings(f"the agent, {kind.name}", kind.settings, defaults)
     arguments = parser.read(words[1:])  # first, so that --help does not wait for torch
-    folder = metaopt.tune(method, **arguments)
+    folder = metaopt.tune(strategy, **arguments)
     print(f"The logs and plots are in {folder}, and the best member is in {folder / 'best'}")

@@ -35,7 +35,7 @@ class Member:
 
 @dataclass
 class Population:
-    method: str
+    strategy: str
     settings: SearchSettings
     space: Space
     members: list[Member] = field(default_factory=list)
@@ -98,7 +98,7 @@ class Population:
         self, round_number: int, failures: Mapping[int, str]
     ) -> tuple[list[int], list[int]]:
         """The members to copy, and the sound ones to replace."""
-        if self.method == "random":
+        if self.strategy == "random":
             return [], []
         settings, ranking = self.settings, self.ranking(failures)
         share = round(settings.quantile * len(ranking), 9)  # 0.1 × 30 is just above 3
@@ -117,9 +117,9 @@ class Population:
     ) -> Values:
         space, values = self.space, self.members[donor].values
         own_rows = [row for row, (number, _) in enumerate(self.gains) if number == donor]
-        for _ in range(_TRIES if self.method == "pbt" or own_rows else 0):
+        for _ in range(_TRIES if self.strategy == "pbt" or own_rows else 0):
             with contextlib.suppress(InputError):
-                if self.method == "pb2":
+                if self.strategy == "pb2":
                     return space.settle(space.from_unit(bandit().choose(own_rows[-1], rng)))
                 return space.settle(space.perturb(values, self.settings.resample_probability, rng))
         return dict(values)

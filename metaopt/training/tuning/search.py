@@ -38,7 +38,7 @@ class _Search:
     def __init__(self, config: SearchConfig, journal: Journal, coach: Coach, pool: Workers) -> None:
         self._config, self._journal, self._coach, self._pool = config, journal, coach, pool
         self._folder = journal.folder
-        self._population = Population(config.method, config.search, config.space)
+        self._population = Population(config.strategy, config.search, config.space)
         self._record = Record(self._population, [Career()] * config.search.members)
         self._warned: set[str] = set()
         if journal.state_file.exists():
@@ -158,7 +158,7 @@ def _warn_if_nobody_is_replaced(config: SearchConfig) -> None:
         "burn_in lasts to the end": search.burn_in > config.goal(config.rounds - 1),
         "cooldown lasts to the end": search.cooldown >= config.rounds,
     }
-    if config.method != "random" and (reason := next(filter(reasons.get, reasons), None)):
+    if config.strategy != "random" and (reason := next(filter(reasons.get, reasons), None)):
         warnings.warn(f"{reason}, so only a member that fails will be replaced", stacklevel=3)
 
 
@@ -175,7 +175,7 @@ def run_search(config: SearchConfig, journal: Journal, progress: bool) -> None:
 
 
 def tune(
-    method: str,
+    strategy: str,
     out: PathLike,
     *,
     config: PathLike | None = None,
@@ -188,7 +188,7 @@ def tune(
     member, and `agent`, `space`, `members`, `interval`, `repair` and the rest of `SearchSettings`.
     Returns the folder.
     """
-    resolved = make_search_config(method, settings, config)
+    resolved = make_search_config(strategy, settings, config)
     _warn_if_nobody_is_replaced(resolved)
     with training_journal("tune", resolved.base, out, **resolved.own_table()) as journal:
         run_search(resolved, journal, progress)

@@ -28,7 +28,7 @@ from metaopt.storage.files import PathLike, write_whole
 from metaopt.toml_files import at_key, checked_table, read_toml
 from metaopt.training.tuning.space import Space, Values, read_ranges, repaired
 
-METHODS = ("pbt", "pb2", "random")
+STRATEGIES = ("pbt", "pb2", "random")
 _USUAL_ROUNDS = 10
 # Episodes start afresh in each round, which must be long enough for them to end.
 _STEPS_PER_ENV, _STEPS_PER_OTHER_ENV = {"portfolio": 100, "rl-das": 200}, 500
@@ -63,7 +63,7 @@ class SearchSettings(Settings):
 
 @dataclass(frozen=True)
 class SearchConfig:
-    method: str
+    strategy: str
     search: SearchSettings
     space: Space
     base: Config
@@ -89,7 +89,7 @@ class SearchConfig:
         """What it has beyond `base`."""
         own = {k: v for k, v in dataclasses.asdict(self.search).items() if v is not None}
         space = {name: str(each) for name, each in self.space.ranges.items()}
-        return {"method": self.method} | own | {"space": space}
+        return {"strategy": self.strategy} | own | {"space": space}
 
     def table(self) -> dict[str, Any]:
         left_out = {"validations", *self.space.ranges}
@@ -99,7 +99,7 @@ class SearchConfig:
         write_whole(folder / CONFIG_FILE, tomli_w.dumps({"format": FORMAT} | self.table()))
 
 
-_OWN_NAMES = ("method", "agent", "space", *SearchSettings.names())
+_OWN_NAMES = ("strategy", "agent", "space", *SearchSettings.names())
 
 
 def _proper_names(kind: AgentKind, table: Mapping[str, Any]) -> dict[str, Any]:
@@ -143,7 +143,7 @@ def _usual_space(kind: type[AgentSettings], taken: set[str]) -> dict[str, str]:
 
 
 def _build(
-    method: str,
+    strategy: str,
     kind: AgentKind,
     flags: dict[str, Any],
     from_file: dict[str, Any],
@@ -151,7 +151,7 @@ def _build(
 ) -> SearchConfig:
     if "validations" in flags:
         raise InputError("validations does not apply: members are validated after every interval")
-    # A file's method is passed over, so that one file may serve several.
+    # A file's strategy is passed over, so that one file may serve several.
     own_keys = ("space", *SearchSettings.names())
     own = {key: value for key, value in (from_file | flags).items() if key in own_keys}
     flags, from_file = (
@@ -193,7 +193,7 @@ def _build(
         base = dataclasses.replace(base, learning=learning)
     space = Space(ranges, base.learning, repair)
     space.check()
-    return SearchConfig(method, dataclasses.replace(search, interval=interval), space, base)
+    return SearchConfig(strategy, dataclasses.replace(search, interval=interval), space, base)
 
 
 def agent_of(name: Any, file: PathLike | None) -> AgentKind:
@@ -206,13 +206,14 @@ def agent_of(name: Any, file: PathLike | None) -> AgentKind:
 
 
 def make_search_config(
-    method: str, settings: Mapping[str, Any], file: PathLike | None = None
+    strategy: str, settings: Mapping[str, Any], file: PathLike | None = None
 ) -> SearchConfig:
     """`settings` override the file, which overrides the defaults."""
-    method = choose("tuning method", method, METHODS)
+    strategy = choose("tuning strategy", strategy, STRATEGIES)
     kind = agent_of(_entry(settings, "agent"), file)
     flags = _proper_names(kind, settings)
-    return _build(method, kind, flags, {} if file is None else _read_file(kind, file, flags), file)
+    from_file = {} if file is None else _read_file(kind, file, flags)
+    return _build(strategy, kind, flags, from_file, file)
 
 
 def stored_search_config(
@@ -220,8 +221,9 @@ def stored_search_config(
 ) -> SearchConfig:
     """From `own_table` joined with the base's settings."""
     rest = dict(table)
-    method, ranges = choose("tuning method", rest.pop("method"), METHODS), rest.pop("space")
+    strategy = choose("tuning strategy", rest.pop("strategy"), STRATEGIES)
+    ranges = rest.pop("space")
     search = SearchSettings(**{key: rest.pop(key) for key in SearchSettings.names() if key in rest})
     base = read_base(rest)
     space = Space(read_ranges(ranges, type(base.learning)), base.learning, resolve(search.repair))
-    return SearchConfig(method, search, space, base)
+    return SearchConfig(strategy, search, space, base)
