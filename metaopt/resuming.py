@@ -9,6 +9,7 @@ from typing import Any
 from metaopt.errors import InputError, choose
 from metaopt.evaluation.arguments import NAMING_THINGS, as_text, paths_from
 from metaopt.evaluation.contest import Contest
+from metaopt.reading import given_path
 from metaopt.reports.comparison import run_comparison
 from metaopt.reports.standings import run_league
 from metaopt.storage.config import CONFIG_FILE, Config
@@ -85,7 +86,7 @@ def resume(
     such as lambdas, and files that have moved, are given `again`: as `methods`, `problems`,
     `baselines`, `cec_data`, `reward`, `actions`, `features` or `repair`.
     """
-    folder = Path(folder)
+    folder = given_path("folder", folder)
     if not is_unfinished(folder):
         _check_finished(folder)
         return folder

@@ -136,3 +136,18 @@ def test_help_loads_neither_torch_nor_numba(words):
     assert done.stdout.startswith("usage: metaopt")
     assert "| torch" not in done.stderr
     assert "numba" not in done.stderr
+
+
+def test_a_tilde_is_the_home_folder_in_every_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for variable in "HOME", "USERPROFILE":
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    job = "--problems bbob:f1:i1:d2 --budget 50"
+    assert main(f"train ppo --out=~/a {job} --steps 2 --validation-episodes 1".split()) == 0
+    assert main(f"league ~/a de --out=~/league {job}".split()) == 0
+    assert main(["resume", "~/league"]) == 0
+    metaopt.AskTell([(0, 1)], method="~/a").save("~/search.npz")
+    assert len(metaopt.AskTell.load("~/search.npz").ask())
+    assert "a@0" in metaopt.load_results("~/league").methods
+    assert metaopt.load_policy("~/a/last.pt").steps >= 2
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]

@@ -1,10 +1,10 @@
 """`metaopt league`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import metaopt
 from metaopt.cli.compare import line_up_parser
+from metaopt.reading import given_path
 
 SUMMARY = "give checkpoints and baselines Elo ratings from duels on the same problems"
 
@@ -16,6 +16,6 @@ def run(words: Sequence[str]) -> None:
     from metaopt.reports.table import as_text
 
     print(as_text(rating_table(metaopt.league(**arguments))))
-    for note in league_notes(Path(arguments["out"])):
+    for note in league_notes(given_path("out", arguments["out"])):
         print(f"\nNote: {note}")
     print(f"\nThe ratings and their plots are in {arguments['out']}")

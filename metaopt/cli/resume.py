@@ -1,11 +1,11 @@
 """`metaopt resume`."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import metaopt
 from metaopt.cli import options
 from metaopt.cli.parser import Parser
+from metaopt.reading import given_path
 from metaopt.storage.journal import is_unfinished
 
 SUMMARY = "finish a train, tune, compare or league that was interrupted"
@@ -17,7 +17,7 @@ def run(words: Sequence[str]) -> None:
     options.add_workers(parser, "as before")
     options.add_progress(parser)
     arguments = parser.read(words)
-    had_work = is_unfinished(Path(arguments["folder"]))
+    had_work = is_unfinished(given_path("folder", arguments["folder"]))
     folder = metaopt.resume(**arguments)
     if had_work and (report := folder / "report.html").is_file():
         print(f"{metaopt.summary(folder)}\n\nThe report is {report}")

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from metaopt.errors import InputError
 from metaopt.evaluation.elo import rate
 from metaopt.evaluation.study import Study
+from metaopt.reading import given_path
 from metaopt.solvers.lookup import (
     MethodLike,
     find_method,
@@ -51,7 +51,7 @@ def _players_of(given: Any, method: Method) -> list[Player]:
 
     return [
         Player(find_method(path, f"{method.name}@{path.stem.removeprefix('step-')}"), method.name)
-        for path in periodic_checkpoints(Path(given))
+        for path in periodic_checkpoints(given_path("method", given))
     ] or [Player(method)]
 
 

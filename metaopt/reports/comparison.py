@@ -1,6 +1,5 @@
 """Runs a comparison, or reads stored ones, and writes the folder of results and report."""
 
-import os
 from collections.abc import Sequence
 
 from metaopt.evaluation.contest import Contest
@@ -66,8 +65,7 @@ def report(results: Source | Sequence[Source], out: PathLike) -> Results:
     Each of `results` is a folder written by `compare`, a runs.csv, or what `compare` returned.
     """
     check_output_folder(out)
-    sources = [results] if isinstance(results, str | os.PathLike | Results) else results
-    study = Study.of(load_results(*sources))
+    study = Study.of(load_results(results))
     with output_folder(out) as folder:
         study.results.save(folder)
         _write(study, folder)

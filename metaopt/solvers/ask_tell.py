@@ -15,6 +15,7 @@ from metaopt.errors import InputError, located
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.box import real_array
 from metaopt.objectives.calls import many_values
+from metaopt.reading import given_path
 from metaopt.solvers.lookup import DEFAULT_METHOD, MethodLike, find_method, method_kind, methods
 from metaopt.solvers.method import Method
 from metaopt.solvers.minimize import DEFAULT_BUDGET
@@ -106,12 +107,12 @@ class AskTell:
             told=np.append(np.ones(self._tally.count, np.bool_), ~self._waits),
             batch_sizes=np.array([n for batch in batches if (n := len(batch.values))], np.int64),
             resumed_at=self._resumed_at,
-        ).save(Path(path))  # fmt: skip
+        ).save(given_path("path", path))  # fmt: skip
 
     @classmethod
     def load(cls, path: PathLike, *, method: MethodLike | None = None) -> "AskTell":
         """Restore a saved search. Your own optimizer is never stored, so give it as `method`."""
-        saved, self = load_search(Path(path)), cls.__new__(cls)
+        saved, self = load_search(given_path("path", path)), cls.__new__(cls)
         x0 = saved.x0 if saved.x0.size else None
         with located(path):
             self._begin(checked_search(saved.bounds, saved.budget, saved.seed, x0, saved.target))
@@ -145,7 +146,7 @@ class AskTell:
         if self._method_kind == TRAINED:
             from metaopt.storage.checkpoint import checkpoint_file  # it loads torch
 
-            self._checkpoint = checkpoint_file(Path(given)).read_bytes()
+            self._checkpoint = checkpoint_file(given_path("method", given)).read_bytes()
 
     def _saved_method(self) -> Method:
         """Is needed only for new points, so that a search opens even if its method is gone."""

@@ -11,6 +11,7 @@ from metaopt.errors import InputError, fold, is_name, unknown
 from metaopt.optimizers.base import Optimizer
 from metaopt.optimizers.catalogue import OPTIMIZERS
 from metaopt.optimizers.plain import PlainOptimizer
+from metaopt.reading import given_path
 from metaopt.references import is_reference, resolve
 from metaopt.solvers.learned import LEARNED, load_learned
 from metaopt.solvers.method import Baseline, Method
@@ -54,7 +55,7 @@ def _own_method(part: Any, name: str | None) -> Method:
 def _short_name(given: Any) -> str:
     if (kind := method_kind(given)) != TRAINED:
         return fold(given) if kind == BUILT_IN else find_method(given).name
-    path = Path(os.path.abspath(given))  # noqa: PTH100 (a link keeps its own name)
+    path = Path(os.path.abspath(given_path("method", given)))  # noqa: PTH100 (links keep names)
     if not path.is_file():
         return path.name
     folder = path.parent.parent if path.parent.name == "checkpoints" else path.parent
@@ -73,7 +74,7 @@ def find_method(given: Any, name: str | None = None) -> Method:
                 stacklevel=2,
             )
         return load_learned() if name == LEARNED else Baseline(name, OPTIMIZERS[name])
-    path = Path(given)
+    path = given_path("method", given)
     if path.suffix == ".py":
         raise InputError(f"name the optimizer in {path}, as in {path}:MyOptimizer")
     if given == "" or not path.exists():

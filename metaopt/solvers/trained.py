@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from gymnasium.vector import VectorEnv
 from metaopt.agents.actions import ActionLayout
 from metaopt.agents.catalogue import find_agent
 from metaopt.errors import InputError, fold, whole_number
+from metaopt.reading import given_path
 from metaopt.solvers.learned import LEARNED, learned_file
 from metaopt.solvers.steered import Steered
 from metaopt.solvers.trained_policy import TrainedPolicy
@@ -53,10 +53,9 @@ def load_policy(
     Call it on observations to get actions, which it samples with `seed`. Given `env`, a policy that
     was trained with other features or actions is refused.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be a training folder or a checkpoint file, not {path!r}")
+    given = given_path("path", path)
     is_shipped = isinstance(path, str) and fold(path) == LEARNED
-    with learned_file() if is_shipped else contextlib.nullcontext(Path(path)) as file:
+    with learned_file() if is_shipped else contextlib.nullcontext(given) as file:
         policy = _policy(load_checkpoint(file), path, str(path), whole_number("seed", seed))
     if env is not None:
         policy.check_environment(env)

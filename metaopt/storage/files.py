@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from metaopt.errors import InputError
+from metaopt.reading import given_path
 
 PathLike = str | os.PathLike[str]
 
@@ -80,9 +81,7 @@ def _refuse_if_used(folder: Path) -> None:
 
 def check_output_folder(out: PathLike) -> Path:
     """Refuse a folder that holds anything or cannot be written. Creates nothing."""
-    if not isinstance(out, str | os.PathLike):
-        raise InputError(f"out must be a folder's path, not {out!r}")
-    folder = Path(out)
+    folder = given_path("out", out)
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir():
         raise InputError(f"cannot use {folder} as the output folder: {existing} is a file")
