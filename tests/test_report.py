@@ -9,6 +9,7 @@ import shutil
 import subprocess
 from html.parser import HTMLParser
 
+import matplotlib
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex, to_rgb
@@ -148,9 +149,12 @@ def test_iohinspector_finds_the_same_final_values(folder, results):
     assert sorted(finals.select(*keys, "raw_y").rows()) == expected
 
 
-def test_report_rebuilds_without_running(folder, tmp_path, monkeypatch, capsys):
+def test_report_rebuilds_without_running_and_in_its_own_style(
+    folder, tmp_path, monkeypatch, capsys
+):
     monkeypatch.delattr(Engine, "load")
-    assert main(["report", str(folder), str(folder), "--out", str(tmp_path)]) == 0
+    with matplotlib.rc_context({"text.usetex": True, "figure.facecolor": "black"}):
+        assert main(["report", str(folder), str(folder), "--out", str(tmp_path)]) == 0
     assert "random actions" in capsys.readouterr().out
     for pattern in ("runs.csv", "tables/*", "figures/*", "iohprofiler/*/*.json"):
         for path in folder.glob(pattern):
@@ -188,6 +192,7 @@ def test_an_optimizer_for_one_dimension_only_has_no_showcase(tmp_path, monkeypat
     monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
     results = metaopt.compare([InThreeDimensions, "de"], "bbob:f1:i1:d3", 50, out=tmp_path)
     assert list(results.traces) == ["de"]
+    assert results.traces["de"]["snapshot_ends"][-1] == 50
     with pytest.raises(metaopt.InputError, match="no run in 2-D of InThreeDimensions"):
         plots.plot_population(Figure().add_subplot(), results, "InThreeDimensions")
 

@@ -12,7 +12,7 @@ from metaopt.evaluation import statistics
 from metaopt.evaluation.elo import duel_points, fit_ratings, rate
 from metaopt.evaluation.intervals import Sampling, bootstrap_intervals, t_interval
 from metaopt.evaluation.study import Study
-from metaopt.reports import function_tables, tables
+from metaopt.reports import function_tables, overall_tables
 from metaopt.reports.plots.finals import cliques
 
 
@@ -82,7 +82,7 @@ def test_friedman_and_nemenyi():
 
 def test_best_baselines():
     study = Study.of(made_up({"a": [[[0]], [[-4]]], "b": [[[-2]], [[-1]]]}))
-    single, virtual, *rest = tables.best_baseline_table(study).rows
+    single, virtual, *rest = overall_tables.best_baseline_table(study).rows
     assert (single[1:], virtual[2], [row[1] for row in rest]) == (["a", -2], -3, ["b", "a"])
 
 

@@ -57,7 +57,9 @@ def test_the_best_checkpoint_is_the_best_validated(folder):
     assert len(rows) == 4
     assert load_checkpoint(folder).steps == best["steps"]
     assert load_checkpoint(folder / "last.pt").steps == rows[-1]["steps"]
-    scores = metaopt.compare([folder, "l-shade"], "bbob:i1000:d3", 600, runs=1).scores()
+    with pytest.warns(metaopt.SeenInstancesWarning):
+        again = metaopt.compare([folder, "l-shade"], "bbob:i1000:d3", 600, runs=1, controls=False)
+    scores = again.scores()
     assert (scores[folder.name], scores["l-shade"]) == (best["score"], best["score/l-shade"])
 
 
@@ -73,8 +75,8 @@ def test_the_stored_config_repeats_the_run_and_another_seed_does_not(folder, tmp
 
 def test_an_agents_result_ignores_its_batch(folder):
     def errors(problems):
-        runs = metaopt.compare([folder], problems, 1_003, runs=1).runs
-        own = runs[(runs["method"] == folder.name) & (runs["instance"] == 3) & (runs["dim"] == 5)]
+        runs = metaopt.compare([folder], problems, 1_003, runs=1, controls=False).runs
+        own = runs[(runs["instance"] == 3) & (runs["dim"] == 5)]
         return own[own["function"] > 20]["error"].tolist()
 
     assert errors("bbob:i1-4:d2,5") == [errors(f"bbob:f{f}:i3:d5")[0] for f in range(21, 25)]

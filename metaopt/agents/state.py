@@ -90,9 +90,7 @@ def restore(owner: object, state: State) -> None:
         elif isinstance(stored, torch.Tensor):
             setattr(owner, name, stored.to(getattr(present, "device", "cpu")))
         elif isinstance(stored, dict):
-            raise InputError(
-                f"to restore {type(owner).__name__}.{name}, make it in __init__"
-            )
+            raise InputError(f"to restore {type(owner).__name__}.{name}, make it in __init__")
         elif isinstance(present, deque | dict) and stored[0] in ("deque", "dict"):
             present.clear()  # in place, which keeps its longest length or its default
             (present.update if isinstance(present, dict) else present.extend)(unpack(stored))

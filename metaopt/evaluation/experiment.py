@@ -9,7 +9,8 @@ from metaopt.errors import InputError
 from metaopt.evaluation.batches import KeptBatches
 from metaopt.evaluation.exposure import exposure
 from metaopt.evaluation.plan import Plan
-from metaopt.evaluation.recording import Recorder, trace_population
+from metaopt.evaluation.recording import Recorder
+from metaopt.evaluation.showcase import trace_population
 from metaopt.evaluation.tester import Tester
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
 from metaopt.progress import ProgressBar
@@ -106,7 +107,7 @@ def run_experiment(
     tester = Tester(plan, list(about), workers, is_timed=True, kept=kept)
     recorders = {name: Recorder(agent) for name, agent in agents.items()}
     with workers, ProgressBar(total=passes * len(plan), unit="run", disable=not progress) as bar:
-        traces = {method.name: trace_population(method) if showcase else {} for method in methods}
+        traces = {m.name: trace_population(m, plan.budget) if showcase else {} for m in methods}
         tester.measure([*methods, *others.fixed], bar, recorders)
         if blind := others.blind(recorders):
             tester.measure(blind, bar)

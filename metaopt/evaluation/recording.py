@@ -1,4 +1,4 @@
-"""Records how a method behaves: an agent's actions and embeddings, and where points are placed."""
+"""Records what an agent does in a test: its actions, and the states that it sees."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,16 +12,11 @@ from metaopt.envs.episodes import Observations
 from metaopt.envs.parts import ActionSet
 from metaopt.evaluation.plan import Plan
 from metaopt.kernels.arrays import Floats, Ints
-from metaopt.objectives.function import function_problem
-from metaopt.objectives.suites import problem
-from metaopt.solvers.method import Method, Run
 from metaopt.solvers.steered import Steered
 from metaopt.storage.results import Trace
 
 _SAMPLED_RUNS, _SAMPLED_STATES, _SHARE_BINS = 48, 2_000, 100
 _RUNS_IN_A_SCHEDULE = 1_000  # in each dimension, so that memory does not grow with the runs
-_SHOWCASE, _SHOWCASE_BUDGET = ("bbob", 21, 1, 2), 2_000
-_SNAPSHOTS, _POINTS_IN_A_SNAPSHOT, _GRID = (0.0, 0.1, 0.3, 1.0), 40, 81
 
 
 class Recording(NamedTuple):
@@ -99,30 +94,3 @@ class Recorder:
         centred = np.pad(hidden - hidden.mean(axis=0), ((0, 0), (0, 1)))  # a layer may be 1 wide
         directions = np.linalg.eigh(centred.T @ centred).eigenvectors[:, :-3:-1]
         return {"embedding": np.column_stack([centred @ directions, actions]).astype(np.float32)}
-
-
-def trace_population(method: Method) -> Trace:
-    """Snapshots of one extra run on a 2-D function; nothing if the method cannot run in 2-D."""
-    showcase, points = problem(*_SHOWCASE), []
-
-    def logged(point: Floats) -> float:
-        points.append(point.copy())
-        return float(showcase(point))
-
-    try:
-        method.check([2], _SHOWCASE_BUDGET)
-        watched = function_problem(logged, showcase.bounds, showcase.optimum)
-        method.run([Run(watched, 0)], _SHOWCASE_BUDGET)
-    except Exception:  # a user's optimizer may be written for its own problems alone
-        return {}
-    size = min(_POINTS_IN_A_SNAPSHOT, len(points))
-    ends = np.array([size + int(share * (len(points) - size)) for share in _SNAPSHOTS])
-    axis = np.linspace(showcase.bounds[0, 0], showcase.bounds[0, 1], _GRID)
-    errors = showcase(np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)) - showcase.optimum
-    return {
-        "showcase": np.array(str(showcase)),
-        "axis": axis,
-        "landscape": np.reshape(errors, (_GRID, _GRID)).astype(np.float32),
-        "snapshot_ends": ends,
-        "snapshots": np.array([points[end - size : end] for end in ends]),
-    }

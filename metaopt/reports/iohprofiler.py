@@ -32,7 +32,6 @@ def _run(results: Results, row: int) -> tuple[dict[str, Any], str]:
 
 def _write_function(results: Results, rows: Ints, folder: Path) -> None:
     method, suite, function = results.runs[["method", "suite", "function"]][rows[0]].tolist()
-    (folder / f"data_f{function}").mkdir(parents=True, exist_ok=True)
     scenarios, dims = [], results.runs["dim"][rows]
     for dim in np.unique(dims).tolist():
         entries, blocks = zip(*(_run(results, row) for row in rows[dims == dim]), strict=True)

@@ -2,8 +2,8 @@
 
 from metaopt.evaluation.study import Study
 from metaopt.reports.narrative import caveats, judgements, scope
+from metaopt.reports.overall_tables import score_table
 from metaopt.reports.table import as_text
-from metaopt.reports.tables import score_table
 from metaopt.storage.merging import Source
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from metaopt.evaluation.study import Study
-from metaopt.reports import function_tables, narrative, sheets, tables
+from metaopt.reports import function_tables, narrative, overall_tables, sheets
 from metaopt.reports.figures import draw_figures
 from metaopt.reports.iohprofiler import write_iohprofiler
 from metaopt.reports.table import Table, as_latex, as_markdown, latex_document
@@ -21,19 +21,19 @@ from metaopt.storage.provenance import describe_job, spell_problems
 def _make_tables(study: Study) -> list[Table]:
     tests = function_tables.run_rank_tests(study)
     made = (
-        tables.score_table(study, study.shown),
-        tables.verdict_table(study),
+        overall_tables.score_table(study, study.shown),
+        overall_tables.verdict_table(study),
         function_tables.win_table(tests),
-        tables.rank_table(study),
-        tables.control_table(study),
-        tables.best_baseline_table(study),
+        overall_tables.rank_table(study),
+        overall_tables.control_table(study),
+        overall_tables.best_baseline_table(study),
         function_tables.error_table(study, tests),
         function_tables.function_table(study),
         function_tables.best_seen_table(study),
         function_tables.rank_test_table(tests),
-        tables.time_table(study),
-        tables.agent_table(study),
-        tables.missing_table(study),
+        overall_tables.time_table(study),
+        overall_tables.agent_table(study),
+        overall_tables.missing_table(study),
     )
     return [table for table in made if table.rows]
 
@@ -46,6 +46,7 @@ def _write_tables(made: Sequence[Table], folder: Path) -> None:
     write_whole(folder / "all.tex", latex_document(made))
 
 
+@sheets.own_style()
 def _write_figures(study: Study, folder: Path) -> dict[str, list[dict[str, str]]]:
     """Returns what the page shows of them, by section."""
     sections = defaultdict(list)

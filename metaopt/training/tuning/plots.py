@@ -55,6 +55,7 @@ def _plot_schedules(ax: Axes, population: Population, name: str, best: int) -> N
     tidy(ax, "steps", "")
 
 
+@sheets.own_style()
 def save_plots(folder: Path, population: Population, validations: Sequence[Row], best: int) -> None:
     sheets.save(
         sheets.single(lambda ax: _plot_lineage(ax, population, validations)), folder, "lineage"
