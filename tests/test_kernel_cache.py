@@ -141,12 +141,6 @@ def test_saving_removes_old_editions_and_unused_files(installed):
     assert left & set(days_unused) == newest | {"metaopt.toy.other-a-b.nbc"}
 
 
-def test_no_import_is_relative():
-    """The digest of a kernel's sources would not follow it."""
-    sources = {path: path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py")}
-    assert [path for path, text in sources.items() if re.search(r"^from \.", text, re.M)] == []
-
-
 @pytest.mark.parametrize("words", [["-c", "import metaopt"], ["-m", "metaopt", "--help"]])
 def test_starting_imports_no_slow_library(words):
     command = [sys.executable, "-X", "importtime", *words]

@@ -1,0 +1,50 @@
+"""Rules for the package's source that the linter cannot check."""
+
+import ast
+import functools
+from pathlib import Path
+
+import metaopt
+
+PACKAGE = Path(metaopt.__file__).parent
+
+
+@functools.cache
+def nodes():
+    return [
+        (path.relative_to(PACKAGE).as_posix(), node)
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Call | ast.ImportFrom)
+    ]
+
+
+def file_calls():
+    """The file, the mode and the keywords of each call that opens a file by its path."""
+    modes = {"read_text": "r", "write_text": "w", "read_bytes": "rb", "write_bytes": "wb"}
+    for file, node in nodes():
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            mode = modes.get(node.func.attr)
+            if node.func.attr == "open" and ast.unparse(node.func.value) != "os":
+                mode = ast.literal_eval(node.args[0]) if node.args else "r"
+            if mode:
+                yield file, mode, {keyword.arg for keyword in node.keywords}
+
+
+def test_text_files_name_their_encoding():
+    named = {(file, "encoding" in keys) for file, mode, keys in file_calls() if "b" not in mode}
+    assert {is_named for _, is_named in named} == {True}, named
+
+
+def test_lasting_files_are_written_whole():
+    assert {file for file, mode, _ in file_calls() if not mode.startswith("r")} == {
+        "storage/files.py",
+        "kernels/cache.py",  # renames a finished draft too, from a layer below the storage
+        "solvers/ask_tell.py",  # these two write into temporary folders
+        "workers/cluster.py",
+    }
+
+
+def test_no_import_is_relative():
+    """The digest of a kernel's sources would not follow it."""
+    assert [file for file, node in nodes() if isinstance(node, ast.ImportFrom) and node.level] == []
