@@ -55,7 +55,9 @@ def test_fold(fold: int, agent: Path, workers: int | None) -> Results:
         *(name for name in metaopt.methods() if name != "learned"),
     ]
     problems = f"bbob:f{','.join(map(str, functions(fold, 'test')))}:i1-5:d10"
-    results = metaopt.compare(line_up, problems, BUDGET, runs=RUNS, workers=workers, controls=False)
+    results = metaopt.compare(
+        line_up, problems, BUDGET, runs=RUNS, workers=workers, controls=False, progress=False
+    )
     return Results.bare(results.runs)
 
 

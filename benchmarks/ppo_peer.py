@@ -3,14 +3,12 @@
 import math
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import gymnasium
 import numpy as np
 import stable_baselines3
 import torch
+from returns import Act, mean_return
 from scipy import stats
 from stable_baselines3.common.env_util import make_vec_env
 
@@ -19,8 +17,6 @@ import metaopt
 SEEDS, EPISODES = (0, 1, 2), 50
 ENVS, FRAGMENT, MINIBATCH, LEARNING_RATE = 8, 256, 128, 1e-3
 TASKS = {"CartPole-v1": (51_200, 0.99), "Pendulum-v1": (102_400, 0.9)}  # steps, γ
-
-Act = Callable[[Any], Any]
 
 
 def ours(env: str, steps: int, gamma: float, seed: int) -> Act:
@@ -34,8 +30,7 @@ def ours(env: str, steps: int, gamma: float, seed: int) -> Act:
             first_log_std=-math.log(2),  # our unit is half of Pendulum's range of ±2
             validations=1, validation_episodes=1, progress=False,
         )  # fmt: skip
-        policy = metaopt.load_policy(Path(folder) / "last.pt")
-    return lambda seen: policy.layout.to_space(policy.act(seen, np.zeros((len(seen), 1))))
+        return metaopt.load_policy(Path(folder) / "last.pt")
 
 
 def theirs(env: str, steps: int, gamma: float, seed: int) -> Act:
@@ -44,18 +39,6 @@ def theirs(env: str, steps: int, gamma: float, seed: int) -> Act:
         batch_size=MINIBATCH, gamma=gamma, seed=seed, device="cpu",
     ).learn(steps)  # fmt: skip
     return lambda seen: model.predict(seen, deterministic=True)[0]
-
-
-def mean_return(env: str, act: Act) -> float:
-    """Over fresh episodes, in a plain Gymnasium loop."""
-    envs = gymnasium.make_vec(env, EPISODES, "sync")
-    observations, _ = envs.reset(seed=12_345)
-    returns, going = np.zeros(EPISODES), np.ones(EPISODES, bool)
-    while going.any():
-        observations, rewards, terminated, truncated, _ = envs.step(act(observations))
-        returns += rewards * going
-        going &= ~(terminated | truncated)
-    return returns.mean()
 
 
 def main() -> None:
@@ -69,7 +52,7 @@ def main() -> None:
                 began = time.process_time()
                 act = train(env, steps, gamma, seed)
                 seconds = time.process_time() - began
-                own.append((mean_return(env, act), seconds))
+                own.append((mean_return(env, act, EPISODES), seconds))
                 print(f"{env} {train.__name__} {seed}: {own[-1][0]:.1f} in {seconds:.1f} CPU-s")
         (returns, times), (peer_returns, peer_times) = (np.array(f).T for f in figures.values())
         is_tie = np.ptp([*returns, *peer_returns]) == 0

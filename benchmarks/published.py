@@ -24,15 +24,16 @@ from metaopt.errors import InputError
 from metaopt.evaluation.statistics import holm
 from metaopt.kernels.arrays import Floats
 from metaopt.kernels.sources import source_digest
+from metaopt.objectives.cec.suite import SWITCHES
 from metaopt.objectives.problem import TARGET_ERROR, Problem
 from metaopt.optimizers.catalogue import OPTIMIZERS
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
+from metaopt.storage.files import write_whole
 
 RUNS = 30
 LEVEL = 0.05
 BUDGETS = {10: 200_000, 20: 1_000_000}
-SWITCHES = ("bias", "shift", "rotation")
 # The name in cec_published.csv, and how many significant digits its figures have.
 PUBLISHED = {
     "madde": ("MadDE", 6),
@@ -59,14 +60,14 @@ class Cache:
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
-        self._errors = json.loads(path.read_text()) if path and path.exists() else {}
+        self._errors = json.loads(path.read_bytes()) if path and path.exists() else {}
 
     def errors(self, key: str, compute: Callable[[], Sequence[float]]) -> Floats:
         """Errors at the competitions' resolution: one within the target counts as 0."""
         if key not in self._errors:
             self._errors[key] = list(compute())
             if self._path:
-                self._path.write_text(json.dumps(self._errors))
+                write_whole(self._path, json.dumps(self._errors))
         errors = np.array(self._errors[key])
         return np.where(errors <= TARGET_ERROR, 0.0, errors.round(8))
 
@@ -119,7 +120,7 @@ def beside_published(cache: Cache, method: str, folder: Path, every: bool) -> It
     """Only means and deviations were published, so the test is Welch's."""
     name, digits = PUBLISHED[method]
     tables = defaultdict(list)
-    with (folder / "cec_published.csv").open() as file:
+    with (folder / "cec_published.csv").open(encoding="utf-8-sig") as file:
         for line in csv.DictReader(file):
             if line["algorithm"] == name and (every or line["setting"] == "+".join(SWITCHES)):
                 tables[line["suite"], int(line["dim"]), line["setting"]].append(line)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 
 import metaopt
+from metaopt.engine.outcome import log_error
 from metaopt.envs.episodes import make_actions
 from metaopt.evaluation.tester import run_methods
 from metaopt.solvers.controls import fixed_controls
@@ -25,7 +26,7 @@ SMALL = {
 
 def by_function(method: Method) -> np.ndarray:
     runs = run_methods([method], TEST, BUDGET, RUNS).runs
-    logs = np.log10(np.maximum(runs["error"], 1e-8))
+    logs = log_error(runs["error"])
     return np.array([logs[runs["function"] == f].mean() for f in range(1, 25)])
 
 

@@ -24,7 +24,9 @@ INSTANCES, REPEATS, FACTOR = 3, 17, 10
 
 def write_inputs(folder: Path, budget: int) -> None:
     problems = f"bbob:f1-24:i1-{INSTANCES}:d10"
-    results = metaopt.compare(metaopt.methods()[:15], problems, budget, runs=REPEATS)
+    results = metaopt.compare(
+        metaopt.methods()[:15], problems, budget, runs=REPEATS, progress=False
+    )
     for times in (1, FACTOR):
         (folder / str(times)).mkdir()
         repeated(results, times).save(folder / str(times))

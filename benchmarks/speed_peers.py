@@ -79,7 +79,7 @@ def _training(**settings: object) -> float:
     """Validation is in the time, and its evaluations are left out of the count."""
     with tempfile.TemporaryDirectory() as folder:
         out = metaopt.train("ppo", folder, workers=1, progress=False, **settings)
-        with (out / "metrics.csv").open() as file:
+        with (out / "metrics.csv").open(encoding="utf-8") as file:
             rows = list(csv.DictReader(file))
     episodes = np.diff([0, *(int(row["episodes"]) for row in rows)])
     return np.nansum(episodes * [float(row["mean_evaluations"]) for row in rows])

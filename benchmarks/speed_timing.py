@@ -71,7 +71,7 @@ def print_table(table: Table) -> int:
 def describe_machine() -> str:
     processor = platform.processor() or platform.machine()
     with contextlib.suppress(OSError):
-        text = Path("/proc/cpuinfo").read_text()
+        text = Path("/proc/cpuinfo").read_text(encoding="utf-8")
         if name := re.search(r"model name\s*: (.*)", text):
             processor = name[1] + (" with AVX-512" if "avx512f" in text else " without AVX-512")
     packages = ("numba", "ioh", "pygmo", "minionpy", "modcma", "scipy")
