@@ -8,6 +8,8 @@ from metaopt.errors import InputError, brief
 from metaopt.limits import MAX_STORED_BYTES, MAX_TEXT_BYTES
 from metaopt.memory import require_memory, size_text
 
+PathLike = str | os.PathLike[str]
+
 
 def given_path(name: str, given: object) -> Path:
     """The path that a user gave as `name`, with a leading ~ as the home folder."""

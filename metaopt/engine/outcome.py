@@ -1,7 +1,6 @@
 """What finished runs leave behind."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,10 +21,6 @@ class Outcome:
     @property
     def error(self) -> Floats:
         return error_of(self.best, self.optimum)
-
-    @classmethod
-    def join(cls, parts: Sequence["Outcome"]) -> "Outcome":
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
 
 def error_of(values: Floats, optimum: Floats) -> Floats:

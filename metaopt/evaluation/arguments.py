@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from metaopt.objectives.parsing import read_set_file, set_file, terms
+from metaopt.objectives.parsing import set_file, terms
+from metaopt.objectives.set_tables import read_set_file
 from metaopt.objectives.set_text import problems_text
 from metaopt.references import reference_to
 from metaopt.solvers.lookup import listed_methods, method_kind

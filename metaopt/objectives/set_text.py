@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 from metaopt.objectives.own_code import names_own_code, references_in, require_imported
-from metaopt.objectives.parsing import ProblemsLike, read_set_file, set_file, terms
+from metaopt.objectives.parsing import ProblemsLike, set_file, terms
 from metaopt.objectives.problem import Problem
+from metaopt.objectives.set_tables import read_set_file
 from metaopt.objectives.suites import is_built_in
 from metaopt.references import reference_to
 

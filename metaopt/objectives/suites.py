@@ -1,6 +1,5 @@
 """The built-in suites, by name."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,9 +14,7 @@ from metaopt.objectives.kinked_bbob import KinkedBBOB
 from metaopt.objectives.ma_bbob import MABBOB
 from metaopt.objectives.problem import Problem, Suite
 from metaopt.objectives.problem_set import DEFAULT_DIM, own_dim
-from metaopt.reading import given_path
-
-Folder = str | os.PathLike[str]
+from metaopt.reading import PathLike, given_path
 
 SUITES: dict[str, Suite] = {
     "bbob": BBOB(),
@@ -46,7 +43,7 @@ def is_built_in(name: str) -> bool:
 def find_suite(
     name: object,
     switches: Mapping[str, object],
-    cec_data: Folder | None = None,
+    cec_data: PathLike | None = None,
     suites: Mapping[str, Suite] = SUITES,
 ) -> Suite:
     """The suite of that name, under the setting that its label and `switches` give."""
@@ -71,7 +68,7 @@ def problem(
     instance: int = 1,
     dim: int | None = None,
     *,
-    data: Folder | None = None,
+    data: PathLike | None = None,
     bias: bool | None = None,
     shift: bool | None = None,
     rotation: bool | None = None,
