@@ -157,7 +157,7 @@ def test_a_folder_keeps_its_curves_after_a_spreadsheet_has_saved_its_runs(job):
 
     folder, results = job
     rows = [
-        [method, suite.upper(), *numbers, short(best), short(error)]
+        [method.upper().replace("-", "_"), suite.upper(), *numbers, short(best), short(error)]
         for method, suite, *numbers, best, error in results.runs.tolist()
     ]
     text = saved([HEADER.strip().split(","), *rows], ";", "comma", is_messy=True)

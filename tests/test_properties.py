@@ -21,7 +21,7 @@ from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
 from metaopt.settings import Schedule
 from metaopt.storage.config import CONFIG_FILE, RunSettings, make_config
 from metaopt.storage.provenance import describe_problems, spell_problems
-from metaopt.training.tuning.settings import METHODS, make_search_config
+from metaopt.training.tuning.settings import STRATEGIES, make_search_config
 
 
 def seeded(examples):
@@ -178,16 +178,16 @@ def test_a_config_comes_back_from_its_file_and_from_flags(tmp_path, drawn, data)
 
 @seeded(25)
 @given(
-    st.sampled_from(METHODS),
+    st.sampled_from(STRATEGIES),
     st.integers(2, 1_000),
     st.lists(st.floats(1e-9, 1), min_size=2, max_size=2, unique=True).map(sorted),
     st.lists(st.integers(1, 99), min_size=2, max_size=4, unique=True),
 )
-def test_a_searchs_config_comes_back_from_its_file(tmp_path, method, members, rates, epochs):
+def test_a_searchs_config_comes_back_from_its_file(tmp_path, strategy, members, rates, epochs):
     space = {"learning_rate": "log:{}:{}".format(*rates), "epochs": epochs}
-    config = make_search_config(method, {"members": members, "space": space})
+    config = make_search_config(strategy, {"members": members, "space": space})
     config.save(tmp_path)
-    again = make_search_config(method, {}, tmp_path / CONFIG_FILE)
+    again = make_search_config(strategy, {}, tmp_path / CONFIG_FILE)
     assert again.table() == config.table()
     assert again.search.members == members
     assert [list(each.points) for each in again.space.ranges.values()] == [epochs, rates]
