@@ -166,6 +166,11 @@ def test_our_own_file_in_the_wrong_place_is_named(file, place, cause, ours):
     assert all(cause in message for message in found)
 
 
+@pytest.mark.parametrize("file", ["best.pt", *RESULT_FILES])
+def test_only_a_folder_or_its_table_stands_for_results(file, ours):
+    assert "name a folder of results" in refusal(metaopt.report, ours / file, "out")
+
+
 def lengths(content):
     """Short of the end, where a text file has only its last newline."""
     last = len(content) - 2

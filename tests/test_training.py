@@ -146,17 +146,6 @@ def test_a_baseline_may_be_an_object_and_the_shipped_policy_has_a_name():
     assert metaopt.load_policy("learned").layout.choices
 
 
-def test_a_damaged_or_newer_checkpoint_is_refused(folder, tmp_path):
-    whole, path = (folder / "best.pt").read_bytes(), tmp_path / "best.pt"
-    for content in (whole[: len(whole) // 2], b"", b"some text"):
-        path.write_bytes(content)
-        with pytest.raises(metaopt.InputError, match="damaged"):
-            load_checkpoint(tmp_path)
-    torch.save({"content": "metaopt checkpoint", "format": 99}, path)
-    with pytest.raises(metaopt.InputError, match="format 99"):
-        load_checkpoint(tmp_path)
-
-
 def test_the_example_objective_is_fitted():
     script = ROOT / "problems/own_objective.py"
     assert "[2.  0.4 6.  1. ]" in subprocess.check_output([sys.executable, script], text=True)

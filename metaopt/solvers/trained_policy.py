@@ -42,7 +42,8 @@ class TrainedPolicy(Policy):
         """
         given = real_array("observations", observations, "an array of numbers")
         rows = given[None] if given.ndim == 1 else given
-        if memory is not None and np.shape(memory) != (*rows.shape[:1], self.memory_size):
+        shape = (*rows.shape[:1], self.memory_size)
+        if memory is not None and getattr(memory, "shape", None) != shape:
             raise InputError("memory must come from new_memory, with a row for each observation")
         uniforms = self._rng.random((*rows.shape[:1], self.layout.width))
         actions = self.layout.to_space(self.act(rows, uniforms, memory))

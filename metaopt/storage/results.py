@@ -152,6 +152,8 @@ def read_results(path: Path) -> Results:
     file = path / RUNS_FILE if path.is_dir() else path
     if not file.is_file():
         raise InputError(f"there are no results at {path}: {file} is not a file")
+    if file.suffix in (".npz", ".json", ".pt"):
+        raise InputError(f"{file} is no table of runs; name a folder of results, or its runs.csv")
     runs, best_seen, notes = read_runs(file)
     if file == path or not any((path / name).exists() for name in (CURVES_FILE, ABOUT_FILE)):
         return replace(Results.bare(runs, best_seen), notes=notes)
