@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +68,11 @@ def _digest(content: bytes) -> str:
 
 
 def _about(checkpoint: Checkpoint) -> About:
-    config = json.loads(json.dumps(checkpoint.config.table()))  # tuples become lists, as on disk
-    settings = {key: value for key, value in config.items() if key not in _OUTSIDE_THE_RECIPE}
+    table, parts = checkpoint.config.table(), (checkpoint.config.run, checkpoint.config.learning)
+    config = json.loads(json.dumps(table))  # tuples become lists, as on disk
+    # Without those at their default, a recipe stays the same when a later release adds a setting.
+    usual = [f.name for part in parts for f in fields(part) if table.get(f.name) == f.default]
+    settings = {key: config[key] for key in config.keys() - {*usual, *_OUTSIDE_THE_RECIPE}}
     recipe = [settings, checkpoint.trained_on or config.get("problems"), checkpoint.kept_as]
     kept = ("steps", "seconds", "kept_as", "trained_on", "validated_on")
     training = {"config": config} | {key: getattr(checkpoint, key) for key in kept}
