@@ -10,3 +10,11 @@ def reference_data():
     if not folder.is_dir():
         pytest.skip("the reference data (../shared/data) is absent")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_notice_about_compiling():
+    """It would land in the output of whichever test first finds the cache cold."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("metaopt.kernels.cache._announce", lambda: None)
+        yield
