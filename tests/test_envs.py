@@ -1,5 +1,6 @@
 """Every environment through Gymnasium's contract, and the promises about features and rewards."""
 
+import copy
 import warnings
 
 import gymnasium
@@ -8,6 +9,7 @@ import pytest
 import stable_baselines3
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
+from stable_baselines3.common.env_util import make_vec_env
 
 import metaopt
 from metaopt.envs.registry import ENVIRONMENTS
@@ -230,8 +232,20 @@ def test_pso_takes_its_three_parameters():
     assert env.batch.episodes.actions.optimizer.settings[0].tolist() == (0.75, 0.0, 3.0)
 
 
-def test_stable_baselines_ppo_trains_on_the_single_environment():
-    env = gymnasium.make("metaopt/Portfolio-v0", problems="bbob:d3", budget=1_000)
+@pytest.mark.parametrize("id", IDS)
+def test_a_copy_goes_on_as_its_original(id):
+    env = gymnasium.make(id, **small(id, problems="bbob:f24:d3"))
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    env.step(env.action_space.sample())
+    twin = copy.deepcopy(env)
+    for action in [env.action_space.sample() for _ in range(4)]:
+        np.testing.assert_equal(twin.step(action), env.step(action))
+
+
+@pytest.mark.filterwarnings("ignore:.*render_mode")
+def test_stable_baselines_ppo_trains_on_environments_that_it_makes_by_id():
+    env = make_vec_env("metaopt/Portfolio-v0", env_kwargs={"problems": "bbob:d3", "budget": 1_000})
     model = stable_baselines3.PPO("MlpPolicy", env, n_steps=128, seed=0, device="cpu")
     before = model.policy.parameters_to_vector()
     after = model.learn(256).policy.parameters_to_vector()

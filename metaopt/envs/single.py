@@ -15,9 +15,12 @@ def _first_entries(info: dict[str, Any]) -> dict[str, Any]:
 
 
 class OptimizerEnv(gymnasium.Env[Observations, Any]):
-    """Takes the keywords of `OptimizerVectorEnv`."""
+    """Takes the keywords of `OptimizerVectorEnv`.
 
-    def __init__(self, **keywords: Any) -> None:
+    It renders nothing. `render_mode` is ignored, since Stable-Baselines3 always asks for one.
+    """
+
+    def __init__(self, render_mode: str | None = None, **keywords: Any) -> None:
         self.batch = OptimizerVectorEnv(1, autoreset_mode=AutoresetMode.DISABLED, **keywords)
         self.observation_space = self.batch.single_observation_space
         self.action_space = self.batch.single_action_space
