@@ -15,6 +15,10 @@ def given_path(name: str, given: object) -> Path:
     """The path that a user gave as `name`, with a leading ~ as the home folder."""
     if not isinstance(given, str | os.PathLike) or "\0" in str(given):
         raise InputError(f"{name} must be a path, not {brief(given)}")
+    try:
+        os.fsencode(given)
+    except UnicodeEncodeError:
+        raise InputError(f"this locale cannot spell the path {given}; set PYTHONUTF8=1") from None
     return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's own fails on an unknown user)
 
 

@@ -81,7 +81,7 @@ def _convert(name: str, kind: Any, rules: Mapping[str, Any], given: Any) -> Any:
         if not isinstance(given, str | os.PathLike):
             raise InputError(f"{name} must be text, not {given!r}")
         if re.search(r"[\ud800-\udfff]", os.fspath(given)):  # which no config could store
-            raise InputError(f"{name} is not text in this locale's encoding: {given!r}")
+            raise InputError(f"{name} is not text in this locale: {given!r}; try PYTHONUTF8=1")
         return choose(name, given, rules["choices"]) if rules["choices"] else os.fspath(given)
     number = whole_number(name, given, -math.inf) if kind is int else read_number(name, given)
     if rules["high"] == math.inf and MAX_SETTING < number < math.inf:

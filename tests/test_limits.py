@@ -67,14 +67,14 @@ def test_a_set_too_large_to_list_can_still_be_trained_on():
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (f"{COMPARE} bbob:i1-999999 --runs 1e5", "2,399,997,600,000 runs in all"),
+        (f"{COMPARE} bbob:i1-999999 --runs 1e5", "4,799,995,200,000 runs in all"),
         (f"{COMPARE} bbob --runs 100001", "runs must be from 1 to 100,000"),
-        (f"{COMPARE} bbob --runs 1500", "1.4 GB of memory, mostly for the results of 360,000 runs"),
+        (f"{COMPARE} bbob --runs 1500", "1.4 GB of memory, for the results of 360,000 runs"),
         (f"{COMPARE} bbob --seed 9223372036854775807", "seed must be from 0 to"),
         (f"{COMPARE} bbob --workers 1025", "workers must be from 1 to 1,024"),
         (f"{COMPARE} bbob --workers 1000", "memory, for 1,000 workers"),
         ("compare de --out out --problems bbob --budget 1e13", "budget must be from 1 to"),
-        ("league de pso --out out --budget 9 --problems bbob --runs 1e5", "12,000,000 runs in all"),
+        ("league de pso --out out --budget 9 --problems bbob --runs 1e5", "24,000,000 runs in all"),
         ("train ppo --out out --envs 100001", "envs must be from 1 to 100,000"),
         ("train ppo --out out --envs 5e4", "memory, for 50,000 environments in 10-D"),
         ("train ppo --out out --hidden 65537", "hidden must be from 1 to 65,536"),

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from metaopt.engine.ledger import TARGETS, curve_marks
 from metaopt.errors import InputError, fold, whole_number
 from metaopt.limits import MAX_RUNS, MAX_SEED, checked_budget
 from metaopt.memory import require_memory
+from metaopt.objectives.problem import Problem
 from metaopt.objectives.problem_set import ProblemSet
 from metaopt.solvers.footprint import run_needs
 from metaopt.solvers.method import Method, Run
@@ -30,17 +32,23 @@ class Plan:
         runs = whole_number("runs", runs, 1, MAX_RUNS)
         first_seed = whole_number("seed", seed, 0, MAX_SEED - runs)
         self.seeds = range(first_seed, first_seed + runs)
-        require_memory(results_needs(problems.size * runs))  # before anything is listed
-        self.listed = sorted(problems.problems(), key=lambda each: each.dim)
-        ((name, count),) = Counter(fold(str(each)) for each in self.listed).most_common(1)
+        self._run_bytes: dict[int, int] = {}  # by dimension, of the method that takes most
+
+    @cached_property
+    def listed(self) -> list[Problem]:
+        listed = sorted(self.problems.problems(), key=lambda each: each.dim)
+        ((name, count),) = Counter(fold(str(each)) for each in listed).most_common(1)
         if count > 1:
             raise InputError(f"{count} problems have the same name, {name}; give each its own")
-        self.by_dim: dict[int, range] = {}
-        self._run_bytes: dict[int, int] = {}  # by dimension, of the method that takes most
-        end = 0
+        return listed
+
+    @cached_property
+    def by_dim(self) -> dict[int, range]:
+        runs, end = {}, 0
         for dim, same in itertools.groupby(self.listed, key=lambda each: each.dim):
             start, end = end, end + len(list(same)) * len(self.seeds)
-            self.by_dim[dim] = range(start, end)
+            runs[dim] = range(start, end)
+        return runs
 
     def __len__(self) -> int:
         return len(self.listed) * len(self.seeds)
@@ -56,7 +64,8 @@ class Plan:
 
     def check(self, methods: Sequence[Method]) -> None:
         """Refuse methods that cannot make these runs, or for which there is no room."""
-        results = results_needs(len(methods) * len(self))
+        results = results_needs(len(methods) * self.problems.size * len(self.seeds))
+        require_memory(results)  # before anything is listed
         for dim in self.by_dim:
             problem = evaluator_bytes(self.problems, dim)
             for name, size in (run_needs(method, dim, self.budget) for method in methods):

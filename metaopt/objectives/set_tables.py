@@ -1,6 +1,6 @@
 """Reads and checks a problem-set file. Nothing that it names is imported here."""
 
-import math
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ def _checked_group(table: dict[str, Any]) -> dict[str, Any]:
         raise InputError(f"{key} does not go with {kind}")
     if "weight" in table:
         table["weight"] = read_number("weight", table["weight"], "a positive number")
-        if not 0 < table["weight"] < math.inf:
+        if not 0 < table["weight"] <= sys.float_info.max:
             raise InputError(f"weight must be a positive number, not {table['weight']}")
     return table
 

@@ -8,6 +8,8 @@ from functools import cached_property
 from metaopt.errors import InputError, brief, whole_number
 
 _MISSING = ("", "NA", "N/A", "#N/A")
+# The usual cells, which need no closer look.
+_DIGITS, _CLEAR = re.compile(r"[0-9]{1,19}"), re.compile(r"-?[0-9]+\.[0-9]{4,}(e[-+][0-9]+)?")
 _SPACED = re.compile(r"[+-]?[0-9]{1,3}([\s'’][0-9]{3})+([.,][0-9]*)?")
 _EITHER = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")  # as 1.234 and 1,234 are
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]*)?")
@@ -40,6 +42,8 @@ class Numbers:
 
     def real(self, column: str, text: str) -> float:
         """NaN for an empty cell."""
+        if _CLEAR.fullmatch(text):
+            return float(text)
         if text.upper() in _MISSING:
             return math.nan
         try:
@@ -52,7 +56,9 @@ class Numbers:
             ) from None
 
     def whole(self, column: str, text: str, low: int, high: int) -> int:
-        plain = text if text.isdigit() else self._plain(column, text, is_whole=True)
+        if _DIGITS.fullmatch(text) and low <= int(text) <= high:
+            return int(text)
+        plain = self._plain(column, text, is_whole=True)
         if not (found := re.fullmatch(r"(-?[0-9_]{1,30})(\.0*)?|[0-9.]+[eE]\+?[0-9]{1,2}", plain)):
             raise InputError(f"{column} must be a whole number, not {brief(text)}")
         value = whole_number(column, found[1] or plain, low, high)
