@@ -187,6 +187,13 @@ def test_paths_with_spaces_accents_and_a_plus(tmp_path, monkeypatch):
     assert make_config("ppo", {}, "~/mes réglages.toml").run.seed == 7
 
 
+def test_a_path_that_the_locale_cannot_spell_is_refused():
+    with pytest.raises(InputError, match="PYTHONUTF8"):
+        metaopt.problem_set("\ud800.toml")
+    with pytest.raises(InputError, match="PYTHONUTF8"):
+        make_config("ppo", {"problems": "\udce9.toml"})
+
+
 def test_accents_survive_an_ascii_locale(tmp_path):
     write(tmp_path, "# é\n[[problems]]\nobjective = 'math:fsum'\nname = 'bol é'\nbounds = [[0, 1]]")
     script = (
