@@ -148,7 +148,7 @@ def test_other_bounds_drop_the_objectives_own_optimum():
         (lambda: metaopt.function_problem(sum, [(0, 1)], -math.inf), "optimum must be a finite"),
         (lambda: metaopt.function_problem(sum, [(0, 1)], name="a\nb"), "name must be"),
         (lambda: metaopt.function_problem(sum, [(0, 1)], name="BBOB"), "built-in suite"),
-        (lambda: "gone:Problem#7", "only the program that defined it"),
+        (lambda: "gone:Problem#7", "ended with the program that made it"),
     ],
 )
 def test_what_cannot_be_run_is_refused(make, message):
