@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from metaopt.solvers.minimize import minimize as minimize
     from metaopt.solvers.trained import load_policy as load_policy
     from metaopt.storage.merging import load_results as load_results
-    from metaopt.training.trainer import train as train
-    from metaopt.training.tuning.search import tune as tune
+    from metaopt.training.starting import train as train
+    from metaopt.training.starting import tune as tune
 
 __version__ = "0.1.0"
 
@@ -54,8 +54,8 @@ _HOMES = {
     "resume": "resuming",
     "setting": "settings",
     "summary": "reports.terminal",
-    "train": "training.trainer",
-    "tune": "training.tuning.search",
+    "train": "training.starting",
+    "tune": "training.starting",
     "verdict": "evaluation.verdict",
 }
 

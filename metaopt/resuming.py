@@ -1,7 +1,6 @@
 """Continues a training, a search, a comparison or a league that was cut short."""
 
 import contextlib
-import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,10 @@ from metaopt.evaluation.contest import Contest
 from metaopt.reading import given_path
 from metaopt.reports.comparison import run_comparison
 from metaopt.reports.standings import run_league
-from metaopt.storage.config import CONFIG_FILE, Config
+from metaopt.storage.config import Config
 from metaopt.storage.files import JOB_FILE, JOURNAL_FOLDER, PathLike, locked
-from metaopt.storage.journal import Journal, is_unfinished, reopened_journal
+from metaopt.storage.history import VALIDATION_FILE
+from metaopt.storage.journal import Journal, is_unfinished, remove_saved_work, reopened_journal
 from metaopt.storage.results import ABOUT_FILE
 from metaopt.storage.stored_config import require_code_loaded, stored_config
 from metaopt.workers.pool import Workers
@@ -23,14 +23,14 @@ from metaopt.workers.pool import Workers
 def _check_finished(folder: Path) -> None:
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder} to resume")
-    if not any((folder / file).is_file() for file in (CONFIG_FILE, ABOUT_FILE)):
+    if not any((folder / file).is_file() for file in (VALIDATION_FILE, ABOUT_FILE)):
         raise InputError(
             f"{folder} holds no run to resume; if one was stopped at its very start, start it again"
         )
     # A kill may have come while the journal was being removed.
     if (folder / JOURNAL_FOLDER).is_dir():
         with contextlib.suppress(OSError), locked(folder):
-            shutil.rmtree(folder / JOURNAL_FOLDER)
+            remove_saved_work(folder)
 
 
 def _arguments(journal: Journal, again: dict[str, Any]) -> dict[str, Any]:

@@ -267,6 +267,12 @@ def test_a_finished_folder_stays_and_any_other_is_refused(tmp_path, agent, capsy
     assert not list(tmp_path.iterdir())
 
 
+def test_a_users_own_files_are_never_taken_for_a_journal(cut):
+    (notes := cut / "resume/notes.txt").write_text("mine")
+    for _ in ("unfinished", "finished"):
+        assert [*(metaopt.resume(cut) / "resume").iterdir()] == [notes]
+
+
 def test_settings_cannot_change_and_a_new_run_keeps_out(cut):
     with pytest.raises(metaopt.InputError, match="steps"):
         metaopt.resume(cut, steps=99)

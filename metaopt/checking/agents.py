@@ -14,7 +14,7 @@ from metaopt.storage.checkpoint import LAST, load_checkpoint, periodic_checkpoin
 from metaopt.storage.config import make_config
 from metaopt.storage.tensor_files import from_bytes, to_bytes
 from metaopt.training.learner import open_learner
-from metaopt.training.trainer import train
+from metaopt.training.starting import train
 
 _BRIEFLY: dict[str, Any] = {
     "problems": "bbob:f24:d2", "budget": 400, "steps": 2_000, "envs": 16, "validations": 1,

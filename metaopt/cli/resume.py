@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import metaopt
 from metaopt.cli import options
-from metaopt.cli.parser import Parser
 from metaopt.reading import given_path
 from metaopt.storage.journal import is_unfinished
 
@@ -12,7 +11,7 @@ SUMMARY = "finish a train, tune, compare or league that was interrupted"
 
 
 def run(words: Sequence[str]) -> None:
-    parser = Parser("metaopt resume", f"{SUMMARY.capitalize()}, as if it had not been.")
+    parser = options.command_parser("resume", SUMMARY)
     parser.add_argument("folder", metavar="DIR", help="the folder that was its --out")
     options.add_workers(parser, "as before")
     options.add_progress(parser)

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import shlex
-import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -31,6 +30,15 @@ _HINT = "to continue, run: metaopt resume "
 
 def digest(plain: Any) -> str:
     return hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def remove_saved_work(folder: Path) -> None:
+    """Only a journal's own files, since a user may have put others there."""
+    own = folder / JOURNAL_FOLDER
+    for path in [*own.glob(_STATE_FILE), *own.glob("batch-*-*.npz")]:
+        path.unlink()
+    with contextlib.suppress(OSError):
+        own.rmdir()
 
 
 @dataclass(frozen=True)
@@ -73,7 +81,7 @@ class Journal:
 
     def remove(self) -> None:
         (self.folder / JOB_FILE).unlink()
-        shutil.rmtree(self.own_folder)
+        remove_saved_work(self.folder)
 
     def has_work(self) -> bool:
         files = (path for path in self.folder.rglob("[!.]*") if path.is_file())

@@ -5,22 +5,19 @@ import math
 import time
 import warnings
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from metaopt.agents.catalogue import AgentLike
 from metaopt.agents.state import pack, unpack
 from metaopt.errors import InputError
 from metaopt.progress import ProgressBar
 from metaopt.storage.checkpoint import BEST, LAST, periodic_file
-from metaopt.storage.config import Config, make_config
-from metaopt.storage.files import PathLike
+from metaopt.storage.config import Config
 from metaopt.storage.history import METRICS_FILE, VALIDATION_FILE
 from metaopt.storage.journal import FORMAT, Journal
 from metaopt.storage.tensor_files import read_tensor_file, write_tensor_file
-from metaopt.training.jobs import first_learner, keep_config, training_journal
+from metaopt.training.inputs import first_learner, keep_config
 from metaopt.training.learner import Diverged, Learner
 from metaopt.training.log import Log
 
@@ -114,23 +111,3 @@ def run_training(config: Config, journal: Journal, progress: bool) -> None:
                 f"{error}; check the rewards or lower learning_rate"
                 + f". The last good checkpoint is {last}" * last.exists()
             ) from None
-
-
-def train(
-    agent: AgentLike,
-    out: PathLike,
-    *,
-    config: PathLike | None = None,
-    progress: bool = True,
-    **settings: Any,
-) -> Path:
-    """Train an agent into the new or empty folder `out`, and return that folder.
-
-    `agent` is "ppo", "recurrent-ppo", "dqn", "erl-re2", or a subclass of `Agent`, itself or as
-    `module:attribute`. `settings` are the keys of a config file, such as `env`, `problems`,
-    `steps`, `seed` and `learning_rate`. They override the file `config`.
-    """
-    resolved = make_config(agent, settings, config)
-    with training_journal("train", resolved, out) as journal:
-        run_training(resolved, journal, progress)
-    return journal.folder

@@ -2,25 +2,22 @@
 
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from metaopt.errors import InputError
 from metaopt.progress import ProgressBar
-from metaopt.storage.files import PathLike
 from metaopt.storage.journal import Journal
 from metaopt.training.footprint import require_room_to_tune
-from metaopt.training.jobs import first_learner, keep_config, training_journal
+from metaopt.training.inputs import first_learner, keep_config
 from metaopt.training.log import Row
 from metaopt.training.tuning.career import Career
 from metaopt.training.tuning.duels import duel_fitness
 from metaopt.training.tuning.member import Coach, Job, Report
 from metaopt.training.tuning.population import Population
 from metaopt.training.tuning.record import Record, is_checkpoint_round
-from metaopt.training.tuning.settings import SearchConfig, make_search_config
+from metaopt.training.tuning.settings import SearchConfig
 from metaopt.workers.local import one_thread
 from metaopt.workers.pool import Failure, Workers
 from metaopt.workers.shipping import one_line
@@ -149,19 +146,6 @@ class _Search:
                 warnings.warn(message, stacklevel=2)
 
 
-def _warn_if_nobody_is_replaced(config: SearchConfig) -> None:
-    search = config.search
-    share = search.quantile * search.members
-    reasons = {
-        "quantile is too small": share < 1 - 1e-9 if search.fitness == "duels" else share == 0,
-        "interval leaves a single round": config.rounds == 1,
-        "burn_in lasts to the end": search.burn_in > config.goal(config.rounds - 1),
-        "cooldown lasts to the end": search.cooldown >= config.rounds,
-    }
-    if config.strategy != "random" and (reason := next(filter(reasons.get, reasons), None)):
-        warnings.warn(f"{reason}, so only a member that fails will be replaced", stacklevel=3)
-
-
 def run_search(config: SearchConfig, journal: Journal, progress: bool) -> None:
     """From the journal's last round, or from the start if it has none."""
     run = config.base.run
@@ -172,24 +156,3 @@ def run_search(config: SearchConfig, journal: Journal, progress: bool) -> None:
             baselines, coach = learner.task.baseline_figures(), Coach(learner)
         keep_config(config, journal)
         _Search(config, journal, coach, pool).run(baselines, progress)
-
-
-def tune(
-    strategy: str,
-    out: PathLike,
-    *,
-    config: PathLike | None = None,
-    progress: bool = True,
-    **settings: Any,
-) -> Path:
-    """Train a population with "pbt", "pb2" or "random" into the new or empty folder `out`.
-
-    `settings` override the file `config`. They are those of `train`, with `steps` counted per
-    member, and `agent`, `space`, `members`, `interval`, `repair` and the rest of `SearchSettings`.
-    Returns the folder.
-    """
-    resolved = make_search_config(strategy, settings, config)
-    _warn_if_nobody_is_replaced(resolved)
-    with training_journal("tune", resolved.base, out, **resolved.own_table()) as journal:
-        run_search(resolved, journal, progress)
-    return journal.folder

@@ -1,33 +1,20 @@
-"""What `train` and `tune` note in their journal, and check there before they go on."""
+"""Holds a training or a search to the problems and the config that it began with."""
 
 import contextlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from metaopt.evaluation.arguments import paths_from, problem_digests
-from metaopt.storage.config import CONFIG_FILE, FORMAT, MACHINE_SETTINGS, Config
-from metaopt.storage.files import PathLike
-from metaopt.storage.journal import Job, Journal, digest, new_journal
+from metaopt.storage.config import CONFIG_FILE, FORMAT, Config
+from metaopt.storage.journal import Journal, digest
 from metaopt.toml_files import read_toml
 from metaopt.training.learner import Learner, open_learner
-from metaopt.workers.pool import Workers
 
 
 class _Saved(Protocol):
     def save(self, folder: Path) -> None: ...
-
-
-def training_journal(
-    command: str, config: Config, out: PathLike, **more: Any
-) -> AbstractContextManager[Journal]:
-    """It notes every setting, so that no default has to be worked out again."""
-    run = {key: value for key, value in asdict(config.run).items() if key not in MACHINE_SETTINGS}
-    arguments = {"agent": config.agent} | run | asdict(config.learning) | more
-    workers = Workers(config.run.workers, config.run.ray).asked_here
-    return new_journal(out, Job(command, arguments, workers))
 
 
 @contextlib.contextmanager
