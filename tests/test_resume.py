@@ -250,6 +250,8 @@ def test_a_damaged_batch_is_run_again(tmp_path):
     start(tmp_path / "whole")
     with killed_at_write(5):
         start(tmp_path / "cut")
+    with pytest.raises(metaopt.InputError, match="is unfinished"):
+        metaopt.load_results(tmp_path / "cut")
     (tmp_path / "cut/resume/batch-0-0.npz").write_bytes(b"")
     with pytest.warns(UserWarning, match="its runs are made again"):
         metaopt.resume(tmp_path / "cut")

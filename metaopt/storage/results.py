@@ -12,6 +12,7 @@ from metaopt.engine.outcome import log_error
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints, Records
 from metaopt.storage.array_files import read_arrays, write_arrays
+from metaopt.storage.files import JOB_FILE
 from metaopt.storage.json_files import read_json, write_json
 from metaopt.storage.labels import Unfit, check_shape
 from metaopt.storage.provenance import PROBLEMS_SHAPE
@@ -150,6 +151,8 @@ def _read_folder(folder: Path) -> Results:
 def read_results(path: Path) -> Results:
     """A folder that `save` wrote, or a bare runs.csv."""
     file = path / RUNS_FILE if path.is_dir() else path
+    if not file.is_file() and (path / JOB_FILE).is_file():
+        raise InputError(f"the run in {path} is unfinished; `metaopt resume` finishes it")
     if not file.is_file():
         raise InputError(f"there are no results at {path}: {file} is not a file")
     if file.suffix in (".npz", ".json", ".pt"):
