@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from metaopt.solvers.minimize import minimize as minimize
     from metaopt.solvers.trained import load_policy as load_policy
     from metaopt.storage.merging import load_results as load_results
+    from metaopt.training.operator_comparison import compare_operators as compare_operators
     from metaopt.training.starting import train as train
     from metaopt.training.starting import tune as tune
 
@@ -42,6 +43,7 @@ _HOMES = {
     "SeenInstancesWarning": "evaluation.exposure",
     "check": "checking.check",
     "compare": "reports.comparison",
+    "compare_operators": "training.operator_comparison",
     "function_problem": "objectives.function",
     "league": "reports.standings",
     "load_policy": "solvers.trained",

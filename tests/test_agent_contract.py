@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from toy_tasks import Recall, untrained
+from toy_tasks import Recall, Wage, untrained
 
 import metaopt
 from metaopt.agents.agent import Agent
@@ -18,6 +18,10 @@ from metaopt.storage.tensor_files import from_bytes, to_bytes
 
 PPO = {"fragment": 5, "epochs": 2, "kl_penalty": 0.1, "kl_target": 1e-9}
 OPTIONS = {"ppo": PPO, "recurrent-ppo": PPO, "dqn": {"batch_size": 4, "n_step": 2}}
+OPTIONS["erl-re2"] = {
+    "critic_hidden": 4, "batch_size": 4, "updates_per_frame": 0.1, "warm_up_steps": 0,
+    "sync_interval": 1, "surrogate_steps": 2, "mutation": "proximal", "test_episodes": 1,
+}  # fmt: skip
 OWN_AGENT = """
 from dataclasses import dataclass
 import torch
@@ -53,7 +57,8 @@ class Stubborn(Agent):
 def test_a_restored_agent_goes_on_bit_for_bit(name):
     kind = AGENTS[name]
     settings = kind.settings(envs=3, hidden=8, **OPTIONS[name])
-    first, second = (untrained(kind.load(), settings, Recall, 500, seed) for seed in (0, 1))
+    task = Wage if name == "erl-re2" else Recall
+    first, second = (untrained(kind.load(), settings, task, 500, seed) for seed in (0, 1))
     for _ in range(4):
         first.learn()
     second.experience = copy.deepcopy(first.experience)  # the environments are not in the state

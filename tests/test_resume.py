@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 from interruptions import contents, finish_in_fits, killed_at_write
-from toy_tasks import Aim, Recall
+from toy_tasks import Aim, Recall, Wage
 
 import metaopt
 from metaopt.cli.main import main
@@ -23,6 +23,11 @@ OURS = SMALL | {"problems": "bbob:f1,3:d2", "budget": 600, "baselines": (), "wor
 PPO = {"fragment": 3, "epochs": 1, "minibatches": 1, "steps": 63}
 DQN = {"batch_size": 4, "n_step": 3, "replay_size": 16, "target_interval": 3, "steps": 36}
 LSTM = PPO | {"lstm_width": 4, "lstm_fragment": 3}
+ERL = {
+    "envs": 1, "critic_hidden": 4, "embedding_width": 2, "batch_size": 4, "updates_per_frame": 0.1,
+    "surrogate_steps": 2, "sync_interval": 2, "test_episodes": 1, "operator_interval": 3,
+    "population_size": 5, "full_fitness_probability": 0.5,
+}  # fmt: skip
 
 
 def ripples(x):
@@ -78,7 +83,7 @@ def quick(monkeypatch):
     monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
     monkeypatch.setattr("metaopt.reports.sheets.save", lambda *_: b"")
     monkeypatch.setattr("metaopt.training.tuning.plots.save_plots", lambda *_: None)
-    for kind in (Aim, Recall, Forgetful):
+    for kind in (Aim, Recall, Wage, Forgetful):
         spec = gymnasium.envs.registration.EnvSpec(
             f"{kind.__name__}-v0", kind, disable_env_checker=True
         )
@@ -103,6 +108,8 @@ def assert_same_in_fits(start, tmp_path, lives, kills):
         ("recurrent-ppo", SMALL | LSTM | {"env": "Recall-v0"}),
         ("dqn", OURS | DQN | {"env": "operator", "budget": 400}),
         ("dqn", SMALL | DQN | {"env": "CartPole-v1", "steps": 90}),
+        ("erl-re2", OURS | ERL | {"budget": 200, "steps": 70, "crossover": "distillation"}),
+        ("erl-re2", SMALL | ERL | {"env": "Wage-v0", "steps": 110, "mutation": "proximal"}),
         (Climber, SMALL | {"env": "Recall-v0", "steps": 30}),
     ],
 )

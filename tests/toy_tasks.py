@@ -76,8 +76,29 @@ class Recall(gymnasium.Env):
         return observation, float(asked and action == self.sign), asked, False, {}
 
 
+class Wage(gymnasium.Env):
+    """Pays 1 plus the first action, and stops after `length` steps: by a time limit or for good."""
+
+    observation_space, action_space = spaces.Box(0, 9, (1,)), spaces.Box(-1, 1, (2,))
+
+    def __init__(self, length=4, terminates=False, has_clock=True):
+        self.length, self.terminates, self.has_clock = length, terminates, has_clock
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.steps += 1
+        ends, seen = self.steps == self.length, np.float32([self.steps * self.has_clock])
+        return seen, 1.0 + action[0], ends and self.terminates, ends and not self.terminates, {}
+
+
 def experience_of(makers):
-    return Experience(SyncVectorEnv(makers, autoreset_mode=AutoresetMode.DISABLED), seed=0)
+    def vector(makers):
+        return SyncVectorEnv(makers, autoreset_mode=AutoresetMode.DISABLED)
+
+    return Experience(vector(makers), seed=0, make_envs=lambda count, _: vector(makers[:1] * count))
 
 
 def untrained(kind, settings, make, steps=10**9, seed=0):

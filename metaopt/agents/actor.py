@@ -38,6 +38,10 @@ class Actor(nn.Module):
         """Flat actions, and the memory for the next step."""
         return self.layout.likeliest(to_floats(self(observations)), uniforms), memory
 
+    def embed(self, observations: Tensor) -> Tensor:
+        """The last layer that depends on the observation alone, and not on a memory."""
+        return self(observations)
+
 
 class HeadedActor(Actor):
     """A trunk, then logits, means and deviations: PPO's policy, or DQN's advantages.
@@ -76,6 +80,9 @@ class HeadedActor(Actor):
 
     def forward(self, observations: Tensor) -> Tensor:
         return self.outputs(self.trunk(observations))
+
+    def embed(self, observations: Tensor) -> Tensor:
+        return self.trunk(observations)
 
     def outputs(self, features: Tensor, actions: Tensor | None = None) -> Tensor:
         """Logits, means and deviations, given the first column of `actions`."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.settings import AgentSettings, DQNSettings, PPOSettings, RecurrentPPOSettings
 from metaopt.errors import InputError, choose
 from metaopt.references import is_reference, reference_to, resolve
@@ -31,6 +32,7 @@ AGENTS = {
         AgentKind(
             "recurrent-ppo", RecurrentPPOSettings, "metaopt.agents.recurrent_ppo:RecurrentPPO"
         ),
+        AgentKind("erl-re2", ERLSettings, "metaopt.agents.erl.agent:ERL"),
     )
 }
 

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from metaopt.agents.actor_critic import EPOCH, ActorCritic, mean_of_each
+from metaopt.agents.actor_critic import EPOCH, ActorCritic
 from metaopt.agents.agent import Metrics
+from metaopt.agents.descent import mean_of_each
 from metaopt.agents.experience import Experience
 from metaopt.agents.networks import Critic, Trunk
 from metaopt.agents.replay import Replay

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from metaopt.agents.actor import Actor, HeadedActor, to_floats
+from metaopt.agents.actor import Actor, to_floats
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats
 from metaopt.workers.local import one_torch_thread
@@ -65,9 +65,8 @@ class Policy:
         return np.concatenate(actions)[:count]
 
     def embed(self, observations: NDArray[Any]) -> Floats:
-        """The last layer that depends on the observation alone, and not on a memory."""
-        layers = self.actor.trunk if isinstance(self.actor, HeadedActor) else self.actor
-        parts = [layers(torch.from_numpy(x)) for (x,) in _chunks(self._filtered(observations))]
+        chunks = _chunks(self._filtered(observations))
+        parts = [self.actor.embed(torch.from_numpy(x)) for (x,) in chunks]
         return to_floats(torch.cat(parts))[: len(observations)]
 
     def _filtered(self, observations: NDArray[Any]) -> NDArray[Any]:

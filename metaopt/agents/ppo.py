@@ -11,8 +11,9 @@ from torch import Tensor
 
 from metaopt.agents.actions import ActionLayout
 from metaopt.agents.actor import HeadedActor, to_floats
-from metaopt.agents.actor_critic import ActorCritic, mean_of_each
+from metaopt.agents.actor_critic import ActorCritic
 from metaopt.agents.agent import Metrics
+from metaopt.agents.descent import mean_of_each
 from metaopt.agents.experience import Experience, Singles, Transition
 from metaopt.agents.moments import RunningMoments
 from metaopt.agents.networks import Critic, Trunk

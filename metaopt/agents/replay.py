@@ -23,7 +23,7 @@ class Sample(NamedTuple):
 
 class Replay:
     def __init__(self, capacity: int, n_step: int, gamma: float) -> None:
-        self._capacity, self._gamma = capacity, gamma
+        self._capacity, self._n_step, self._gamma = capacity, n_step, gamma
         self._window: deque[Transition] = deque(maxlen=n_step)
         self._columns: list[NDArray[np.float32]] = []
         self._added = 0
@@ -34,14 +34,24 @@ class Replay:
     def add(self, transition: Transition) -> None:
         """Take a step of every environment, and store the one from n − 1 steps before."""
         self._window.append(transition)
-        if len(self._window) != self._window.maxlen:
-            return
-        oldest = self._oldest()
-        self._columns = self._columns or self._allocate(oldest)
-        places = (self._added + np.arange(len(oldest.returns))) % self._capacity
-        for column, entries in zip(self._columns, oldest, strict=True):
-            column[places] = entries
-        self._added += len(places)
+        if len(self._window) == self._n_step:
+            self._store(self._oldest())
+
+    def add_episodes(self, steps: Transition) -> None:
+        """Store every valid step, from arrays by episode and time. They need not have ended."""
+        rewards = np.where(steps.valid, steps.rewards, 0)
+        returns = rewards.copy()
+        for ahead in range(1, min(self._n_step, rewards.shape[1])):
+            returns[:, :-ahead] += self._gamma**ahead * rewards[:, ahead:]
+        now = episodes, times = np.nonzero(steps.valid)
+        summed = np.minimum(self._n_step, steps.valid.sum(axis=1)[episodes] - times)
+        last = episodes, times + summed - 1
+        discounts, later = self._gamma**summed * ~steps.terminated[last], steps.next_observations
+        self._store(
+            Sample(
+                steps.observations[now], steps.actions[now], returns[now], discounts, later[last]
+            )
+        )
 
     def sample(self, count: int, rng: np.random.Generator) -> Sample:
         places = rng.integers(len(self), size=count)
@@ -65,6 +75,13 @@ class Replay:
         self._window.extend(
             Transition(*(part.numpy() for part in step)) for step in state["window"]
         )
+
+    def _store(self, rows: Sample) -> None:
+        self._columns = self._columns or self._allocate(rows)
+        places = (self._added + np.arange(len(rows.returns))) % self._capacity
+        for column, entries in zip(self._columns, rows, strict=True):
+            column[places] = entries
+        self._added += len(places)
 
     def _allocate(self, like: Iterable[Any]) -> list[NDArray[np.float32]]:
         return [np.zeros((self._capacity, *column.shape[1:]), np.float32) for column in like]

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from metaopt.errors import InputError
+from metaopt.limits import MAX_ENVS, MAX_WIDTH
 from metaopt.settings import Schedule, Settings, setting
 
 _HIDDEN, _ACTIVATIONS = "widths of the hidden layers", ("tanh", "relu")
-_OR_A_SCHEDULE = "or a schedule such as 0:1e-3,1e6:1e-4"
-_GRADIENT_NORM = "gradients are clipped to this; 0 is off"
+OR_A_SCHEDULE = "or a schedule such as 0:1e-3,1e6:1e-4"
+GRADIENT_NORM = "gradients are clipped to this; 0 is off"
 _USUAL_FRAGMENT, _USUAL_KL_TARGET, _MOST_OVERSHOOT = 64, 0.01, 1.1
 
 
@@ -23,9 +24,9 @@ class AgentSettings(Settings):
     # A short run gets fewer environments than its preset has, so that each takes this many steps.
     fewest_steps_per_env: ClassVar[int] = 400
 
-    envs: int = setting(16, "environments stepped together", 1)
+    envs: int = setting(16, "environments stepped together", 1, MAX_ENVS)
     network: str = setting("mlp", "the network's body", choices=("mlp", "rl-das"), fixed=True)
-    hidden: tuple[int, ...] = setting((64, 64), _HIDDEN, 1, 65_536, fixed=True)
+    hidden: tuple[int, ...] = setting((64, 64), _HIDDEN, 1, MAX_WIDTH, fixed=True)
     activation: str = setting("tanh", "of the hidden layers", choices=_ACTIVATIONS, fixed=True)
     gamma: float = setting(0.99, "the discount per step", high=1)
     critic_sees_error: bool = setting(
@@ -45,14 +46,14 @@ class AgentSettings(Settings):
 @dataclass(frozen=True)
 class GradientSettings(AgentSettings):
     update_rule: str = setting("adam", "of the weights", choices=("adam", "rmsprop"), fixed=True)
-    learning_rate: Schedule = setting(1e-3, f"the first step size, {_OR_A_SCHEDULE}", positive=True)
+    learning_rate: Schedule = setting(1e-3, f"the first step size, {OR_A_SCHEDULE}", positive=True)
     final_learning_rate_share: float = setting(
         0.05, "the learning rate falls linearly to this share of itself", high=1
     )
     learning_rate_decay: float = setting(
         1.0, "a further factor on it for each 1,024 episodes", high=1, positive=True
     )
-    max_gradient_norm: float = setting(0.5, _GRADIENT_NORM)
+    max_gradient_norm: float = setting(0.5, GRADIENT_NORM)
     joint_gradient_norm: bool = setting(False, "clip both networks' gradients as one")
 
     def overruled(self) -> dict[str, str]:
@@ -87,7 +88,7 @@ class PPOSettings(GradientSettings):
         0.0, "clip changes of value to ± this and take the larger loss; 0 is off"
     )
     value_loss_cap: float = setting(0.0, "cap each squared value error at this; 0 is off")
-    entropy: Schedule = setting(0.003, f"the weight of the entropy bonus, {_OR_A_SCHEDULE}")
+    entropy: Schedule = setting(0.003, f"the weight of the entropy bonus, {OR_A_SCHEDULE}")
     continuous_entropy: Schedule | None = setting(None, "another weight for continuous actions")
     shared_layers: bool = setting(False, "the critic uses the actor's layers", fixed=True)
     free_log_std: bool = setting(True, "deviations do not depend on the state", fixed=True)
@@ -149,7 +150,7 @@ class PPOSettings(GradientSettings):
 
 @dataclass(frozen=True)
 class RecurrentPPOSettings(PPOSettings):
-    hidden: tuple[int, ...] = setting((64,), f"{_HIDDEN} before the LSTM", 1, 65_536, fixed=True)
+    hidden: tuple[int, ...] = setting((64,), f"{_HIDDEN} before the LSTM", 1, MAX_WIDTH, fixed=True)
     lstm_width: int = setting(64, "the LSTM's units", 1, 16_384, fixed=True)
     lstm_fragment: int = setting(16, "steps that gradients flow back through", 1)
     lstm_refresh: int = setting(10_000, "steps trained on between replays of the batch", 1)
@@ -157,9 +158,9 @@ class RecurrentPPOSettings(PPOSettings):
 
 @dataclass(frozen=True)
 class DQNSettings(GradientSettings):
-    hidden: tuple[int, ...] = setting((128, 128), _HIDDEN, 1, 65_536, fixed=True)
+    hidden: tuple[int, ...] = setting((128, 128), _HIDDEN, 1, MAX_WIDTH, fixed=True)
     activation: str = setting("relu", "of the hidden layers", choices=_ACTIVATIONS, fixed=True)
-    max_gradient_norm: float = setting(10.0, _GRADIENT_NORM)
+    max_gradient_norm: float = setting(10.0, GRADIENT_NORM)
     double: bool = setting(True, "pick the next action online, and value it with the target")
     dueling: bool = setting(True, "learn a state value and advantages", fixed=True)
     n_step: int = setting(5, "rewards summed before bootstrapping", 1)

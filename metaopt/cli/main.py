@@ -7,7 +7,17 @@ import warnings
 from collections.abc import Sequence
 
 import metaopt
-from metaopt.cli import check, compare, league, listing, report, resume, train, tune
+from metaopt.cli import (
+    check,
+    compare,
+    compare_operators,
+    league,
+    listing,
+    report,
+    resume,
+    train,
+    tune,
+)
 from metaopt.cli.parser import Parser, pick
 from metaopt.errors import InputError, fold
 from metaopt.references import import_module
@@ -20,6 +30,7 @@ _COMMANDS = {
     "resume": resume,
     "report": report,
     "league": league,
+    "compare-operators": compare_operators,
     "check": check,
     "list": listing,
 }
@@ -44,7 +55,7 @@ def _run(words: Sequence[str]) -> None:
         print(f"metaopt {metaopt.__version__}")
         return
     words = _after_imports(words)
-    listed = "\n".join(f"  {name:9}{command.SUMMARY}" for name, command in _COMMANDS.items())
+    listed = "\n".join(f"  {name:19}{command.SUMMARY}" for name, command in _COMMANDS.items())
     parser = Parser(
         "metaopt",
         str(metaopt.__doc__),

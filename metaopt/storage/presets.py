@@ -3,6 +3,7 @@
 from typing import Any
 
 from metaopt.agents.catalogue import AGENTS
+from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.settings import AgentSettings
 
 _PPO = {
@@ -19,6 +20,18 @@ _PORTFOLIO_PPO = {
     "steps": 1_000_000, "activation": "relu", "learning_rate": 1.5e-3, "minibatches": 8,
     "gae_lambda": 0.65, "entropy": 0.012,
 }  # fmt: skip
+
+# Critics favour greedy steps here, which stall DE. So evolution leads, judging by whole episodes,
+# and the encoder moves slowly. DE needs varied parameters, so every policy keeps its noise.
+_ERL = {
+    "steps": 10_000_000, "envs": 16, "test_episodes": 24, "normalize_observations": True,
+    "hidden": (32,), "critic_hidden": (64, 64), "embedding_width": 32, "critic_sees_error": True,
+    "sample_at_test": True, "exploration_noise": 0.6, "population_size": 32,
+    "full_fitness_probability": 1.0, "mutation_fraction": 0.04, "large_mutation_probability": 0.12,
+    "gamma": 1.0, "n_step": 400, "batch_size": 256, "updates_per_frame": 3e-4,
+    "policy_learning_rate_share": 0.03, "sync_interval": 5,
+}  # fmt: skip
+_SYNCED_EACH_GENERATION = ("HalfCheetah", "Hopper", "Ant", "Walker2d", "Humanoid")  # as published
 
 _PER_GENERATION = {
     "ppo": _PPO | {"steps": 6_000_000, "fragment": 64, "gae_lambda": 0.97},
@@ -53,6 +66,10 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
 
 def preset(env: str, settings: type[AgentSettings]) -> dict[str, Any]:
     """A user's agent gets the preset of the agent whose settings it extends, or a minimal one."""
+    if issubclass(settings, ERLSettings):
+        if env in _PRESETS:
+            return _ERL
+        return {"sync_interval": 1} if env.partition("-")[0] in _SYNCED_EACH_GENERATION else {}
     if env not in _PRESETS:
         return {}
     presets = {AGENTS[name].settings: each for name, each in _PRESETS[env].items()}

@@ -10,6 +10,7 @@ from typing import Any
 import tomli_w
 
 from metaopt.agents.catalogue import AgentKind, find_agent
+from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.settings import AgentSettings, DQNSettings, PPOSettings
 from metaopt.errors import InputError, by_proper_name, choose, fold, located
 from metaopt.limits import MAX_MEMBERS, MAX_ROUNDS
@@ -43,6 +44,12 @@ _USUAL_SPACES: dict[type, dict[str, str]] = {
         "learning_rate": "log:1e-4:5e-3",
         "epsilon_end": "log:0.01:0.2",
         "target_interval": "log:20:500",
+    },
+    ERLSettings: {
+        "learning_rate": "log:1e-4:3e-3",
+        "tau": "log:0.002:0.05",
+        "mutation_fraction": "log:0.03:1",
+        "large_mutation_probability": "log:0.02:0.3",
     },
 }
 

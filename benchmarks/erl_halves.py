@@ -1,0 +1,93 @@
+"""ERL-Re² against each of its halves at equal frames, on Hopper-v5 or on `parameter` over BBOB."""
+
+import argparse
+import tempfile
+import time
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+from erl_goals import NARROW, SEEDS, UNSEEN
+from returns import mean_return
+from scipy import stats
+
+import metaopt
+from metaopt.envs.episodes import make_actions
+from metaopt.evaluation.tester import run_methods
+from metaopt.solvers.controls import fixed_controls
+from metaopt.solvers.lookup import find_method
+from metaopt.solvers.method import Method
+from metaopt.solvers.steered import Steered
+
+HALVES = {"full": {}, "rl alone": {"evolution": False}, "evolution alone": {"rl": False}}
+HOPPER = NARROW | {
+    "embedding_width": 32, "steps": 100_000, "test_episodes": 2, "validations": 5,
+    "validation_episodes": 10,
+}  # fmt: skip
+TEST, BUDGET, RUNS = metaopt.problem_set("bbob:f1-24:i1-5:d10"), 20_000, 3
+
+
+def trainings(settings: dict[str, Any], seeds: list[int]) -> Iterator[tuple[str, Path]]:
+    """Each training's description and folder."""
+    for seed in seeds:
+        for name, switch in HALVES.items():
+            with tempfile.TemporaryDirectory() as out:
+                # From a file, settings of the half that is off are passed over.
+                config = Path(out, "config.toml")
+                config.write_text(tomli_w.dumps(settings), encoding="utf-8")
+                began = time.process_time()
+                flags = switch | {"seed": seed, "workers": 1, "progress": False}
+                folder = metaopt.train("erl-re2", Path(out, name), config=config, **flags)
+                yield f"{name}, seed {seed} ({time.process_time() - began:.0f} CPU-s)", folder
+
+
+def hopper(seeds: list[int]) -> None:
+    published = Path(__file__).parents[1] / "runs/erl-re2-hopper.toml"
+    settings = tomllib.loads(published.read_text(encoding="utf-8")) | HOPPER
+    for name, folder in trainings(settings, seeds):
+        policies = (metaopt.load_policy(folder / file) for file in ("best.pt", "last.pt"))
+        best, last = (mean_return("Hopper-v5", policy, 50, UNSEEN) for policy in policies)
+        print(f"{name}: best.pt {best:.0f}, last.pt {last:.0f}", flush=True)
+
+
+def by_function(method: Method) -> np.ndarray:
+    runs = run_methods([method], TEST, BUDGET, RUNS).runs
+    logs = np.log10(np.maximum(runs["error"], 1e-8))
+    return np.array([logs[runs["function"] == f].mean() for f in range(1, 25)])
+
+
+def parameter(seeds: list[int]) -> None:
+    controls = fixed_controls(make_actions("parameter", {}))
+    fixed = {
+        name: by_function(Steered(name, "parameter", {}, each)) for name, each in controls.items()
+    }
+    random, constant = fixed.pop("random"), min(fixed, key=lambda name: fixed[name].mean())
+    print(
+        f"random actions: {random.mean():.2f}; the best, {constant}: {fixed[constant].mean():.2f}"
+    )
+    for name in ("de", "l-shade"):
+        print(f"{name}: {by_function(find_method(name)).mean():.2f}", flush=True)
+    for name, folder in trainings({"env": "parameter", "baselines": []}, seeds):
+        own = by_function(find_method(folder))
+        # Two-sided, and paired by function.
+        p, q = (stats.wilcoxon(own, rival).pvalue for rival in (random, fixed[constant]))
+        print(
+            f"{name}: {own.mean():.2f}, p = {p:.2g} against random, {q:.2g} against the constant",
+            flush=True,
+        )
+
+
+def main() -> None:
+    tasks = {"hopper": hopper, "parameter": parameter}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=tasks)
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    options = parser.parse_args()
+    tasks[options.task](options.seeds)
+
+
+if __name__ == "__main__":
+    main()

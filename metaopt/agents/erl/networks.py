@@ -1,0 +1,130 @@
+"""The shared encoder, the linear policies on it, and the twin value networks."""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import layer_norm, leaky_relu
+
+from metaopt.agents.erl.settings import ERLSettings
+
+SMALL_START = 0.1  # scales the first weights of the RL head and of the values' output layers
+
+
+def _uniform(shape: Sequence[int], fan_in: int, generator: torch.Generator) -> nn.Parameter:
+    """A layer's first weights or biases, distributed as torch's own."""
+    limit = fan_in**-0.5
+    return nn.Parameter(torch.empty(*shape).uniform_(-limit, limit, generator=generator))
+
+
+def random_heads(count: int, actions: int, features: int, generator: torch.Generator) -> Tensor:
+    return _uniform((count, actions, features + 1), features, generator).detach()
+
+
+def act(heads: Tensor, features: Tensor) -> Tensor:
+    """tanh(Wz + b). Many heads may share their features, or have a block of rows each."""
+    return (features @ heads[..., :-1].mT + heads[..., None, :, -1]).tanh()
+
+
+class Encoder(nn.Module):
+    """z(s), from the first `inputs` columns."""
+
+    def __init__(self, inputs: int, settings: ERLSettings, generator: torch.Generator) -> None:
+        super().__init__()
+        widths = [inputs, *settings.hidden]
+        self.inputs, self.width, self.layers = inputs, widths[-1], nn.Sequential()
+        activation = nn.ReLU if settings.activation == "relu" else nn.Tanh
+        for before, after in itertools.pairwise(widths):
+            linear = nn.Linear(before, after, device="meta")  # so that it draws no global numbers
+            linear.weight = _uniform((after, before), before, generator)
+            linear.bias = _uniform((after,), before, generator)
+            self.layers.extend([linear, nn.LayerNorm(after), activation()])
+
+    def forward(self, observations: Tensor) -> Tensor:
+        return self.layers(observations[..., : self.inputs])
+
+
+def _of_twins(weights: Tensor, first: bool) -> Tensor:
+    return weights.detach()[:1] if first else weights
+
+
+class _TwinLinear(nn.Module):
+    """A layer of both twins, as one batched product. `beside` more inputs enter elsewhere."""
+
+    def __init__(
+        self, inputs: int, outputs: int, generator: torch.Generator, beside: int = 0
+    ) -> None:
+        super().__init__()
+        self.weight = _uniform((2, inputs, outputs), inputs + beside, generator)
+        self.bias = _uniform((2, 1, outputs), inputs + beside, generator)
+
+    def forward(self, x: Tensor, first: bool) -> Tensor:
+        weight = _of_twins(self.weight, first)
+        return torch.baddbmm(_of_twins(self.bias, first), x.expand(len(weight), -1, -1), weight)
+
+
+class _TwinBlock(nn.Module):
+    """Layer norm, leaky ReLU, and the next linear layer."""
+
+    def __init__(self, inputs: int, outputs: int, generator: torch.Generator) -> None:
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(2, 1, inputs))
+        self.shift = nn.Parameter(torch.zeros(2, 1, inputs))
+        self.linear = _TwinLinear(inputs, outputs, generator)
+
+    def forward(self, x: Tensor, first: bool) -> Tensor:
+        scale, shift = _of_twins(self.scale, first), _of_twins(self.shift, first)
+        normed = torch.addcmul(shift, layer_norm(x, x.shape[-1:]), scale)
+        return self.linear(leaky_relu(normed), first)
+
+
+class TwinCritic(nn.Module):
+    """Q₁ and Q₂, along the first axis. With `first`, Q₁ alone, whose weights get no gradient."""
+
+    def __init__(
+        self, inputs: int, settings: ERLSettings, generator: torch.Generator, beside: int = 0
+    ) -> None:
+        super().__init__()
+        widths = [*settings.critic_hidden, 1]
+        self.entry = _TwinLinear(inputs, widths[0], generator, beside)
+        blocks = [_TwinBlock(*pair, generator) for pair in itertools.pairwise(widths)]
+        for weights in blocks[-1].linear.parameters():
+            weights.data *= SMALL_START
+        self.blocks = nn.ModuleList(blocks)
+
+    def forward(self, observations: Tensor, actions: Tensor, first: bool = False) -> Tensor:
+        return self.finish(self.entry(torch.cat([observations, actions], dim=1), first), first)
+
+    def finish(self, x: Tensor, first: bool) -> Tensor:
+        """The values, from the first layer's output."""
+        for block in self.blocks:
+            x = block(x, first)
+        return x.squeeze(-1)
+
+
+class PolicyValue(nn.Module):
+    """The policy-extended value function (PeVFA): twin critics that also read a head."""
+
+    def __init__(
+        self, inputs: int, features: int, settings: ERLSettings, generator: torch.Generator
+    ) -> None:
+        super().__init__()
+        width = settings.embedding_width
+        self.embedding = nn.ModuleList(
+            _TwinLinear(before, width, generator) for before in (features + 1, width, width)
+        )
+        self.twins = TwinCritic(inputs, settings, generator, beside=width)
+        # The first layer's weights on the embedding, apart so that they act once for each head.
+        self.mixer = _uniform((2, width, settings.critic_hidden[0]), inputs + width, generator)
+
+    def forward(self, inputs: Tensor, heads: Tensor, first: bool = False) -> Tensor:
+        """Values by twin, head and row, from a block of rows for each head."""
+        count, rows, _ = inputs.shape
+        x = heads.flatten(0, 1)
+        for k, layer in enumerate(self.embedding):
+            x = layer(leaky_relu(x) if k else x, first)
+        shifts = x.unflatten(1, (count, -1)).mean(dim=2).bmm(_of_twins(self.mixer, first))
+        x = self.twins.entry(inputs.flatten(0, 1), first).unflatten(1, (count, rows))
+        values = self.twins.finish((x + shifts[:, :, None]).flatten(1, 2), first)
+        return values.unflatten(1, (count, rows))
