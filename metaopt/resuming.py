@@ -8,11 +8,11 @@ from typing import Any
 from metaopt.errors import InputError, choose
 from metaopt.evaluation.arguments import NAMING_THINGS, as_text, paths_from
 from metaopt.evaluation.contest import Contest
-from metaopt.reading import given_path
+from metaopt.reading import PathLike, given_path
 from metaopt.reports.comparison import run_comparison
 from metaopt.reports.standings import run_league
 from metaopt.storage.config import Config
-from metaopt.storage.files import JOB_FILE, JOURNAL_FOLDER, PathLike, locked
+from metaopt.storage.files import JOB_FILE, JOURNAL_FOLDER, locked
 from metaopt.storage.history import VALIDATION_FILE
 from metaopt.storage.journal import Journal, is_unfinished, remove_saved_work, reopened_journal
 from metaopt.storage.results import ABOUT_FILE

@@ -9,9 +9,9 @@ from metaopt.evaluation.experiment import run_experiment
 from metaopt.evaluation.plan import Plan
 from metaopt.objectives.parsing import ProblemsLike, problem_set
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
+from metaopt.reading import PathLike
 from metaopt.solvers.lookup import MethodLike, listed_methods
 from metaopt.solvers.method import Method
-from metaopt.storage.files import PathLike
 from metaopt.storage.journal import Job, Journal, new_journal
 from metaopt.storage.provenance import describe_problems
 from metaopt.storage.results import Results

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from metaopt.evaluation.contest import Contest
 from metaopt.evaluation.study import Study
 from metaopt.objectives.parsing import ProblemsLike
+from metaopt.reading import PathLike
 from metaopt.solvers.lookup import MethodLike, find_methods
-from metaopt.storage.files import PathLike, check_output_folder, output_folder
+from metaopt.storage.files import check_output_folder, output_folder
 from metaopt.storage.journal import Journal
 from metaopt.storage.merging import Source, load_results
 from metaopt.storage.results import Results

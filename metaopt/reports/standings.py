@@ -9,9 +9,9 @@ from pathlib import Path
 from metaopt.evaluation.contest import Contest
 from metaopt.evaluation.league import Rating, find_players, rate_players
 from metaopt.objectives.parsing import ProblemsLike
+from metaopt.reading import PathLike
 from metaopt.reports.table import Table
 from metaopt.solvers.lookup import MethodLike
-from metaopt.storage.files import PathLike
 from metaopt.storage.journal import Journal
 from metaopt.storage.json_files import read_json, write_json
 from metaopt.storage.results import Results

@@ -9,12 +9,13 @@ from pathlib import Path
 import jinja2
 
 from metaopt.evaluation.study import Study
+from metaopt.reading import PathLike
 from metaopt.reports import function_tables, narrative, overall_tables, sheets
 from metaopt.reports.figures import draw_figures
 from metaopt.reports.iohprofiler import write_iohprofiler
 from metaopt.reports.table import Table, as_latex, as_markdown, latex_document
 from metaopt.storage.csv_text import write_csv
-from metaopt.storage.files import PathLike, write_whole
+from metaopt.storage.files import write_whole
 from metaopt.storage.provenance import describe_job, spell_problems
 
 

@@ -15,14 +15,13 @@ from metaopt.errors import InputError, located
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.box import real_array
 from metaopt.objectives.calls import many_values
-from metaopt.reading import given_path
+from metaopt.reading import PathLike, given_path
 from metaopt.solvers.lookup import DEFAULT_METHOD, MethodLike, find_method, method_kind, methods
 from metaopt.solvers.method import Method
 from metaopt.solvers.minimize import DEFAULT_BUDGET
 from metaopt.solvers.replay import Replay, Told
 from metaopt.solvers.search import Search, Seed, checked_search
 from metaopt.solvers.tally import Tally
-from metaopt.storage.files import PathLike
 from metaopt.storage.search_file import BUILT_IN, TRAINED, SavedSearch, load_search
 
 

@@ -14,13 +14,12 @@ from gymnasium.vector import VectorEnv
 from metaopt.agents.actions import ActionLayout
 from metaopt.agents.catalogue import find_agent
 from metaopt.errors import InputError, fold, whole_number
-from metaopt.reading import given_path
+from metaopt.reading import PathLike, given_path
 from metaopt.solvers.learned import LEARNED, learned_file
 from metaopt.solvers.steered import Steered
 from metaopt.solvers.trained_policy import TrainedPolicy
 from metaopt.storage.checkpoint import PERIODIC_FOLDER, Checkpoint, load_checkpoint, training_folder
 from metaopt.storage.config import CONFIG_FILE
-from metaopt.storage.files import PathLike
 from metaopt.storage.history import read_history
 from metaopt.storage.results import About, Trace
 from metaopt.storage.stored_spaces import build_space

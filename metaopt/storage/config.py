@@ -15,10 +15,10 @@ from metaopt.agents.settings import AgentSettings
 from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS, find_environment
 from metaopt.errors import InputError, by_proper_name, fold, true_or_false, whole_number
 from metaopt.limits import MAX_RUNS, MAX_SEED, checked_workers
-from metaopt.reading import given_path
+from metaopt.reading import PathLike, given_path
 from metaopt.references import is_reference, reference_to, resolve
 from metaopt.settings import Settings, convert, setting
-from metaopt.storage.files import PathLike, write_whole
+from metaopt.storage.files import write_whole
 from metaopt.storage.presets import preset
 from metaopt.toml_files import checked_table, read_toml
 

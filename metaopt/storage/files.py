@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from metaopt.errors import InputError
-from metaopt.reading import given_path
-
-PathLike = str | os.PathLike[str]
+from metaopt.reading import PathLike, given_path
 
 LOCK_FILE, JOURNAL_FOLDER = ".lock", "resume"
 JOB_FILE = f"{JOURNAL_FOLDER}/job.json"

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from metaopt.errors import InputError
+from metaopt.reading import PathLike
 from metaopt.storage.files import (
     JOB_FILE,
     JOURNAL_FOLDER,
-    PathLike,
     locked,
     output_folder,
     remove_partial_files,

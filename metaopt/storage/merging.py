@@ -9,9 +9,8 @@ import numpy as np
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Ints
 from metaopt.memory import require_memory
-from metaopt.reading import given_path
+from metaopt.reading import PathLike, given_path
 from metaopt.storage.best_seen import measure_from_best_seen
-from metaopt.storage.files import PathLike
 from metaopt.storage.results import PER_RUN, About, Results, Trace, read_results
 from metaopt.storage.runs_csv import KEY, name_key, results_needs, runs_table, same_figures
 

@@ -14,10 +14,11 @@ from metaopt.agents.erl.settings import ERLSettings
 from metaopt.errors import InputError, true_or_false, whole_number
 from metaopt.limits import MAX_ENVS
 from metaopt.progress import ProgressBar
+from metaopt.reading import PathLike
 from metaopt.solvers.trained import load_policy
 from metaopt.storage.array_files import write_arrays
 from metaopt.storage.checkpoint import load_checkpoint
-from metaopt.storage.files import PathLike, check_output_folder, output_folder
+from metaopt.storage.files import check_output_folder, output_folder
 from metaopt.storage.stored_config import require_code_loaded
 from metaopt.training.learner import open_learner
 from metaopt.training.log import write_table

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from metaopt.agents.catalogue import AgentLike
+from metaopt.reading import PathLike
 from metaopt.storage.config import MACHINE_SETTINGS, Config, make_config
-from metaopt.storage.files import PathLike
 from metaopt.storage.journal import Job, Journal, new_journal
 from metaopt.training.tuning.settings import SearchConfig, make_search_config
 from metaopt.workers.pool import Workers

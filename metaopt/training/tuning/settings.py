@@ -14,7 +14,7 @@ from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.settings import AgentSettings, DQNSettings, PPOSettings
 from metaopt.errors import InputError, by_proper_name, choose, fold, located
 from metaopt.limits import MAX_MEMBERS, MAX_ROUNDS
-from metaopt.reading import given_path
+from metaopt.reading import PathLike, given_path
 from metaopt.references import reference_to, resolve
 from metaopt.settings import Settings, convert, setting
 from metaopt.storage.config import (
@@ -25,7 +25,7 @@ from metaopt.storage.config import (
     check_setting,
     make_config,
 )
-from metaopt.storage.files import PathLike, write_whole
+from metaopt.storage.files import write_whole
 from metaopt.toml_files import at_key, checked_table, read_toml
 from metaopt.training.tuning.space import Space, Values, read_ranges, repaired
 
