@@ -21,7 +21,7 @@ WITHOUT_PHYSICS = "Pendulum-v1"  # stands in for MuJoCo and Box2D, which the tes
 
 
 def _cut(given, most):
-    return {key: most[key] for key in most if given.get(key, 0) > most[key]}
+    return {key: most[key] for key in most if float(given.get(key, 0)) > most[key]}
 
 
 def _fewer_problems(problems, cec_data):
@@ -58,6 +58,10 @@ def _small_comparison(function):
     return functools.wraps(function)(run)
 
 
+def _in_this_process(function):
+    return lambda *arguments, **keywords: function(*arguments, **keywords | THIS_PROCESS)
+
+
 def shrink_jobs(monkeypatch):
     """Also starts no process for a search's members, and leaves the folders' figures out."""
     for name, small in {
@@ -65,6 +69,7 @@ def shrink_jobs(monkeypatch):
         "tune": _small_training(metaopt.tune, make_search_config),
         "compare": _small_comparison(metaopt.compare),
         "league": _small_comparison(metaopt.league),
+        "resume": _in_this_process(metaopt.resume),
     }.items():
         monkeypatch.setitem(vars(metaopt), name, small)
     monkeypatch.setattr("metaopt.workers.pool.Workers.attempt", lambda _, *job: map(*job))

@@ -13,6 +13,9 @@ from matplotlib import pyplot
 from small_jobs import shrink_jobs
 
 import metaopt
+from metaopt.agents.catalogue import AGENTS
+from metaopt.storage.config import RunSettings
+from metaopt.training.tuning.settings import SearchSettings
 
 AGENT = "runs/out/ppo"
 FOLDERS = ("baselines", "benchmarks", "docs", "metaopt", "notebooks", "problems", "runs", "tests")
@@ -90,6 +93,18 @@ def test_the_files_names_and_commands_in_the_prose_exist(page):
             pkgutil.resolve_name(found[0])
         elif re.fullmatch(rf"({'|'.join(FOLDERS)})/[a-z\d_./*-]*", code):
             assert code.startswith("runs/out") or any(ROOT.glob(code)), code
+
+
+def test_the_readme_lists_every_page():
+    linked = {token.attrs.get("href") for token in inline_tokens(PAGES[0])}
+    assert {f"docs/{page.name}" for page in PAGES[1:]} <= linked
+
+
+def test_every_setting_is_explained():
+    code = " ".join(t.content for p in PAGES for t in inline_tokens(p) if t.type == "code_inline")
+    kinds = [RunSettings, SearchSettings, *(agent.settings for agent in AGENTS.values())]
+    names = {name for kind in kinds for name in kind.names()}
+    assert names <= set(re.findall(r"\w+", re.sub(r"(?<=\w)-", "_", code)))
 
 
 @pytest.mark.parametrize(
