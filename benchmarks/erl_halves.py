@@ -15,25 +15,29 @@ from returns import mean_return
 from scipy import stats
 
 import metaopt
+from metaopt.engine.outcome import log_error
 from metaopt.envs.episodes import make_actions
 from metaopt.evaluation.tester import run_methods
 from metaopt.solvers.controls import fixed_controls
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Method
 from metaopt.solvers.steered import Steered
+from metaopt.storage.config import make_config
 
 HALVES = {"full": {}, "rl alone": {"evolution": False}, "evolution alone": {"rl": False}}
 HOPPER = NARROW | {
     "embedding_width": 32, "steps": 100_000, "test_episodes": 2, "validations": 5,
     "validation_episodes": 10,
 }  # fmt: skip
-TEST, BUDGET, RUNS = metaopt.problem_set("bbob:f1-24:i1-5:d10"), 20_000, 3
+TEST, BUDGET, RUNS = metaopt.problem_set("bbob:f1-24:i1-15:d10"), 20_000, 3
 
 
-def trainings(settings: dict[str, Any], seeds: list[int]) -> Iterator[tuple[str, Path]]:
+def trainings(
+    settings: dict[str, Any], halves: dict[str, Any], seeds: list[int]
+) -> Iterator[tuple[str, Path]]:
     """Each training's description and folder."""
     for seed in seeds:
-        for name, switch in HALVES.items():
+        for name, switch in halves.items():
             with tempfile.TemporaryDirectory() as out:
                 # From a file, settings of the half that is off are passed over.
                 config = Path(out, "config.toml")
@@ -47,37 +51,43 @@ def trainings(settings: dict[str, Any], seeds: list[int]) -> Iterator[tuple[str,
 def hopper(seeds: list[int]) -> None:
     published = Path(__file__).parents[1] / "runs/erl-re2-hopper.toml"
     settings = tomllib.loads(published.read_text(encoding="utf-8")) | HOPPER
-    for name, folder in trainings(settings, seeds):
+    for name, folder in trainings(settings, HALVES, seeds):
         policies = (metaopt.load_policy(folder / file) for file in ("best.pt", "last.pt"))
         best, last = (mean_return("Hopper-v5", policy, 50, UNSEEN) for policy in policies)
         print(f"{name}: best.pt {best:.0f}, last.pt {last:.0f}", flush=True)
 
 
-def by_function(method: Method) -> np.ndarray:
-    runs = run_methods([method], TEST, BUDGET, RUNS).runs
-    logs = np.log10(np.maximum(runs["error"], 1e-8))
-    return np.array([logs[runs["function"] == f].mean() for f in range(1, 25)])
+def log_errors(method: Method) -> np.ndarray:
+    """The mean over runs, by function and instance."""
+    runs = np.sort(run_methods([method], TEST, BUDGET, RUNS).runs, order=["function", "instance"])
+    return log_error(runs["error"]).reshape(24, -1, RUNS).mean(axis=2)
+
+
+def p_values(own: np.ndarray, rival: np.ndarray) -> str:
+    """Of two-sided Wilcoxon tests."""
+    by_problem = stats.wilcoxon(own.ravel(), rival.ravel()).pvalue
+    by_function = stats.wilcoxon(own.mean(axis=1), rival.mean(axis=1)).pvalue
+    return f"p = {by_problem:.1g} by problem, {by_function:.1g} by function"
 
 
 def parameter(seeds: list[int]) -> None:
     controls = fixed_controls(make_actions("parameter", {}))
     fixed = {
-        name: by_function(Steered(name, "parameter", {}, each)) for name, each in controls.items()
+        name: log_errors(Steered(name, "parameter", {}, each)) for name, each in controls.items()
     }
-    random, constant = fixed.pop("random"), min(fixed, key=lambda name: fixed[name].mean())
-    print(
-        f"random actions: {random.mean():.2f}; the best, {constant}: {fixed[constant].mean():.2f}"
-    )
+    random, best = fixed.pop("random"), min(fixed, key=lambda name: fixed[name].mean())
+    print(f"random actions: {random.mean():.2f}; the best, {best}: {fixed[best].mean():.2f}")
     for name in ("de", "l-shade"):
-        print(f"{name}: {by_function(find_method(name)).mean():.2f}", flush=True)
-    for name, folder in trainings({"env": "parameter", "baselines": []}, seeds):
-        own = by_function(find_method(folder))
-        # Two-sided, and paired by function.
-        p, q = (stats.wilcoxon(own, rival).pvalue for rival in (random, fixed[constant]))
-        print(
-            f"{name}: {own.mean():.2f}, p = {p:.2g} against random, {q:.2g} against the constant",
-            flush=True,
-        )
+        print(f"{name}: {log_errors(find_method(name)).mean():.2f}", flush=True)
+    # Alone, the RL policy also plays the population's episodes, so generations are as long.
+    usual = make_config("erl-re2", {}).learning
+    alone = {"envs": usual.envs * (usual.population_size + 1)}
+    halves = HALVES | {"rl alone": HALVES["rl alone"] | alone}
+    for name, folder in trainings({"env": "parameter", "baselines": []}, halves, seeds):
+        own = log_errors(find_method(folder))
+        untrained = log_errors(find_method(folder / "checkpoints/step-0.pt"))
+        print(f"{name}: {own.mean():.2f}; against random actions {p_values(own, random)}")
+        print(f"  untrained: {untrained.mean():.2f}; {p_values(own, untrained)}", flush=True)
 
 
 def main() -> None:

@@ -24,12 +24,12 @@ _PORTFOLIO_PPO = {
 # Critics favour greedy steps here, which stall DE. So evolution leads, judging by whole episodes,
 # and the encoder moves slowly. DE needs varied parameters, so every policy keeps its noise.
 _ERL = {
-    "steps": 10_000_000, "envs": 16, "test_episodes": 24, "normalize_observations": True,
+    "steps": 12_000_000, "envs": 16, "test_episodes": 24, "normalize_observations": True,
     "hidden": (32,), "critic_hidden": (64, 64), "embedding_width": 32, "critic_sees_error": True,
-    "sample_at_test": True, "exploration_noise": 0.6, "population_size": 32,
+    "sample_at_test": True, "exploration_noise": 0.75, "population_size": 32,
     "full_fitness_probability": 1.0, "mutation_fraction": 0.04, "large_mutation_probability": 0.12,
     "gamma": 1.0, "n_step": 400, "batch_size": 256, "updates_per_frame": 3e-4,
-    "policy_learning_rate_share": 0.03, "sync_interval": 5,
+    "policy_learning_rate_share": 0.01, "sync_interval": 5,
 }  # fmt: skip
 _SYNCED_EACH_GENERATION = ("HalfCheetah", "Hopper", "Ant", "Walker2d", "Humanoid")  # as published
 

@@ -48,7 +48,7 @@ _USUAL_SPACES: dict[type, dict[str, str]] = {
     ERLSettings: {
         "learning_rate": "log:1e-4:3e-3",
         "tau": "log:0.002:0.05",
-        "mutation_fraction": "log:0.03:1",
+        "mutation_fraction": "log:0.04:1",
         "large_mutation_probability": "log:0.02:0.3",
     },
 }
