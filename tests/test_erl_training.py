@@ -105,6 +105,11 @@ def test_an_environment_without_an_end_is_cut(tmp_path, monkeypatch):
     assert load_checkpoint(tmp_path / "last.pt").steps == 150
 
 
+def test_too_few_steps_for_a_generation_are_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="too few for a single update of the population"):
+        metaopt.train("erl-re2", tmp_path, **WAGE | RL | {"steps": 20, "updates_per_frame": 1})
+
+
 def test_a_search_tunes_it(tmp_path, monkeypatch):
     monkeypatch.setattr(Workers, "attempt", lambda _, *job: map(*job))
     monkeypatch.setattr("metaopt.training.tuning.plots.save_plots", lambda *_: None)

@@ -6,6 +6,7 @@ The paper's cycle is cut after the population has been judged, and not after the
 
 import contextlib
 import time
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,7 +18,7 @@ from metaopt.agents.actor import to_floats
 from metaopt.agents.agent import Agent, Metrics
 from metaopt.agents.descent import mean_of_each
 from metaopt.agents.erl import operator_statistics as statistics
-from metaopt.agents.erl.evolution import FATES, Birth, Population
+from metaopt.agents.erl.evolution import Birth, Population
 from metaopt.agents.erl.gradients import Batch, Gradients
 from metaopt.agents.erl.lineup import Lineup
 from metaopt.agents.erl.operators import Individual
@@ -89,6 +90,12 @@ class ERL(Agent):
                 self.population.admit(self._rl_policy)
             with _timed(metrics, "sampling"):
                 fitness = self._judge(metrics)
+            if fitness is None and self.generation == 1:
+                warnings.warn(
+                    f"{self.total_steps:,} steps were too few for a single update of the "
+                    "population; raise steps, or lower population_size or fitness_episodes",
+                    stacklevel=1,
+                )
         # Drawn whether or not all are used, so that watching a training does not change it.
         seeds = self._seeds(settings.test_episodes + statistics.EPISODES)
         with _timed(metrics, "tests"):
@@ -99,10 +106,7 @@ class ERL(Agent):
             if settings.operator_interval and self.generation % settings.operator_interval == 0:
                 with _timed(metrics, "tests"):
                     self._report(births, seeds[settings.test_episodes :])
-            if (fates := self.population.fates).any():
-                metrics |= {
-                    f"rl_{f}_rate": n / fates.sum() for f, n in zip(FATES, fates, strict=True)
-                }
+            metrics |= {f"rl_{fate}_rate": r for fate, r in self.population.rates().items()}
         return metrics
 
     @property

@@ -13,13 +13,13 @@ from metaopt.agents.erl.operators import Individual
 from metaopt.agents.erl.settings import ERLSettings
 from metaopt.kernels.arrays import Floats
 
-FATES = ("elite", "selected", "discarded")
+_FATES = ("elite", "selected", "discarded")
 _MEMBERS_PER_ELITE, _TOURNAMENT = 5, 3
 _MUTATION_PROBABILITY, _ROW_MUTATION_GATE, _MAGNITUDE_DEVIATION = 0.9, 0.75, 0.02
 
 
 class Selection(NamedTuple):
-    """Slots, in the order of `FATES`. An elite may be a winner too."""
+    """Slots, in the order of `_FATES`. An elite may be a winner too."""
 
     elites: list[int]  # the fittest first
     winners: list[int]
@@ -59,11 +59,16 @@ class Population:
         self.fitness = np.zeros(len(heads))  # of the slots, before the latest variation
         self.protected = list(range(_elites(len(heads))))  # the slots of the elites' copies
         self.newcomer = -1  # the slot of an RL policy that has not met selection yet
-        self.fates = np.zeros(len(FATES), np.int64)  # of the RL policies that have
+        self.fates = np.zeros(len(_FATES), np.int64)  # of the RL policies that have
 
     @property
     def heads(self) -> Tensor:
         return torch.stack([each.head for each in self.members])
+
+    def rates(self) -> dict[str, float]:
+        """The share of the admitted RL policies that met each fate; empty before the first."""
+        total = self.fates.sum()
+        return dict(zip(_FATES, self.fates / total, strict=True)) if total else {}
 
     def admit(self, policy: Individual) -> None:
         """Put the RL policy into the slot of lowest fitness, or the next that is not protected."""
