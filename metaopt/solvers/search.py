@@ -152,7 +152,7 @@ def checked_search(bounds: Any, budget: object, seed: Seed, x0: Any, target: obj
     if x0 is not None:
         x0 = np.atleast_1d(real_array("x0", x0, "a point"))
         if hasattr(bounds, "lb") and len(rows) == 1 and x0.size:  # as in Bounds(-5, 5)
-            rows = np.repeat(rows, len(x0), axis=0)
+            rows = checked_bounds(np.repeat(rows, len(x0), axis=0))
         _check_start(x0, rows)
     if seed is None or isinstance(seed, np.random.Generator):
         seed = int(np.random.default_rng(seed).integers(2**62))
