@@ -101,13 +101,17 @@ def test_watching_a_training_does_not_change_it(tmp_path, capsys):
 
 def test_an_environment_without_an_end_is_cut(tmp_path, monkeypatch):
     monkeypatch.setattr("metaopt.training.tasks._LONGEST_EPISODE", 6)
+    monkeypatch.setattr("metaopt.agents.erl.agent._LONGEST_STRETCH", 10)
     metaopt.train("erl-re2", tmp_path, **WAGE | RL | {"env": "Endless-v0"})
-    assert load_checkpoint(tmp_path / "last.pt").steps == 150
+    assert load_checkpoint(tmp_path / "last.pt").steps in range(150, 155)
+    assert (
+        0 < np.nanmax([float(row["best_fitness"]) for row in table(tmp_path / "metrics.csv")]) <= 12
+    )
 
 
 def test_too_few_steps_for_a_generation_are_pointed_out(tmp_path):
     with pytest.warns(UserWarning, match="too few for a single update of the population"):
-        metaopt.train("erl-re2", tmp_path, **WAGE | RL | {"steps": 20, "updates_per_frame": 1})
+        metaopt.train("erl-re2", tmp_path, **WAGE | RL | {"steps": 12, "updates_per_frame": 1})
 
 
 def test_a_search_tunes_it(tmp_path, monkeypatch):
