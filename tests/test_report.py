@@ -27,6 +27,7 @@ from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Baseline
 
 NAMES = ["<b>a&b</b>", "=1+1", "50%_$x$", "算法"]
+USERS_STYLE = {"text.usetex": True, "figure.facecolor": "black"}
 pytestmark = pytest.mark.filterwarnings("error:Glyph")
 
 
@@ -153,12 +154,22 @@ def test_report_rebuilds_without_running_and_in_its_own_style(
     folder, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.delattr(Engine, "load")
-    with matplotlib.rc_context({"text.usetex": True, "figure.facecolor": "black"}):
+    with matplotlib.rc_context(USERS_STYLE):
         assert main(["report", str(folder), str(folder), "--out", str(tmp_path)]) == 0
     assert "random actions" in capsys.readouterr().out
     for pattern in ("runs.csv", "tables/*", "figures/*", "iohprofiler/*/*.json"):
         for path in folder.glob(pattern):
             assert path.read_bytes() == (tmp_path / path.relative_to(folder)).read_bytes(), path
+
+
+def test_a_league_draws_in_its_own_style_too(tmp_path):
+    def picture(name):
+        metaopt.league(["de", "pso"], "bbob:f1:i1:d2", 50, out=tmp_path / name)
+        return (tmp_path / name / "ratings.png").read_bytes()
+
+    with matplotlib.rc_context(USERS_STYLE):
+        styled = picture("styled")
+    assert styled == picture("plain")
 
 
 def test_a_bare_csv_gives_a_verdict_and_an_export(tmp_path):

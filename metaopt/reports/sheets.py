@@ -23,7 +23,7 @@ _PANEL_WIDTH, _PANEL_HEIGHT = 2.7, 2.1  # inches
 
 @contextlib.contextmanager
 def own_style() -> Iterator[None]:
-    """Draw and save within this: a user's TeX, layout engine or dark style would break a figure.
+    """Draw on a `grid` within this: a user's TeX, layout engine or dark style would break it.
 
     Their choice of font type stays, since publishers prescribe it.
     """
@@ -36,6 +36,7 @@ def slug(number: int, name: str) -> str:
     return "-".join([f"{number:02}", *re.findall("[a-z0-9]+", name.lower())])[:60]
 
 
+@own_style()
 def single(draw: Callable[[Axes], None], width: float = 7.0, height: float = 4.4) -> Figure:
     figure = Figure((width, height), dpi=_DPI)
     draw(figure.add_subplot())
@@ -90,6 +91,7 @@ def _extent(figure: Figure) -> Bbox:
     return Bbox.union(boxes).transformed(figure.dpi_scale_trans.inverted()).padded(0.12)
 
 
+@own_style()
 def save(figure: Figure, folder: Path, name: str) -> bytes:
     """Write `name`.png and `name`.pdf, and return the former."""
     box = _extent(figure)
