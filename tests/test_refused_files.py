@@ -13,6 +13,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from make_samples import DATA
 from searches import BOX, Recorder, bowl
 
 import metaopt
@@ -136,7 +137,8 @@ FOREIGN = {
 def test_a_foreign_file_is_refused_everywhere(kind, ours):
     make, cause = FOREIGN[kind]
     content = make()
-    for message in [*refusals_as_a_method(content, ours), refusal(metaopt.load_policy, "agent")]:
+    found = [*refusals_as_a_method(content, ours), refusal(metaopt.load_policy, "agent")]
+    for message in [*found, refusal(metaopt.compare_operators, "agent", "out")]:
         assert "is not a metaopt checkpoint" in message and cause in message
     assert "search.npz is damaged, or is not a metaopt ask/tell" in refusal_as_a_search(content)
     for file in (*RESULT_FILES, "runs.csv"):
@@ -270,6 +272,21 @@ def test_a_later_format_is_refused(ours):
         refusal(metaopt.compare, "de", "later.toml", 50, out="out"),
     ]
     assert all(later in message for message in found)
+
+
+@pytest.mark.parametrize("run", ["ppo", "tuning"])
+def test_a_later_or_foreign_journal_is_refused_and_kept(run):
+    shutil.copytree(DATA / "0.1.0" / "unfinished" / run, "run")
+    job, state = Path("run/resume/job.json"), Path("run/resume/state.pt")
+    for file, content, cause in [
+        (state, to_bytes(from_bytes(state.read_bytes()) | {"format": 2}), "has format 2"),
+        (state, CHECKPOINT, "it holds 'metaopt checkpoint'"),
+        (state, edited(steps=Trap()), "would run code"),
+        (job, job.read_bytes().replace(b'"format": 1', b'"format": 2'), "has format 2"),
+    ]:
+        file.write_bytes(content)
+        assert cause in refusal(metaopt.resume, "run")
+        assert file.read_bytes() == content
 
 
 STORED = from_bytes(CHECKPOINT)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from make_samples import DATA
 from searches import BOX, bowl
 
 import metaopt
@@ -87,6 +88,15 @@ def test_what_a_checkpoint_does_not_need_is_not_imported(name):
     assert metaopt.load_policy(file).config["features"] == name
     with pytest.raises(InputError, match="unknown optimizer"):
         metaopt.minimize(bowl, BOX, method=store(env="rl-das", pool=(name,)))
+
+
+@pytest.mark.parametrize("key", ["reward", "problems", "env"])
+def test_the_operator_test_imports_no_stored_name(key):
+    stored = from_bytes((DATA / "0.1.0/erl-re2/last.pt").read_bytes())
+    stored["config"][key] = "trap:thing"
+    Path("erl.pt").write_bytes(to_bytes(stored))
+    with pytest.raises(InputError, match="loading runs no code"):
+        metaopt.compare_operators("erl.pt", "out")
 
 
 def test_a_module_that_happens_to_be_loaded_is_not_called():
