@@ -204,7 +204,7 @@ def test_a_failed_save_leaves_the_old_file(file, monkeypatch):
     search = advance(AskTell(BOX, method="de"), 1)
     search.save(file)
     with pytest.raises(InputError, match="cannot write"):
-        search.save(file.parent / "absent" / "search.npz")
+        search.save(file / "search.npz")  # a missing folder would be made, but this is a file
     resource = pytest.importorskip("resource")
     advance(search, 20)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
