@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from metaopt.agents.erl.lineup import Lineup
-from metaopt.agents.erl.operator_test import Trial, try_operators
+from metaopt.agents.erl.operator_trials import Trial, try_operators
 from metaopt.agents.erl.play import play_heads
 from metaopt.agents.erl.settings import ERLSettings
 from metaopt.errors import InputError, true_or_false, whole_number
@@ -17,9 +17,8 @@ from metaopt.progress import ProgressBar
 from metaopt.reading import PathLike
 from metaopt.solvers.trained import load_policy
 from metaopt.storage.array_files import write_arrays
-from metaopt.storage.checkpoint import load_checkpoint
 from metaopt.storage.files import check_output_folder, output_folder
-from metaopt.storage.stored_config import require_code_loaded
+from metaopt.storage.stored_config import require_code_loaded, stored_config
 from metaopt.training.learner import open_learner
 from metaopt.training.log import write_table
 
@@ -50,13 +49,13 @@ def compare_operators(
     episodes = whole_number("episodes", episodes, 1, MAX_ENVS)
     rng = np.random.default_rng(whole_number("seed", seed))
     is_quiet, policy = not true_or_false("progress", progress), load_policy(path)
-    config = load_checkpoint(Path(path)).config if isinstance(policy.actor, Lineup) else None
-    if config is None or not cast(ERLSettings, config.learning).evolution:
+    config = stored_config(policy.config, path)
+    if not (isinstance(config.learning, ERLSettings) and config.learning.evolution):
         raise InputError(f"{path} holds no population; train erl-re2 with evolution on")
     require_code_loaded(config.table(), path)
     check_output_folder(out)
     run = replace(config.run, device="cpu", workers=1, baselines=() if config.run.is_ours else None)
-    settings = replace(cast(ERLSettings, config.learning), envs=1, render=False)
+    settings = replace(config.learning, envs=1, render=False)
     lineup, seeds = cast(Lineup, policy.actor.float()), rng.integers(2**31, size=episodes).tolist()
 
     rows, returns, states = [], [], {}
