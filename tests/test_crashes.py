@@ -72,6 +72,20 @@ def test_a_killed_command_frees_its_folder_and_resumes(tmp_path, monkeypatch, ca
     assert contents(Path("my results")) == contents(Path("whole"))
 
 
+CALLED_BACK = """
+import ctypes, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+"""
+
+
+def test_ctrl_c_in_a_callback_from_c_ends_the_command(tmp_path):
+    (tmp_path / "called_back.py").write_text(CALLED_BACK)
+    command = [sys.executable, "-m", "metaopt", "list", "--import", tmp_path / "called_back.py"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (130, "", "metaopt: interrupted\n")
+
+
 def test_a_write_that_runs_out_of_room_leaves_the_old_file(tmp_path):
     import resource
 

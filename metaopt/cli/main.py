@@ -1,10 +1,12 @@
 """The `metaopt` command."""
 
 import argparse
+import contextlib
 import io
+import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import metaopt
 from metaopt.cli import (
@@ -34,6 +36,7 @@ _COMMANDS = {
     "check": check,
     "list": listing,
 }
+_INTERRUPTED, _INTERRUPTED_STATUS = "metaopt: interrupted", 130
 _IMPORT_HELP = """
 
 every command takes:
@@ -70,19 +73,42 @@ def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
     print(f"metaopt: warning: {message}", file=sys.stderr)
 
 
+@contextlib.contextmanager
+def _no_ctrl_c_lost() -> Iterator[None]:
+    """Python drops one that comes in a callback from C, as Numba's compiler makes them.
+
+    Nothing can be raised from there, so the process just ends, which every folder survives.
+    """
+    usual = sys.unraisablehook
+
+    def hook(dropped: "sys.UnraisableHookArgs") -> None:
+        if issubclass(dropped.exc_type, KeyboardInterrupt):
+            print(_INTERRUPTED, file=sys.stderr, flush=True)
+            os._exit(_INTERRUPTED_STATUS)
+        usual(dropped)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+
+
 def main(words: Sequence[str] | None = None) -> int:
     """Run a command. What the user can put right is reported in one line, without a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a method's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _no_ctrl_c_lost():
             warnings.showwarning = _print_warning
             _run(sys.argv[1:] if words is None else words)
     except (InputError, OSError, MemoryError) as error:
-        line = " ".join(str(error).splitlines())
+        line = " ".join(str(error).splitlines()) or type(error).__name__
         print(f"metaopt: error: {line}{resume_hint(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as error:
-        print(f"metaopt: interrupted{resume_hint(error)}", file=sys.stderr)
-        return 130
+        if words is None:  # the process ends, and objects left half made would complain then
+            sys.unraisablehook = lambda _: None
+        print(_INTERRUPTED + resume_hint(error), file=sys.stderr)
+        return _INTERRUPTED_STATUS
     return 0
