@@ -89,7 +89,10 @@ def test_a_set_too_large_to_list_can_still_be_trained_on():
         ("tune pbt --out out --env CartPole --steps 1e9 --space fragment=log:9:1e8", "a batch of"),
     ],
 )
-def test_a_command_is_refused_and_leaves_no_folder(one_gigabyte, capsys, words, message):
+def test_a_command_is_refused_and_leaves_no_folder(
+    one_gigabyte, capsys, monkeypatch, words, message
+):
+    monkeypatch.setattr("metaopt.training.learner.Learner", None)  # no network is made first
     assert main(words.split()) == 2
     assert message in capsys.readouterr().err
     assert not Path("out").exists()

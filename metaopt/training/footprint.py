@@ -58,9 +58,12 @@ def require_room_to_learn(config: Config, experience: Experience) -> None:
     require_memory(_needs(config, experience))
 
 
-def require_room_to_tune(search: SearchConfig, experience: Experience, pool: Workers) -> None:
+def require_room_to_tune(
+    search: SearchConfig, pool: Workers, config: Config, experience: Experience
+) -> None:
     """Judged by the top of each range. All members' states are kept here, and saved as one."""
-    config, members = search.base, search.search.members
+    require_room_to_learn(config, experience)
+    members = search.search.members
     with contextlib.suppress(InputError):  # a repair may refuse this corner
         highest = {name: max(each.points) for name, each in search.space.ranges.items()}
         config = search.of_member(search.space.settle(highest))

@@ -10,7 +10,8 @@ from metaopt.evaluation.arguments import paths_from, problem_digests
 from metaopt.storage.config import CONFIG_FILE, FORMAT, Config
 from metaopt.storage.journal import Journal, digest
 from metaopt.toml_files import read_toml
-from metaopt.training.learner import Learner, open_learner
+from metaopt.training.footprint import require_room_to_learn
+from metaopt.training.learner import Learner, RoomCheck, open_learner
 
 
 class _Saved(Protocol):
@@ -18,10 +19,13 @@ class _Saved(Protocol):
 
 
 @contextlib.contextmanager
-def first_learner(config: Config, journal: Journal) -> Iterator[Learner]:
+def first_learner(
+    config: Config, journal: Journal, require_room: RoomCheck = require_room_to_learn
+) -> Iterator[Learner]:
     """An untrained learner, on the problems that the run began with."""
     paths = paths_from(Path(journal.job.directory), asdict(config.run))
-    with open_learner(replace(config, run=replace(config.run, **paths))) as learner:
+    config = replace(config, run=replace(config.run, **paths))
+    with open_learner(config, require_room=require_room) as learner:
         if problems := learner.config.run.problems:
             journal.hold_to(problem_digests(problems, learner.problems_seen))
         yield learner

@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from metaopt.agents.agent import find_device
 from metaopt.agents.catalogue import find_agent
+from metaopt.agents.experience import Experience
 from metaopt.agents.state import State, pack, unpack
 from metaopt.errors import InputError
 from metaopt.objectives.parsing import problem_set
@@ -28,6 +29,8 @@ from metaopt.workers.local import one_torch_thread
 _LOG_ROWS = 100
 _FEWEST_EPISODES_IN_A_MEAN = 100
 _TIMES = "seconds/"  # these metrics are summed, and kept out of metrics.csv so that it repeats
+
+RoomCheck = Callable[[Config, Experience], None]
 
 
 class Diverged(InputError):
@@ -151,7 +154,9 @@ class Learner:
 
 
 @contextlib.contextmanager
-def open_learner(config: Config, *labels: int) -> Iterator[Learner]:
+def open_learner(
+    config: Config, *labels: int, require_room: RoomCheck = require_room_to_learn
+) -> Iterator[Learner]:
     """An untrained learner, seeded by the config's seed and `labels`."""
     run = config.run
     find_device(run.device)
@@ -160,5 +165,5 @@ def open_learner(config: Config, *labels: int) -> Iterator[Learner]:
     env_seed, agent_seed = rng.integers(2**31, size=2).tolist()
     task = (OptimizerTask if run.is_ours else GymnasiumTask)(config, env_seed)
     with contextlib.closing(task.experience), one_torch_thread():
-        require_room_to_learn(config, task.experience)
+        require_room(config, task.experience)  # first, since large networks take long to make
         yield Learner(config, task, agent_seed)

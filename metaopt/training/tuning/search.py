@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import torch
@@ -151,8 +152,9 @@ def run_search(config: SearchConfig, journal: Journal, progress: bool) -> None:
     run = config.base.run
     with Workers(run.workers, run.ray) as pool:
         # What no member could train on is refused here, before anything is written.
-        with first_learner(config.alone(), journal) as learner:
-            require_room_to_tune(config, learner.experience, pool)
+        with first_learner(
+            config.alone(), journal, partial(require_room_to_tune, config, pool)
+        ) as learner:
             baselines, coach = learner.task.baseline_figures(), Coach(learner)
         keep_config(config, journal)
         _Search(config, journal, coach, pool).run(baselines, progress)
