@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from metaopt.errors import InputError, choose
-from metaopt.evaluation.arguments import NAMING_THINGS, as_text, paths_from
+from metaopt.evaluation.arguments import NAMING_THINGS, as_text, holds_unnamed, paths_from
 from metaopt.evaluation.contest import Contest
 from metaopt.reading import PathLike, given_path
 from metaopt.reports.comparison import run_comparison
@@ -39,6 +39,11 @@ def _arguments(journal: Journal, again: dict[str, Any]) -> dict[str, Any]:
     named = [key for key in NAMING_THINGS if arguments.get(key)]
     given = {choose("argument to give again", key, named): value for key, value in again.items()}
     stored = {key: value for key, value in arguments.items() if key not in given}
+    for key in (key for key in named if holds_unnamed(stored.get(key))):
+        try:
+            require_code_loaded({key: stored[key]}, source)
+        except InputError as error:
+            raise InputError(f"{error}; give it again: metaopt.resume(folder, {key}=...)") from None
     require_code_loaded(stored | paths_from(Path(journal.job.directory), stored), source)
     return arguments | {key: as_text(key, value) for key, value in given.items()}
 

@@ -37,26 +37,40 @@ def ripples(x):
 WITHOUT_OPTIMUM = metaopt.function_problem(ripples, [(-2, 3)] * 2)
 
 
+class Tally:
+    def __init__(self):
+        self.sums, self.rng = np.zeros(3), np.random.Generator(np.random.MT19937(0))
+
+    def state_dict(self):
+        return {"sums": [self.sums], "rng": self.rng.bit_generator.state}
+
+    def load_state_dict(self, state):
+        (self.sums,), self.rng.bit_generator.state = state["sums"], state["rng"]
+
+
 class Climber(metaopt.Agent):
-    """A user's agent, with state in containers and in an optimizer's step size."""
+    """A user's agent, with state in containers, in an object and in an optimizer's step size."""
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.optimizer = torch.optim.SGD(self.actor.parameters(), lr=0.1, momentum=0.5)
         self.recent, self.counts = collections.deque(maxlen=3), collections.Counter()
-        self.baseline = None
+        self.baseline, self.tally, self.layer_type = None, Tally(), torch.nn.Linear
+        self.windows = [collections.deque(maxlen=2)]
 
     def learn(self):
         self.recent.append(self.experience.step(self.rng.integers(2, size=(3, 1)).astype(float)))
         self.counts[int(self.recent[-1].actions.sum())] += 1
         rewards = np.array([step.rewards for step in self.recent])
         self.baseline = rewards[0] if self.baseline is None else (self.baseline + rewards[0]) / 2
-        aim = self.baseline.sum() + rewards.sum() + self.counts[1]
+        self.tally.sums += self.tally.rng.random(3)
+        self.windows[0].append(self.tally.sums.mean())
+        aim = self.baseline.sum() + rewards.sum() + self.counts[1] + sum(self.windows[0])
         loss = (self.actor(self.tensor(self.recent[0].observations)).mean() - aim).abs()
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
-        self.optimizer.param_groups[0]["lr"] *= 0.9
+        self.optimizer.param_groups[0]["lr"] *= np.float64(0.9)
         return {"loss": loss.item()}
 
 
@@ -139,15 +153,17 @@ def agent(tmp_path_factory):
 
 @pytest.mark.parametrize("command", ["compare", "league"])
 def test_a_comparison_resumes_to_the_same_end(tmp_path, agent, command):
+    _write_set(file := tmp_path / "set.toml", "1")
+
     def start(out):
-        problems = ["bbob:f3:i1:d2,3", WITHOUT_OPTIMUM]
+        problems = ["bbob:f3:i1:d2,3", WITHOUT_OPTIMUM, file]
         getattr(metaopt, command)([agent, "de"], problems, 300, runs=3, out=out, progress=False)
 
     lives = [2, 5, 5, 9, 30, 30, 30, 999, 999]
     assert_same_in_fits(start, tmp_path, lives, kills=4)
 
 
-def test_finished_runs_are_not_made_again(tmp_path):
+def test_finished_runs_are_not_made_again(tmp_path, monkeypatch):
     calls = []
 
     def make_problem():
@@ -157,6 +173,9 @@ def test_finished_runs_are_not_made_again(tmp_path):
         metaopt.compare(["de"], make_problem(), 100, runs=20, out=tmp_path, progress=False)
     kept, calls[:] = len(list(tmp_path.glob("resume/batch-*"))), []
     assert kept == 2
+    monkeypatch.setattr("metaopt.references._UNNAMED", {})  # as in a new process
+    with pytest.raises(metaopt.InputError, match=r"give it again: .*folder, problems="):
+        metaopt.resume(tmp_path)
     metaopt.resume(tmp_path, problems=make_problem(), progress=False)
     assert len(calls) == (20 - 4 * kept) * 100
     assert (metaopt.load_results(tmp_path).runs["evaluations"] == 100).all()
@@ -248,6 +267,24 @@ def test_a_damaged_journal_is_refused(cut, file):
     (path := cut / "resume" / file).write_bytes(path.read_bytes()[:-30])
     with pytest.raises(metaopt.InputError, match=f"{file} is damaged.*truncated"):
         metaopt.resume(cut)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"command": "train"}, "lacks arguments.agent"),
+        ({"arguments": {"methods": "de"}}, "arguments.methods cannot be"),
+        ({"arguments": {"colour": 1}}, "compare has no argument 'colour'"),
+    ],
+)
+def test_an_edited_job_is_refused(tmp_path, change, message):
+    with killed_at_write(2):
+        metaopt.compare(["de"], "bbob:f1:d2", 100, out=tmp_path, progress=False)
+    job = json.loads((file := tmp_path / "resume/job.json").read_text())
+    arguments = job["arguments"] | change.get("arguments", {})
+    file.write_text(json.dumps(job | change | {"arguments": arguments}))
+    with pytest.raises(metaopt.InputError, match=message):
+        metaopt.resume(tmp_path)
 
 
 def test_a_damaged_batch_is_run_again(tmp_path):

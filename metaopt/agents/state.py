@@ -3,7 +3,7 @@
 import contextlib
 import copy
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ State = dict[str, Any]
 
 _PLAIN = (type(None), bool, int, float, str)
 _CONTAINERS = {kind.__name__: kind for kind in (list, tuple, deque, set)}
+_PACKED = "metaopt packed"  # marks what `pack` made of an entry in a `state_dict`
 
 
 class _NoData(TypeError):
@@ -35,6 +36,8 @@ def pack(data: Any) -> tuple[str, Any]:
         return "transition", pack([*data])
     if type(data) not in _CONTAINERS.values():
         raise _NoData(f"a {type(data).__name__} is no plain data")
+    if type(data) is deque and data.maxlen is not None:
+        return "bounded deque", (data.maxlen, pack([*data]))
     if type(data) is list and all(type(each) in _PLAIN for each in data):
         return "plain", [*data]
     return type(data).__name__, [pack(each) for each in data]
@@ -51,14 +54,39 @@ def unpack(packed: tuple[str, Any]) -> Any:
             return dict(unpack(content))
         case "transition":
             return Transition(*unpack(content))
+        case "bounded deque":
+            return deque(unpack(content[1]), content[0])
     return _CONTAINERS[kind](unpack(each) for each in content)
 
 
+def _each_entry(state: Any, change: Callable[[Any], Any]) -> Any:
+    """Changes dictionaries in place, since torch keeps notes in their attributes."""
+    if isinstance(state, dict):
+        for key, value in state.items():
+            state[key] = change(value)
+    return type(state)(map(change, state)) if type(state) in (list, tuple) else state
+
+
+def _loadable(state: Any) -> Any:
+    """A `state_dict` without what torch would save, but refuse to load."""
+    if isinstance(state, np.ndarray | np.generic | deque | Transition):
+        with contextlib.suppress(_NoData):
+            return _PACKED, pack(state)
+    return _each_entry(state, _loadable)
+
+
+def _as_it_was(state: Any) -> Any:
+    match state:
+        case (str(mark), packed) if mark == _PACKED:
+            return unpack(packed)
+    return _each_entry(state, _as_it_was)
+
+
 def _state(value: Any) -> Any:
-    if hasattr(value, "state_dict"):
-        return copy.deepcopy(value.state_dict())
+    if hasattr(value, "state_dict") and not isinstance(value, type):
+        return _loadable(copy.deepcopy(value.state_dict()))
     if isinstance(value, np.random.Generator):
-        return value.bit_generator.state
+        return _loadable(value.bit_generator.state)
     if isinstance(value, torch.Generator):
         return value.get_state()
     # A tensor inside a container may be a view of a network's weights, so `pack` takes none.
@@ -80,9 +108,9 @@ def restore(owner: object, state: State) -> None:
     for name, stored in copy.deepcopy(state).items():
         present: Any = getattr(owner, name, None)
         if hasattr(present, "load_state_dict"):
-            present.load_state_dict(stored)
+            present.load_state_dict(_as_it_was(stored))
         elif isinstance(present, np.random.Generator):
-            present.bit_generator.state = stored
+            present.bit_generator.state = _as_it_was(stored)
         elif isinstance(present, torch.Generator):
             present.set_state(stored)
         elif isinstance(present, torch.nn.Parameter):
@@ -91,7 +119,7 @@ def restore(owner: object, state: State) -> None:
             setattr(owner, name, stored.to(getattr(present, "device", "cpu")))
         elif isinstance(stored, dict):
             raise InputError(f"to restore {type(owner).__name__}.{name}, make it in __init__")
-        elif isinstance(present, deque | dict) and stored[0] in ("deque", "dict"):
+        elif isinstance(present, deque | dict) and stored[0].endswith(("deque", "dict")):
             present.clear()  # in place, which keeps its longest length or its default
             (present.update if isinstance(present, dict) else present.extend)(unpack(stored))
         else:

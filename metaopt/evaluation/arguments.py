@@ -9,7 +9,7 @@ from typing import Any
 from metaopt.objectives.parsing import set_file, terms
 from metaopt.objectives.set_tables import read_set_file
 from metaopt.objectives.set_text import problems_text
-from metaopt.references import reference_to
+from metaopt.references import is_unnamed, reference_to
 from metaopt.solvers.lookup import listed_methods, method_kind
 from metaopt.storage.journal import digest
 from metaopt.storage.search_file import BUILT_IN, OWN
@@ -47,6 +47,12 @@ def as_text(key: str, given: Any) -> Any:
     return reference_to(given) if key in _PARTS else os.fspath(given)
 
 
+def holds_unnamed(stored: object) -> bool:
+    """Whether what `as_text` gave stands for any object that no module holds."""
+    listed = terms(stored) if isinstance(stored, str) else stored
+    return isinstance(listed, list) and any(map(is_unnamed, listed))
+
+
 def _exists(directory: Path, text: str) -> bool:
     return os.path.exists(directory / text)  # noqa: PTH110 (takes text too long for a name)
 
@@ -80,8 +86,7 @@ def paths_from(directory: Path, arguments: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
-def problem_digests(given: object, described: object) -> dict[str, str]:
-    """For `Journal.hold_to`. `described` is what `describe_problems` makes of `given`."""
-    listed = terms(os.fspath(given)) if isinstance(given, str | os.PathLike) else []
-    files = [read_set_file(file) for file in map(set_file, listed) if file]
+def problem_digests(text: str, described: object) -> dict[str, str]:
+    """For `Journal.hold_to`. `described` is what `describe_problems` makes of the set `text`."""
+    files = [read_set_file(file) for file in map(set_file, terms(text)) if file]
     return {"the problem set": digest([described, files])}

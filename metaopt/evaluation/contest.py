@@ -56,7 +56,7 @@ class Contest:
         """Also saves the results in the journal's folder, so that no failure to plot loses them."""
         if journal:
             described = describe_problems(self.plan.problems, DEFAULT_TEST_INSTANCES)
-            journal.hold_to(problem_digests(self._problems, described))
+            journal.hold_to(problem_digests(as_text("problems", self._problems), described))
         results = run_experiment(
             line_up, self.plan, workers, self._controls, showcase, progress, journal
         )

@@ -52,6 +52,7 @@ def locked(folder: Path) -> Iterator[None]:
     """Be the folder's only writer. The system frees the lock however the process ends."""
     from filelock import FileLock, Timeout  # slow to import
 
+    folder.mkdir(parents=True, exist_ok=True)  # only now, so that it is not long without a journal
     lock = FileLock(folder / LOCK_FILE, blocking=False)
     try:
         lock.acquire()
@@ -96,7 +97,6 @@ def output_folder(out: PathLike) -> Iterator[Path]:
     """Make and lock a new or empty folder. If nothing gets written, what was made is removed."""
     folder = check_output_folder(out)
     made = [path for path in (folder, *folder.parents) if not path.exists()]
-    folder.mkdir(parents=True, exist_ok=True)
     try:
         with locked(folder):
             _refuse_if_used(folder)  # again, now that nobody else can write

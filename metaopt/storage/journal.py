@@ -23,7 +23,17 @@ from metaopt.storage.labels import Unfit, check_shape
 
 FORMAT = 1
 _KIND, _STATE_FILE = "job", "state.pt"
-_COMMANDS = ("train", "tune", "compare", "league")
+_CONTEST = {
+    "methods": [str], "problems": str, "cec_data": str | None, "budget": int, "runs": int,
+    "seed": int, "controls": bool,
+}  # fmt: skip
+# By command. Settings are left to the checks of their own.
+_ARGUMENTS = {
+    "train": {"agent": str},
+    "tune": {"agent": str, "strategy": str, "space": {str: str}},
+    "compare": _CONTEST,
+    "league": _CONTEST,
+}
 _SHAPE = {"arguments": {str: object}, "workers": int | None, "directory": str, "inputs": {str: str}}
 _HINT = "to continue, run: metaopt resume "
 
@@ -122,16 +132,23 @@ def is_unfinished(folder: Path) -> bool:
     return (folder / JOB_FILE).is_file()
 
 
+def _checked_job(table: dict[str, Any]) -> Job:
+    check_shape(table, _SHAPE)
+    if (shape := _ARGUMENTS.get(table["command"])) is None:
+        raise Unfit(f"there is no command {table['command']!r}")
+    check_shape(table["arguments"], shape, "arguments")
+    if shape is _CONTEST and (others := table["arguments"].keys() - _CONTEST.keys()):
+        raise Unfit(f"{table['command']} has no argument {min(others)!r}")
+    return Job(**table)
+
+
 @contextlib.contextmanager
 def reopened_journal(folder: Path) -> Iterator[Journal]:
     with locked(folder):
         if not is_unfinished(folder):
             raise InputError(f"another run has just finished in {folder}")
         with read_json(folder / JOB_FILE, _KIND, FORMAT) as table:
-            check_shape(table, _SHAPE)
-            if table["command"] not in _COMMANDS:
-                raise Unfit(f"there is no command {table['command']!r}")
-            job = Job(**table)
+            job = _checked_job(table)
         remove_partial_files(folder)
         with _until_finished(Journal(folder, job)) as journal:
             yield journal
