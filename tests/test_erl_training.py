@@ -3,6 +3,7 @@
 import csv
 import sys
 import tomllib
+import types
 
 import gymnasium
 import numpy as np
@@ -147,6 +148,22 @@ def test_what_cannot_work_is_refused_before_training(flags, message, tmp_path, m
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not (tmp_path / "out").exists()
+
+
+def test_mujoco_is_not_rendered_without_a_display(tmp_path, monkeypatch):
+    monkeypatch.setattr("metaopt.training.tasks.GymnasiumTask._is_mujoco", True)
+    monkeypatch.setattr("metaopt.training.tasks.sys", types.SimpleNamespace(platform="linux"))
+    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(metaopt.InputError, match="needs a display"):
+        metaopt.train("erl-re2", tmp_path, **WAGE | {"env": "Shown-v0"}, render=True)
+
+
+@pytest.mark.parametrize("steps", [5_000, 50_000, 500_000, 5_000_000])
+def test_a_short_training_on_parameter_still_has_generations_and_updates(steps):
+    settings = make_config("erl-re2", {"steps": steps}).learning
+    assert steps / (400 * settings.envs * (settings.population_size + 1)) >= min(15, steps / 2_500)
+    assert round(steps * settings.updates_per_frame) >= 300
 
 
 def test_the_sync_interval_follows_the_task():

@@ -21,8 +21,6 @@ class AgentSettings(Settings):
     """What every agent has."""
 
     usual_env: ClassVar[str] = "portfolio"
-    # A short run gets fewer environments than its preset has, so that each takes this many steps.
-    fewest_steps_per_env: ClassVar[int] = 400
 
     envs: int = setting(16, "environments stepped together", 1, MAX_ENVS)
     network: str = setting("mlp", "the network's body", choices=("mlp", "rl-das"), fixed=True)

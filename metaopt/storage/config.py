@@ -19,7 +19,7 @@ from metaopt.reading import PathLike, given_path
 from metaopt.references import is_reference, reference_to, resolve
 from metaopt.settings import Settings, convert, setting
 from metaopt.storage.files import write_whole
-from metaopt.storage.presets import preset
+from metaopt.storage.presets import preset, scaled_down
 from metaopt.toml_files import checked_table, read_toml
 
 FORMAT = 1
@@ -142,13 +142,12 @@ def _defaults(agent: AgentKind, env: str, given: Mapping[str, Any]) -> dict[str,
         del defaults["budget"]
     if not true_or_false("dueling", given.get("dueling", True)):
         defaults["critic_sees_error"] = False
-    # A short run gets fewer environments, so that some episodes end.
     steps = RunSettings(steps=given.get("steps", defaults["steps"])).steps
-    envs = min(defaults["envs"], max(1, steps // agent.settings.fewest_steps_per_env))
-    if "batch_size" in given and defaults.pop("fragment", None):  # so does a small batch
+    defaults = scaled_down(defaults, agent.settings, steps)
+    if "batch_size" in given and defaults.pop("fragment", None):  # few envs for a small batch
         batch = whole_number("batch_size", given["batch_size"], 1)
-        envs = min(envs, max(1, batch // _SHORTEST_FRAGMENT))
-    return defaults | {"envs": envs}
+        defaults["envs"] = min(defaults["envs"], max(1, batch // _SHORTEST_FRAGMENT))
+    return defaults
 
 
 def make_config(

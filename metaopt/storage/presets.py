@@ -63,6 +63,10 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "mixed": _PER_GENERATION,
 }
 
+_STEPS_PER_ENV = 400  # about an episode
+_ERL_STEPS_PER_MEMBER = 20 * _STEPS_PER_ENV  # for twenty generations
+_ERL_FEWEST_MEMBERS, _ERL_FEWEST_UPDATES = 4, 300
+
 
 def preset(env: str, settings: type[AgentSettings]) -> dict[str, Any]:
     """A user's agent gets the preset of the agent whose settings it extends, or a minimal one."""
@@ -75,3 +79,17 @@ def preset(env: str, settings: type[AgentSettings]) -> dict[str, Any]:
     presets = {AGENTS[name].settings: each for name, each in _PRESETS[env].items()}
     minimal = {key: _PRESETS[env]["ppo"][key] for key in ("envs", "gamma", "steps")}
     return next((presets[kind] for kind in settings.__mro__ if kind in presets), minimal)
+
+
+def scaled_down(usual: dict[str, Any], settings: type[AgentSettings], steps: int) -> dict[str, Any]:
+    """A preset for a run of `steps`: a short one gets fewer environments, so that episodes end."""
+    per_env = _STEPS_PER_ENV
+    if issubclass(settings, ERLSettings):
+        members = max(_ERL_FEWEST_MEMBERS, steps // _ERL_STEPS_PER_MEMBER)
+        updates = min(1.0, _ERL_FEWEST_UPDATES / steps)
+        per_env = usual["population_size"] * _ERL_STEPS_PER_MEMBER
+        usual = usual | {
+            "population_size": min(usual["population_size"], members),
+            "updates_per_frame": max(usual["updates_per_frame"], updates),
+        }
+    return usual | {"envs": min(usual["envs"], max(1, steps // per_env))}

@@ -1,5 +1,7 @@
 """What an agent trains on and how it is validated: one of our environments, or any other."""
 
+import os
+import sys
 import warnings
 from abc import ABC, abstractmethod
 from typing import Any
@@ -160,10 +162,18 @@ class GymnasiumTask(Task):
     def restore(self, snapshot: Any) -> bool:
         return all(env.restore(each) for env, each in zip(self._each_env, snapshot, strict=True))
 
+    @property
+    def _is_mujoco(self) -> bool:
+        maker = getattr(gymnasium.registry.get(self._run.env), "entry_point", "")
+        return str(maker).startswith("gymnasium.envs.mujoco.")
+
     def _make_limited_envs(self, count: int, render_mode: str | None = None) -> _Envs:
         envs: Any = self.experience.envs
         if render_mode and render_mode not in envs.metadata.get("render_modes", ()):
             raise InputError(f"{self._run.env} has no render mode {render_mode!r}")
+        has_display = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
+        if render_mode and self._is_mujoco and not has_display:  # its viewer would abort Python
+            raise InputError(f"rendering {self._run.env} needs a display, and DISPLAY is not set")
         limit = getattr(envs.get_attr("spec")[0], "max_episode_steps", None) or _LONGEST_EPISODE
         shown = {"render_mode": render_mode} if render_mode else {}
         return self._make_envs(count, max_episode_steps=limit, **shown)
@@ -173,8 +183,7 @@ class GymnasiumTask(Task):
         try:
             return gymnasium.make_vec(name, count, "sync", manual, **keywords)
         except (gymnasium.error.Error, ImportError) as error:
-            maker = str(getattr(gymnasium.registry.get(name), "entry_point", ""))
-            if maker.startswith("gymnasium.envs.mujoco."):
+            if self._is_mujoco:
                 cure = 'in metaopt\'s folder, run pip install ".[mujoco]"'
                 raise InputError(f"{name} needs the mujoco extra; {cure}") from error
             raise InputError(f"cannot make {name}: {error}") from None

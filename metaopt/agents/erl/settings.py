@@ -30,7 +30,6 @@ _OF_EVOLUTION = (
 @dataclass(frozen=True)
 class ERLSettings(AgentSettings):
     usual_env: ClassVar[str] = "parameter"
-    fewest_steps_per_env: ClassVar[int] = 250_000  # for some generations of the whole population
 
     envs: int = setting(1, "episodes of the RL policy in each generation", 1, MAX_ENVS)
     network: str = setting("mlp", "the network's body", choices=("mlp",), fixed=True)
