@@ -62,6 +62,13 @@ def _read_schedule(name: str, rules: Mapping[str, Any], given: Any) -> Schedule:
     return tuple(zip(steps, values, strict=True))
 
 
+def as_list(given: Any) -> list[Any]:
+    """Several values, which text separates with commas, or one."""
+    if isinstance(given, str):
+        return [part.strip() for part in given.split(",")] if given.strip() else []
+    return [*given] if isinstance(given, list | tuple) else [given]
+
+
 def _convert(name: str, kind: Any, rules: Mapping[str, Any], given: Any) -> Any:
     if isinstance(kind, types.UnionType):
         if given is None and types.NoneType in typing.get_args(kind):
@@ -70,11 +77,7 @@ def _convert(name: str, kind: Any, rules: Mapping[str, Any], given: Any) -> Any:
             return _read_schedule(name, rules, given)
         return _convert(name, typing.get_args(kind)[0], rules, given)
     if typing.get_origin(kind) is tuple:
-        parts = given
-        if isinstance(given, str):
-            parts = [part.strip() for part in given.split(",")] if given.strip() else []
-        parts = parts if isinstance(parts, list | tuple) else [parts]
-        return tuple(_convert(name, typing.get_args(kind)[0], rules, part) for part in parts)
+        return tuple(_convert(name, typing.get_args(kind)[0], rules, x) for x in as_list(given))
     if kind is bool:
         return true_or_false(name, given)
     if kind is str:

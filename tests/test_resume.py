@@ -5,6 +5,7 @@ import functools
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -205,6 +206,34 @@ def test_relative_paths_lead_from_where_the_run_began(tmp_path, agent, monkeypat
         monkeypatch.chdir("a")
         assert main(["resume", f"../{name}"]) == 0
         assert contents(tmp_path / name) == contents(tmp_path / f"whole-{name}")
+
+
+OPTIMIZER = """
+class Blind:
+    def __init__(self, dim, budget, rng):
+        self.draw = lambda: rng.uniform(-1, 1, (50, dim))
+    def ask(self):
+        return self.draw()
+    def tell(self, points, values):
+        pass
+"""
+
+
+def test_a_method_stays_the_same_however_it_was_named(tmp_path, agent, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    for file in ("blind_one.py", "blind_two.py"):
+        Path(file).write_text(OPTIMIZER)
+    for folder in ("pso", "ppo:v1"):
+        shutil.copytree(agent, folder)
+    methods = [Path("pso"), "ppo:v1", "blind_one.py:Blind", "blind_two.py:Blind"]
+
+    def compare(out):
+        metaopt.compare(methods, "bbob:f1:i1:d2", 200, controls=False, out=out, progress=False)
+
+    train = functools.partial(metaopt.train, "ppo", **OURS | PPO | {"baselines": methods[2]})
+    for name, start in {"compare": compare, "train": train}.items():
+        assert_same_in_fits(start, tmp_path / name, [2, 999, 999], kills=1)
 
 
 def test_a_changed_input_is_refused_and_nothing_is_lost(tmp_path, agent):

@@ -9,7 +9,7 @@ from typing import Any
 from metaopt.objectives.parsing import set_file, terms
 from metaopt.objectives.set_tables import read_set_file
 from metaopt.objectives.set_text import problems_text
-from metaopt.references import is_unnamed, reference_to
+from metaopt.references import is_reference, is_unnamed, reference_to
 from metaopt.solvers.lookup import listed_methods, method_kind
 from metaopt.storage.journal import digest
 from metaopt.storage.search_file import BUILT_IN, OWN
@@ -34,13 +34,20 @@ class _Elsewhere(os.PathLike[str]):
         return self.text
 
 
+def _method_text(given: Any) -> str:
+    if (kind := method_kind(given)) == OWN:
+        return reference_to(given)
+    text = os.fspath(given)
+    is_misread = kind != method_kind(text) or is_reference(text)  # the folders pso and ppo:v1
+    return f"./{text}" if is_misread else text
+
+
 def as_text(key: str, given: Any) -> Any:
     """An argument in `NAMING_THINGS`, with objects as `module:attribute`."""
     if given is None:
         return None
     if key in _LINE_UPS:
-        listed = listed_methods(given)
-        return [reference_to(m) if method_kind(m) == OWN else os.fspath(m) for m in listed]
+        return [*map(_method_text, listed_methods(given))]
     if key == "problems":
         is_long = isinstance(given, list | tuple) and len(given) > _MOST_NAMED_ONE_BY_ONE
         return reference_to(given) if is_long else problems_text(given)

@@ -12,7 +12,7 @@ from metaopt.optimizers.base import Optimizer
 from metaopt.optimizers.catalogue import OPTIMIZERS
 from metaopt.optimizers.plain import PlainOptimizer
 from metaopt.reading import given_path
-from metaopt.references import is_reference, resolve
+from metaopt.references import is_reference, reference_to, resolve
 from metaopt.solvers.learned import LEARNED, load_learned
 from metaopt.solvers.method import Baseline, Method
 from metaopt.storage.config import CONFIG_FILE
@@ -62,6 +62,10 @@ def _short_name(given: Any) -> str:
     return f"{folder.name}-{path.stem}"
 
 
+def _whole_name(given: Any) -> str:
+    return reference_to(given) if method_kind(given) == OWN else str(given)
+
+
 def find_method(given: Any, name: str | None = None) -> Method:
     """A built-in method, a training folder or checkpoint file, or a user's optimizer."""
     if (kind := method_kind(given)) == OWN:
@@ -102,7 +106,7 @@ def find_methods(line_up: Iterable[MethodLike]) -> list[Method]:
     found: dict[str, Method] = {}
     for given, short_name in zip(line_up, short_names, strict=True):
         is_shared = short_names.count(short_name) > 1 and isinstance(given, str | os.PathLike)
-        method = find_method(given, str(given) if is_shared else None)
+        method = find_method(given, _whole_name(given) if is_shared else None)
         if not is_name(method.name):
             raise InputError(
                 f"the name {method.name!r} is empty, or has control characters or stray spaces"

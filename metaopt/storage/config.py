@@ -17,7 +17,7 @@ from metaopt.errors import InputError, by_proper_name, fold, true_or_false, whol
 from metaopt.limits import MAX_RUNS, MAX_SEED, checked_workers
 from metaopt.reading import PathLike, given_path
 from metaopt.references import is_reference, reference_to, resolve
-from metaopt.settings import Settings, convert, setting
+from metaopt.settings import Settings, as_list, convert, setting
 from metaopt.storage.files import write_whole
 from metaopt.storage.presets import preset, scaled_down
 from metaopt.toml_files import checked_table, read_toml
@@ -150,6 +150,12 @@ def _defaults(agent: AgentKind, env: str, given: Mapping[str, Any]) -> dict[str,
     return defaults
 
 
+def _by_module(given: Any) -> Any:
+    """An object or `file.py:attribute` as `module:attribute`, which any folder can look up."""
+    is_text = isinstance(given, str | os.PathLike)
+    return given if is_text and ".py:" not in str(given) else reference_to(given)
+
+
 def make_config(
     agent: AgentLike,
     settings: Mapping[str, Any],
@@ -170,13 +176,9 @@ def make_config(
         overridden = _BUDGETS if _BUDGETS & flags.keys() else set()
         given = {key: from_file[key] for key in from_file if key not in overridden} | flags
     for key in given.keys() & {*_OWN_PARTS, "reward"}:
-        if not isinstance(given[key], str) or ".py:" in given[key]:
-            given[key] = reference_to(given[key])
-    if not isinstance(listed := given.get("baselines", ""), str):
-        given["baselines"] = [
-            each if isinstance(each, str | os.PathLike) else reference_to(each)
-            for each in (listed if isinstance(listed, list | tuple) else [listed])
-        ]
+        given[key] = _by_module(given[key])
+    if "baselines" in given:
+        given["baselines"] = [*map(_by_module, as_list(given["baselines"]))]
     if not isinstance(given.get("problems", ""), str):
         from metaopt.objectives.set_text import problems_text  # Numba is slow to import
 
