@@ -100,6 +100,12 @@ def test_the_readme_lists_every_page():
     assert {f"docs/{page.name}" for page in PAGES[1:]} <= linked
 
 
+def test_the_architecture_names_every_layer():
+    named = {token.content.rstrip("/") for token in inline_tokens(ROOT / "docs/architecture.md")}
+    layers = {each.name for each in (ROOT / "metaopt").glob("[a-z]*")} - {"py.typed"}
+    assert layers <= named
+
+
 def test_every_setting_is_explained():
     code = " ".join(t.content for p in PAGES for t in inline_tokens(p) if t.type == "code_inline")
     kinds = [RunSettings, SearchSettings, *(agent.settings for agent in AGENTS.values())]
