@@ -115,9 +115,7 @@ def test_a_copy_trains_from_its_donors_state_with_its_own_values():
     def moved(rate):
         state = {"agent": donor, "times": {"seconds": 0}}
         own = coach(Job({"learning_rate": rate}, state, 96, (1,))).state["agent"]
-        assert (
-            own["optimizer"]["state"][0]["step"] == donor["optimizer"]["state"][0]["step"] + 1 == 3
-        )
+        assert [each["descent"]["averages"][0]["step"] for each in (donor, own)] == [2, 3]
         assert own["actor"]["filter._extra_state"][0, 0] == 96
         return own["actor"]["head.weight"] - donor["actor"]["head.weight"]
 
