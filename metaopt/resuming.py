@@ -10,12 +10,11 @@ from metaopt.evaluation.arguments import NAMING_THINGS, as_text, holds_unnamed, 
 from metaopt.evaluation.contest import Contest
 from metaopt.reading import PathLike, given_path
 from metaopt.reports.comparison import run_comparison
-from metaopt.reports.standings import run_league
+from metaopt.reports.standings import LEAGUE_FILE, run_league
 from metaopt.storage.config import Config
-from metaopt.storage.files import JOB_FILE, JOURNAL_FOLDER, locked
+from metaopt.storage.files import JOB_FILE, JOURNAL_FOLDER, REPORT_FILE, locked
 from metaopt.storage.history import VALIDATION_FILE
 from metaopt.storage.journal import Journal, is_unfinished, remove_saved_work, reopened_journal
-from metaopt.storage.results import ABOUT_FILE
 from metaopt.storage.stored_config import require_code_loaded, stored_config
 from metaopt.workers.pool import Workers
 
@@ -23,9 +22,10 @@ from metaopt.workers.pool import Workers
 def _check_finished(folder: Path) -> None:
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder} to resume")
-    if not any((folder / file).is_file() for file in (VALIDATION_FILE, ABOUT_FILE)):
+    if not any((folder / file).is_file() for file in (VALIDATION_FILE, REPORT_FILE, LEAGUE_FILE)):
         raise InputError(
-            f"{folder} holds no run to resume; if one was stopped at its very start, start it again"
+            f"{folder} holds no run to resume; if it was a report, or was stopped at its very "
+            "start, start it again"
         )
     # A kill may have come while the journal was being removed.
     if (folder / JOURNAL_FOLDER).is_dir():

@@ -342,6 +342,14 @@ def test_a_finished_folder_stays_and_any_other_is_refused(tmp_path, agent, capsy
     assert not list(tmp_path.iterdir())
 
 
+def test_a_report_that_was_cut_short_does_not_pass_for_finished(tmp_path):
+    results = metaopt.compare(["de", "pso"], "bbob:f1:i1:d2", 100)
+    with killed_at_write(6):
+        metaopt.report(results, tmp_path)
+    with pytest.raises(metaopt.InputError, match="if it was a report"):
+        metaopt.resume(tmp_path)
+
+
 def test_a_users_own_files_are_never_taken_for_a_journal(cut):
     (notes := cut / "resume/notes.txt").write_text("mine")
     for _ in ("unfinished", "finished"):

@@ -6,6 +6,7 @@ from pathlib import Path
 import metaopt
 from metaopt.cli import options
 from metaopt.cli.parser import Parser
+from metaopt.storage.files import REPORT_FILE
 
 SUMMARY = "run agents and baselines on the same problems, and write a report"
 
@@ -45,4 +46,4 @@ def run(words: Sequence[str]) -> None:
     )
     arguments = parser.read(words)
     print(metaopt.summary(metaopt.compare(**arguments)))
-    print(f"\nThe report is {Path(arguments['out']) / 'report.html'}")
+    print(f"\nThe report is {Path(arguments['out']) / REPORT_FILE}")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import metaopt
 from metaopt.cli import options
+from metaopt.storage.files import REPORT_FILE
 
 SUMMARY = "merge stored results and write their report, without running anything"
 
@@ -17,4 +18,4 @@ def run(words: Sequence[str]) -> None:
     options.add_out(parser)
     arguments = parser.read(words)
     print(metaopt.summary(metaopt.report(**arguments)))
-    print(f"\nThe report is {Path(arguments['out']) / 'report.html'}")
+    print(f"\nThe report is {Path(arguments['out']) / REPORT_FILE}")

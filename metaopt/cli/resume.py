@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import metaopt
 from metaopt.cli import options
 from metaopt.reading import given_path
+from metaopt.storage.files import REPORT_FILE
 from metaopt.storage.journal import is_unfinished
 
 SUMMARY = "finish a train, tune, compare or league that was interrupted"
@@ -18,7 +19,7 @@ def run(words: Sequence[str]) -> None:
     arguments = parser.read(words)
     had_work = is_unfinished(given_path("folder", arguments["folder"]))
     folder = metaopt.resume(**arguments)
-    if had_work and (report := folder / "report.html").is_file():
+    if had_work and (report := folder / REPORT_FILE).is_file():
         print(f"{metaopt.summary(folder)}\n\nThe report is {report}")
     else:
         print(f"The run in {folder} {'is finished' if had_work else 'had finished already'}")

@@ -15,7 +15,7 @@ from metaopt.reports.figures import draw_figures
 from metaopt.reports.iohprofiler import write_iohprofiler
 from metaopt.reports.table import Table, as_latex, as_markdown, latex_document
 from metaopt.storage.csv_text import write_csv
-from metaopt.storage.files import write_whole
+from metaopt.storage.files import REPORT_FILE, write_whole
 from metaopt.storage.provenance import describe_job, spell_problems
 
 
@@ -78,4 +78,4 @@ def write_report(study: Study, out: PathLike) -> None:
         spell_problems=spell_problems,
         as_json=lambda value: json.dumps(value, ensure_ascii=False),
     )
-    write_whole(folder / "report.html", page)
+    write_whole(folder / REPORT_FILE, page)

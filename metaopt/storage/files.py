@@ -9,6 +9,7 @@ from metaopt.errors import InputError
 from metaopt.reading import PathLike, given_path
 
 LOCK_FILE, JOURNAL_FOLDER = ".lock", "resume"
+REPORT_FILE = "report.html"  # the last that a report writes
 JOB_FILE = f"{JOURNAL_FOLDER}/job.json"
 _PARTIAL = ".partial"
 
