@@ -278,6 +278,7 @@ def test_bad_options_are_refused(id, keywords, message):
         ("metaopt/Portfolio-v0", -1, "from 0 to 13, not -1"),
         ("metaopt/Operator-v0", 0.5, "whole numbers"),
         ("metaopt/Parameter-v0", [0.0], "shape"),
+        ("metaopt/Parameter-v0", [0.0, [0.0, 1.0]], "unequal length"),
         ("metaopt/Parameter-v0", [0.0, np.nan], "not NaN"),
         ("metaopt/Mixed-v0", 3, "tuple of 2"),
     ],

@@ -16,7 +16,11 @@ def checked_actions(space: Space[Any], actions: Any, count: int, rows: Ints) -> 
             raise InputError(f"an action must be a tuple of {len(space)} parts, as in {space}")
         pairs = zip(space, actions, strict=True)
         return tuple(checked_actions(part, given, count, rows) for part, given in pairs)
-    array, shape = np.asarray(actions), (count, *(space.shape or ()))
+    shape = (count, *(space.shape or ()))
+    try:
+        array = np.asarray(actions)
+    except ValueError:
+        raise InputError(f"expected actions of shape {shape}, not rows of unequal length") from None
     if array.shape != shape:
         raise InputError(f"expected actions of shape {shape}, not {array.shape}")
     array = array[rows]

@@ -38,9 +38,9 @@ class OptimizerEnv(gymnasium.Env[Observations, Any]):
 
     def step(self, action: Any) -> tuple[Observations, float, bool, bool, dict[str, Any]]:
         if isinstance(self.action_space, gymnasium.spaces.Tuple) and np.iterable(action):
-            batched: Any = tuple(np.asarray(part)[None] for part in action)
+            batched: Any = tuple([part] for part in action)
         else:
-            batched = np.asarray(action)[None]
+            batched = [action]
         observations, rewards, terminated, _, info = self.batch.step(batched)
         return observations[0], float(rewards[0]), bool(terminated[0]), False, _first_entries(info)
 
