@@ -64,10 +64,12 @@ def log_errors(method: Method) -> np.ndarray:
 
 
 def p_values(own: np.ndarray, rival: np.ndarray) -> str:
-    """Of two-sided Wilcoxon tests."""
-    by_problem = stats.wilcoxon(own.ravel(), rival.ravel()).pvalue
-    by_function = stats.wilcoxon(own.mean(axis=1), rival.mean(axis=1)).pvalue
-    return f"p = {by_problem:.1g} by problem, {by_function:.1g} by function"
+    """Of two-sided Wilcoxon tests, each with the wins and losses that show its direction."""
+    lead = rival - own
+    return "; ".join(
+        f"{unit} {(each > 0).sum()}:{(each < 0).sum()}, p = {stats.wilcoxon(each).pvalue:.1g}"
+        for unit, each in (("problems", lead.ravel()), ("functions", lead.mean(axis=1)))
+    )
 
 
 def parameter(seeds: list[int]) -> None:
