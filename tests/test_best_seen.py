@@ -135,7 +135,7 @@ def test_the_stand_in_error_falls_with_the_best_value():
         assert (np.diff(memory.errors(values)) < 0).all()
         memory.end(0, final)
     memory.begin(0, "problem", 100.0)
-    assert memory.errors(np.array([13, 10, 8])).tolist() == [5, 2, 1]
+    assert memory.errors(np.array([13, 10, 8])).tolist() == [2.5, 1, 0.5]
 
 
 @pytest.mark.parametrize("reward", REWARDS)

@@ -2,11 +2,8 @@
 
 Each row remembers the two lowest values that its own earlier episodes reached on a problem, so no
 row depends on another. The lower is the *record*, and their distance the *margin*. Within an
-episode both stand still, and the stand-in falls whenever the best value does:
-
-    margin + (best − record)                 above the record
-    margin² / (margin + (record − best))     below it
-
+episode both stand still. With d = |best − record| ÷ margin, which has no units, the stand-in is
+1 + d above the record and 1 ÷ (1 + d) below it. It falls whenever the best value does.
 So an episode's rewards add up to a function of its final value, as they do with a known optimum.
 """
 
@@ -17,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from metaopt.kernels.arrays import Floats
-from metaopt.objectives.problem import TARGET_ERROR, Problem
+from metaopt.objectives.problem import Problem
 
-_LEAST_MARGIN = 10 * TARGET_ERROR  # leaves a decade to win by breaking a record
+_LEAST_MARGIN = 1e-10  # of the record, so that rounding earns nothing
 _PROBLEMS_REMEMBERED = 256  # by each row
 
 
@@ -42,8 +39,10 @@ class BestSeen:
         if len(memory) > _PROBLEMS_REMEMBERED:
             del memory[next(iter(memory))]
         record = lowest[0] if lowest else 0.0
-        margin = lowest[1] - record if len(lowest) == 2 else abs(record) or 1.0
-        self._records[row], self._margins[row] = record, min(max(margin, _LEAST_MARGIN), 1e100)
+        size = abs(record) or (abs(start) if math.isfinite(start) else 0.0) or 1.0
+        margin = lowest[1] - record if len(lowest) == 2 else size
+        self._records[row] = record
+        self._margins[row] = np.clip(max(margin, _LEAST_MARGIN * size), 1e-300, 1e300)
         self._problems[row], self.applies[row] = problem, True
 
     def end(self, row: int, best: float) -> None:
@@ -75,5 +74,5 @@ class BestSeen:
     def errors(self, best: Floats) -> Floats:
         """For every row; of use where it `applies`."""
         with np.errstate(over="ignore"):
-            distance = self._margins + np.abs(best - self._records)
-        return np.where(best >= self._records, distance, self._margins**2 / distance)
+            distance = 1 + np.abs(best - self._records) / self._margins
+        return np.where(best >= self._records, distance, 1 / distance)
