@@ -1,5 +1,7 @@
 """The rules of the adaptive differential evolutions, beyond the suite that all optimizers pass."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -117,10 +119,12 @@ def test_the_archive_takes_the_beaten_parents(name):
     [("shade", True, False), ("nl-shade-rsp", True, True), ("madde", False, False)],
 )
 def test_what_a_tie_does(name, replaces, archives):
-    engine, optimizer = started(name, metaopt.function_problem(lambda x: 1, [(0, 1)] * 5), 10**6)
-    before = optimizer.population.members[0, 0].copy()
+    calls = itertools.count()  # one lower value, since a level start is drawn again
+    problem = metaopt.function_problem(lambda x: min(next(calls), 1), [(0, 1)] * 5)
+    engine, optimizer = started(name, problem, 10**6)
+    before = optimizer.population.members[0, 1].copy()
     engine.advance(optimizer, ROW, 0)
-    assert (optimizer.population.members[0, 0] != before).any() == replaces
+    assert (optimizer.population.members[0, 1] != before).any() == replaces
     assert (optimizer.population.census["archived"][0] > 0) == archives
 
 

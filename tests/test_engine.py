@@ -77,7 +77,7 @@ def test_baselines_score_like_independent_implementations(reference_data, ours, 
 def test_cma_constants_equal_pycmas(dim):
 
     board = new_board(1, RacingCMAES.capacity(dim, 10**5), dim)
-    board.status[0] = dim, 10**5, 0, np.inf
+    board.status[0] = dim, 10**5, 0, np.inf, 0, 0
     for share in (0.0, 0.2):  # the default population, and a large one
         ours = RacingCMAES(board, dim, 10**5, Start(share, 0.4, True))
         ours.tell_first(np.array([0]))

@@ -197,7 +197,7 @@ def test_each_operator_builds_its_trials_from_the_right_members():
         "rand-to-best/2": (0, [-f, -f, f, f, f, 1 - f]),
     }
     board = new_board(1, size, size)
-    board.status[0] = size, 1000, 0, np.inf
+    board.status[0] = size, 1000, 0, np.inf, 0, 0
     de = DE(board, size, 1000)
     de.ask_first(np.array([0]))
     de.population.members[0, :size, :size] = np.eye(size) / 2

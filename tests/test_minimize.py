@@ -90,6 +90,10 @@ def test_the_objectives_exception_arrives_unchanged(method, workers):
         assert next(calls) == 201
 
 
+def constant(x):
+    return 3.0
+
+
 def spoils_its_argument(x):
     value = bowl(x)
     x[:] = math.nan
@@ -99,7 +103,7 @@ def spoils_its_argument(x):
 @pytest.mark.parametrize(
     ("fun", "bounds", "budget"),
     [
-        pytest.param(lambda x: 3.0, BOX, 1_500, id="constant"),
+        pytest.param(constant, BOX, 1_500, id="constant"),
         pytest.param(bowl, [(-5, 5)], 400, id="1-D"),
         pytest.param(bowl, [(0, 1e-6), (0, 1e9), (1e-6, 1e9), (1e9, 1e9 + 1e-6)], 400, id="ranges"),
         pytest.param(lambda x: x[0], [(-1.7e308, 1.7e308), (0, 5e-324)], 400, id="limits"),
@@ -112,7 +116,8 @@ def spoils_its_argument(x):
 )
 def test_awkward_problems_work(method, fun, bounds, budget):
     result, _ = watched(fun, bounds, method=method, budget=budget)
-    assert (result.nfev, result.success, result.status) == (budget, True, 0)
+    assert (result.nfev, result.status) == (budget, 3 if fun is constant else 0)
+    assert result.success == (result.status == 0)
 
 
 def test_no_bad_point_hides_behind_the_clipping(method):

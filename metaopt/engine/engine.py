@@ -12,7 +12,7 @@ from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.compile import DirectCalls
 from metaopt.kernels.streams import seed_stream
 from metaopt.objectives.problem import Evaluator, Problem
-from metaopt.optimizers.base import Optimizer, new_board
+from metaopt.optimizers.base import Optimizer, has_no_lead, new_board
 
 # The runs that go through a generation together: as many as stay in a core's own cache, but
 # enough to spread the cost of a call from Python.
@@ -61,13 +61,22 @@ class Engine:
         self._evaluator_number[run] = list(self._evaluators).index(kind)
         self.ledger.accounts[run] = self._evaluators[kind].load(run, problem), 0, 0, 0, False
         self.ledger.hits[run] = 0
-        self.board.status[run] = problem.dim, budget or self.budget, 0, math.inf
+        self.board.status[run] = problem.dim, budget or self.budget, 0, math.inf, 0, 0
         self.board.best_points[run] = 0.0
         seed_stream(self.board.streams, run, seed, str(problem))
 
     def start(self, optimizer: Optimizer, rows: Ints) -> None:
-        """Evaluate the optimizer's starting points."""
-        self._drive(optimizer.ask_first, optimizer.tell_first, rows, 0)
+        """Evaluate the optimizer's starting points; if it `redraws`, until they give a lead."""
+
+        def is_lost(rows: Ints) -> NDArray[np.bool_]:
+            return has_no_lead(self.board.status[rows]) & optimizer.redraws
+
+        def tell(rows: Ints) -> None:
+            optimizer.tell_first(rows[~is_lost(rows)])
+
+        while len(rows):
+            self._drive(optimizer.ask_first, tell, rows, 0)
+            rows = rows[is_lost(rows) & ~self.finished[rows]]
 
     def advance(self, optimizer: Optimizer, rows: Ints, until: int | Ints) -> None:
         """Run whole generations, at least one, until a run has used `until` evaluations or ends."""

@@ -69,10 +69,12 @@ def _charge_run(board: Board, ledger: Ledger, run: int) -> None:
         status.used += 1
         if math.isnan(values[k]):
             values[k] = math.inf
+        status.finite += values[k] < math.inf
         if values[k] >= status.best and status.used > 1:
+            status.ties += values[k] == status.best
             continue
         _extend_curve(ledger, run, status.best, status.used - 1)
-        status.best = values[k]
+        status.best, status.ties = values[k], 1
         copy_point(board.points[run, k], board.best_points[run], status.dim)
         error = status.best - account.optimum
         while account.targets_hit < len(TARGETS) and error <= TARGETS[account.targets_hit]:

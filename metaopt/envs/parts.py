@@ -53,10 +53,10 @@ class PeriodicActions(ActionSet):
     def most_steps(self, rows: Ints) -> Ints:
         return -(-self._engine.budgets[rows] // self._periods(rows))
 
-    def _period_ends(self, rows: Ints) -> Ints:
+    def _period_ends(self, rows: Ints, uncounted: int | Ints = 0) -> Ints:
         """The next multiple of the period, so that one period's overshoot shortens the next."""
-        periods = self._periods(rows)
-        return ((self._engine.used[rows] // periods + 1) * periods).astype(np.int64)
+        periods, used = self._periods(rows), self._engine.used[rows] - uncounted
+        return ((used // periods + 1) * periods + uncounted).astype(np.int64)
 
     def _periods(self, rows: Ints) -> int | Ints:
         return self._period or -(-self._engine.budgets[rows] // _DEFAULT_PERIODS)

@@ -5,6 +5,7 @@ own. A point is a row padded with zeros to whole vectors. Every array has the ru
 and every method takes `rows`, the runs to work on.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -26,7 +27,14 @@ from metaopt.kernels.compile import DirectCalls, helper, inline, kernel
 from metaopt.kernels.lanes import lane_numbers, lane_sum, load, splat, store, where
 from metaopt.kernels.streams import new_streams, uniform_lanes
 
-STATUS = record_type(dim=np.int64, budget=np.int64, used=np.int64, best=np.float64)
+STATUS = record_type(
+    dim=np.int64,
+    budget=np.int64,
+    used=np.int64,
+    best=np.float64,
+    finite=np.int64,  # how many values were below +inf
+    ties=np.int64,  # how many of them equal the best
+)
 
 
 class Board(NamedTuple):
@@ -54,6 +62,8 @@ class Optimizer(ABC):
 
     A run is told only whole generations: when its budget or its target ends one, the run is over.
     """
+
+    redraws = False  # whether it starts again for as long as its starting points give no lead
 
     @classmethod
     @abstractmethod
@@ -90,6 +100,17 @@ class Optimizer(ABC):
 def progress(board: Board, run: int) -> float:
     """The share of the budget used."""
     return board.status[run].used / board.status[run].budget
+
+
+@inline
+def has_no_lead(status: Any) -> Any:
+    """Whether no value is finite, or the best is a plateau that holds half of the finite ones.
+
+    Nothing then shows which way to go, and uniform points are the best guess. It takes one run's
+    status, or an array of them.
+    """
+    is_plateau = (status["ties"] > 1) & (2 * status["ties"] >= status["finite"])
+    return is_plateau | (status["best"] == math.inf)
 
 
 @inline

@@ -32,7 +32,7 @@ from metaopt.optimizers.base import Board, Optimizer, copy_point
 _MEMORY = 64  # points per line
 _LIFETIME = 220  # sweeps, after which the lines are forgotten
 _ELSEWHERE = 0.02  # a better point closer than this in every coordinate is the same one, polished
-_HIGHEST = 1e100  # stands for an infinite rise
+_HIGHEST = 1e290  # stands for an infinite rise
 _AMBITION = 1e-3  # the gain that STEP looks for, as a share of a line's mean rise
 
 _SEARCH = record_type(

@@ -15,7 +15,7 @@ from metaopt.optimizers.reduction import Reduction, sort_and_reduce
 
 SMALL, BIG = 10, 160
 FIRST_CONTROLS = 0.5, 0.9
-_SAME_VALUE = 1e-12
+_SAME_VALUE = 1e-14  # of the best value; Brest's absolute 1e-12 would depend on the units
 _MOST_AGE = 0.1  # as a share of the budget
 
 CYCLE = record_type(
@@ -51,7 +51,7 @@ def trials_left(population: Population, run: int, cycle: Record) -> int:
 def _collapsed(population: Population, run: int, first: int, stop: int, best: float) -> bool:
     close = 0
     for i in range(first, stop):
-        close += population.values[run, i] <= best + _SAME_VALUE
+        close += population.values[run, i] <= best + _SAME_VALUE * abs(best)
     return close > max(2, 0.25 * (stop - first))
 
 

@@ -239,6 +239,7 @@ def _select(board: Board, population: Population, rows: Ints) -> None:
 class PopulationOptimizer(Optimizer):
     """An optimizer that starts from `capacity(dim, budget)` uniform members."""
 
+    redraws = True
     archive_rate = 0.0  # archive places per member
 
     def __init__(self, board: Board, max_dim: int, budget: int) -> None:

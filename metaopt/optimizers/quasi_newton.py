@@ -3,6 +3,9 @@
 The inverse Hessian is kept as SᵀS, and differences are taken along the rows of S. The curvature is
 near 1 along each of them, so rounding costs the same little precision however ill-conditioned the
 function is. The search is unbounded, and is folded into the box as CMA-ES's is.
+
+Differences are sized by the objective's noise, which is measured first. Where it is more than
+float64's rounding, it may shrink with the values, so it is measured again whenever gains near it.
 """
 
 import math
@@ -25,14 +28,36 @@ from metaopt.kernels.lanes import absolute, lane_sum, load, splat, store, where
 from metaopt.kernels.streams import normal, uniform
 from metaopt.optimizers.base import Board, Optimizer, draw_point
 from metaopt.optimizers.cma.sampling import fold_into_box, unfold
+from metaopt.optimizers.line_search import (
+    FIRST_STEP,
+    LINE_FIELDS,
+    LINE_POINTS,
+    LONGEST_STEP,
+    begin_line,
+    bracket,
+    go_on_along_line,
+    line_step,
+)
+from metaopt.optimizers.noise import (
+    AGAIN,
+    FINEST,
+    FIRST_SPACING,
+    MOST_PROBES,
+    NOISE_FIELDS,
+    NOISY,
+    WIDEST,
+    probe_count,
+    probe_position,
+    read_probes,
+)
 
-_START, _SLOPES, _LINE, _VERTEX = range(4)  # what the next generation evaluates
-_POINT, _DIRECTION, _GRADIENT, _STEP, _CHANGE = range(5)
+_START, _NOISE, _SLOPES, _LINE, _VERTEX = range(5)  # what the next generation evaluates
+_POINT, _DIRECTION, _GRADIENT, _STEP, _CHANGE, _PROBE = range(6)
 
-_LINE_POINTS, _LINE_RATIO = 3, 3.0  # step lengths tried at once, and the factor between them
-_LONGEST_STEP, _FIRST_STEP = 2.0, 0.2
 _DIFFERENCE_SHARE = 1e-5  # of the last step
 _ROUNDING = 2e-16
+_CLEAR = 1e3  # a gain of this many times the noise is not in doubt
+_CENTRAL = 100.0  # a smaller one than this many times the noise calls for central differences
 _PATIENCE = 2  # iterations in a row of negligible gain
 
 _SEARCH = record_type(
@@ -42,16 +67,14 @@ _SEARCH = record_type(
     both_sides=np.bool_,  # central differences, which also measure curvature
     has_step=np.bool_,  # whether the next gradient completes a BFGS update
     difference=np.float64,  # the step of the differences, in units of S
-    length=np.float64,  # of the direction, in the box
     slow_iterations=np.int64,
-    # The line search: its middle step, the best one so far, and that one's neighbours.
-    middle=np.float64,
-    steps=(np.float64, (3,)),
-    values=(np.float64, (3,)),
+    **NOISE_FIELDS,
+    **LINE_FIELDS,
     # Over all searches.
     anywhere=np.bool_,  # start again at a random point, not near the best
     polished=np.float64,  # the lowest value that a search has started from or reached
     searches=np.int64,
+    probed=np.int64,  # evaluations spent on measuring noise
     iterations=np.int64,
     last_gain=np.float64,
     last_end=np.float64,  # the value at which the previous search ended
@@ -88,6 +111,11 @@ def _place(point: Floats, origin: Floats, multiple: float, direction: Floats, di
         store(point, start, fold_into_box(load(origin, start) + move))
 
 
+@inline
+def _first_phase(search: Record) -> int:
+    return _SLOPES if search.is_precise else _NOISE
+
+
 @helper
 def _begin(board: Board, state: State, run: int, at_best: bool) -> None:
     """Start at the best point, some way from it, or anywhere."""
@@ -96,7 +124,7 @@ def _begin(board: Board, state: State, run: int, at_best: bool) -> None:
     unfold(board.best_points[run], point)
     search.phase, search.value = _START, math.inf
     if at_best:
-        search.phase, search.value = _SLOPES, board.status[run].best
+        search.phase, search.value = _first_phase(search), board.status[run].best
         search.polished = search.value
     elif search.anywhere:
         draw_point(stream, point, dim)
@@ -108,6 +136,7 @@ def _begin(board: Board, state: State, run: int, at_best: bool) -> None:
                 point[i] += reach * normal(stream)
     search.iteration = search.slow_iterations = 0
     search.both_sides, search.has_step, search.difference = True, False, 1e-5
+    search.spacing = FIRST_SPACING
     search.searches += 1
     for i in range(dim):
         for j in range(state.factor.shape[2]):
@@ -123,25 +152,52 @@ def _start_again(board: Board, state: State, run: int) -> None:
     _begin(board, state, run, False)
 
 
+@helper
+def _ask_probes(board: Board, state: State, run: int, dim: int) -> None:
+    search, vectors = state.searches[run], state.vectors[run]
+    point, line = vectors[_POINT], vectors[_PROBE]
+    if search.spacing > FINEST:  # else it takes a closer look at the same line
+        draw_point(board.streams[run], line, dim)
+    unit = search.spacing / math.sqrt(_dot(line, line, dim))
+    board.asked[run] = probe_count(search)
+    for k in range(board.asked[run]):
+        _place(board.points[run, k], point, unit * probe_position(k + 1), line, dim)
+
+
+@helper
+def _read_noise(board: Board, state: State, run: int) -> None:
+    search = state.searches[run]
+    outcome = read_probes(search, board.values[run], board.asked[run], board.status[run].dim)
+    search.probed += board.asked[run]
+    search.phase = _NOISE if outcome == AGAIN else _SLOPES
+    if outcome == NOISY and search.iteration == 0:  # S is I, so the slope stands in for curvature
+        search.difference = max(1e-5, math.sqrt(_CLEAR * search.noise / search.steepness))
+    elif outcome == NOISY:
+        _size_differences(search)
+
+
 @kernel
 def _ask(board: Board, state: State, rows: Ints) -> None:
     for run in rows:
         search, dim, points = state.searches[run], board.status[run].dim, board.points[run]
         point, direction = state.vectors[run, _POINT], state.vectors[run, _DIRECTION]
-        if search.phase == _SLOPES:
+        if search.phase == _NOISE:
+            _ask_probes(board, state, run, dim)
+        elif search.phase == _SLOPES:
+            longest = WIDEST if search.noise > 0.0 else 1e-3
             for i in range(dim):
                 row = state.factor[run, i]
                 length = math.sqrt(_dot(row, row, dim))
-                step = min(max(search.difference, 1e-13 / length), 1e-3 / length)
+                step = min(max(search.difference, 1e-13 / length), longest / length)
                 state.differences[run, i] = step
                 _place(points[i], point, step, row, dim)
                 if search.both_sides:
                     _place(points[dim + i], point, -step, row, dim)
             board.asked[run] = dim * (1 + search.both_sides)
         elif search.phase == _LINE:
-            for k in range(_LINE_POINTS):
-                _place(points[k], point, search.middle * _LINE_RATIO ** (k - 1), direction, dim)
-            board.asked[run] = _LINE_POINTS
+            for k in range(LINE_POINTS):
+                _place(points[k], point, line_step(search, k), direction, dim)
+            board.asked[run] = LINE_POINTS
         else:
             _place(points[0], point, search.middle * (search.phase == _VERTEX), direction, dim)
             board.asked[run] = 1
@@ -171,7 +227,7 @@ def _update_factor(state: State, run: int, dim: int) -> None:
 def _read_slopes(board: Board, state: State, run: int, dim: int) -> None:
     """The gradient in units of S. Central differences also rescale each row to curvature 1."""
     search, values, vectors = state.searches[run], board.values[run], state.vectors[run]
-    noise, steepest = 100 * _ROUNDING * abs(search.value), 0.0
+    noise, steepest = max(100 * _ROUNDING * abs(search.value), 10 * search.noise), 0.0
     if search.iteration == 0:
         for i in range(dim):
             slope = abs(values[i] - search.value) / state.differences[run, i]
@@ -186,9 +242,9 @@ def _read_slopes(board: Board, state: State, run: int, dim: int) -> None:
             if noise < abs(rise - fall) < math.inf:
                 scale = step / math.sqrt(abs(rise - fall))
             elif steepest > 0.0:
-                scale = math.sqrt(_FIRST_STEP / (abs(slope) if has_slope else steepest))
+                scale = math.sqrt(FIRST_STEP / (abs(slope) if has_slope else steepest))
             if steepest > 0.0 and has_slope:
-                scale = min(scale, math.sqrt(_LONGEST_STEP / abs(slope)))
+                scale = min(scale, math.sqrt(LONGEST_STEP / abs(slope)))
         if not abs(slope) < math.inf:  # a wall of undefined values
             slope = 0.0
         vectors[_CHANGE, i] = scale * (slope - vectors[_GRADIENT, i])
@@ -214,39 +270,20 @@ def _aim(board: Board, state: State, run: int, dim: int) -> bool:
         for start in range(0, dim, LANES):
             store(direction, start, splat(0.0))
         return False
-    search.phase, search.middle = _LINE, min(1.0, _LONGEST_STEP / search.length)
-    search.steps[0], search.steps[1], search.steps[2] = 0.0, 0.0, math.inf
-    search.values[0], search.values[1], search.values[2] = search.value, search.value, math.inf
+    search.phase = _LINE
+    begin_line(search)
     return True
 
 
 @helper
-def _bracket(search: Record, step: float, value: float) -> None:
-    """Keep the lowest point on the line between its two neighbours."""
-    steps, values = search.steps, search.values
-    side = 2 if step > steps[1] else 0
-    if value < values[1]:
-        steps[2 - side], values[2 - side] = steps[1], values[1]
-        steps[1], values[1] = step, value
-    elif abs(step - steps[1]) < abs(steps[side] - steps[1]):
-        steps[side], values[side] = step, value
-
-
-@helper
-def _go_on_along_line(search: Record) -> bool:
-    """Look further, nearer, or at the vertex of a parabola. Returns False if none is worth it."""
-    steps, values = search.steps, search.values
-    if steps[1] == 0.0:
-        search.middle /= _LINE_RATIO**_LINE_POINTS
-        return search.middle > 1e-5 * min(1.0, _FIRST_STEP / search.length)
-    if steps[2] == math.inf:
-        search.middle *= _LINE_RATIO**_LINE_POINTS
-        return steps[1] * search.length < _LONGEST_STEP
-    left, right = steps[1] - steps[0], steps[2] - steps[1]
-    fall, rise = values[0] - values[1], values[2] - values[1]
-    shift = 0.5 * (right * right * fall - left * left * rise) / (right * fall + left * rise)
-    search.phase, search.middle = _VERTEX, steps[1] + shift
-    return abs(shift) > 1e-3 * steps[1]
+def _size_differences(search: Record) -> None:
+    """In units of S, a step h raises the value by h² ÷ 2, which must stand out from the noise."""
+    noise, gain = max(_ROUNDING * abs(search.value), search.noise), search.last_gain
+    search.both_sides = gain <= _CENTRAL * search.noise
+    share = 100 * _DIFFERENCE_SHARE if search.both_sides else _DIFFERENCE_SHARE
+    if gain > 0.0:
+        search.difference = share * math.sqrt(gain)
+    search.difference = max(search.difference, (30 if search.both_sides else 3) * math.sqrt(noise))
 
 
 @helper
@@ -262,14 +299,13 @@ def _take_step(board: Board, state: State, run: int, dim: int) -> bool:
     search.iteration += 1
     search.iterations += 1
     search.last_gain = gain
+    if gain < _CLEAR * search.noise < search.measured_at - search.value:
+        search.phase = _NOISE
+        return True
     noise = _ROUNDING * abs(search.value)
     if gain == 0.0 and search.both_sides:
         return False
-    search.both_sides = gain == 0.0
-    share = 100 * _DIFFERENCE_SHARE if search.both_sides else _DIFFERENCE_SHARE
-    if gain > 0.0:
-        search.difference = share * math.sqrt(gain)
-    search.difference = max(search.difference, (30 if search.both_sides else 3) * math.sqrt(noise))
+    _size_differences(search)
     # A search that creeps far above the best value is not going to pass it.
     negligible = max(4 * noise, 2e-3 * (search.value - board.status[run].best))
     search.slow_iterations = search.slow_iterations + 1 if gain <= negligible else 0
@@ -282,21 +318,26 @@ def _tell(board: Board, state: State, rows: Ints) -> None:
         search, dim, values = state.searches[run], board.status[run].dim, board.values[run]
         going = True
         if search.phase == _START:
-            search.phase, search.value = _SLOPES, values[0]
+            search.phase, search.value = _first_phase(search), values[0]
             going = abs(values[0]) < math.inf
+        elif search.phase == _NOISE:
+            _read_noise(board, state, run)
         elif search.phase == _SLOPES:
             _read_slopes(board, state, run, dim)
             if search.has_step:
                 _update_factor(state, run, dim)
             going = _aim(board, state, run, dim)
         elif search.phase == _LINE:
-            for k in range(_LINE_POINTS):
-                step = search.middle * _LINE_RATIO ** (k - 1)
+            for k in range(LINE_POINTS):
+                step = line_step(search, k)
                 if search.steps[0] <= step < search.steps[2]:
-                    _bracket(search, step, values[k])
-            going = _go_on_along_line(search) or _take_step(board, state, run, dim)
+                    bracket(search, step, values[k])
+            if go_on_along_line(search):
+                search.phase = _VERTEX if search.at_vertex else _LINE
+            else:
+                going = _take_step(board, state, run, dim)
         else:
-            _bracket(search, search.middle, values[0])
+            bracket(search, search.middle, values[0])
             going = _take_step(board, state, run, dim)
         for k in range(board.asked[run]):
             search.polished = min(search.polished, values[k])
@@ -316,14 +357,14 @@ def _resume(board: Board, state: State, rows: Ints, anywhere: bool) -> None:
 class QuasiNewton(Optimizer):
     @classmethod
     def capacity(cls, dim: int, budget: int) -> int:
-        return max(2 * dim, _LINE_POINTS)
+        return max(2 * dim, MOST_PROBES)
 
     def __init__(self, board: Board, max_dim: int, budget: int) -> None:
         super().__init__(board, max_dim, budget)
         runs, width = len(board.status), padded(max_dim)
         self.state = State(
             searches=np.zeros(runs, _SEARCH),
-            vectors=aligned_zeros(runs, 5, width),
+            vectors=aligned_zeros(runs, 6, width),
             factor=aligned_zeros(runs, max_dim, width),
             differences=np.zeros((runs, max_dim)),
         )

@@ -9,7 +9,7 @@ from metaopt.kernels.arrays import Floats
 from metaopt.solvers.search import Search
 
 # 99 is SciPy's own number for a stop by the callback.
-UNDER_WAY, SUCCESS, TARGET_MISSED, NOTHING_FINITE, STOPPED = -1, 0, 1, 2, 99
+UNDER_WAY, SUCCESS, TARGET_MISSED, NOTHING_FINITE, ONE_VALUE, STOPPED = -1, 0, 1, 2, 3, 99
 
 
 class Tally:
@@ -24,6 +24,7 @@ class Tally:
         self.point: Floats | None = None
         self.value = math.nan  # as the objective returned it
         self._best = math.inf  # the same, with +inf for NaN
+        self._highest = -math.inf  # of the finite values
         self.is_stopped = False
 
     @property
@@ -40,6 +41,8 @@ class Tally:
             first = lowest.argmin()
             self.point, self.value = points[first].copy(), float(values[first])
             self._best = float(lowest[first])
+        if self._highest <= self._best:  # once they differ, they always will
+            self._highest = values.max(initial=self._highest, where=values < math.inf)
         self.count, self.batches = stop, self.batches + 1
 
     def result(self, final: bool = True) -> OptimizeResult:
@@ -70,6 +73,11 @@ class Tally:
             return SUCCESS, "The target is reached."
         if self.count < self._limit:
             return STOPPED, "The callback stopped the search."
+        if self._highest == self._best and self.count > 1:
+            return ONE_VALUE, (
+                f"The objective returned no finite value but {self._best!r}, "
+                "so the search had nothing to follow."
+            )
         reason = "The budget is spent" if self._search.free_dim else "The bounds hold one point"
         if self._search.target is None:
             return SUCCESS, f"{reason}."

@@ -87,10 +87,16 @@ class PortfolioActions(PeriodicActions):
             if len(chosen := rows[actions == action]):
                 self._prepare(number, order, chosen)
         numbers = OPTIMIZER_OF_ACTION[actions]
-        until = self._period_ends(rows)
+        # Probes for noise are not part of a period, or a turn would look as if BFGS had failed.
+        probed = self.newton.state.searches["probed"]
+        until, earlier = self._period_ends(rows, probed[rows]), probed[rows]
         for number, optimizer in enumerate(self._optimizers):
             if (own := numbers == number).any():
                 self._engine.advance(optimizer, rows[own], until[own])
+        while (owed := (probed[rows] > earlier) & ~self._engine.finished[rows]).any():
+            until, earlier = until + probed[rows] - earlier, probed[rows]
+            owed &= self._engine.used[rows] < until
+            self._engine.advance(self.newton, rows[owed], until[owed])
 
     def _prepare(self, number: int, order: float | Start | None, rows: Ints) -> None:
         if isinstance(order, Start):

@@ -3,13 +3,14 @@
 IPOP: Auger and Hansen, CEC 2005. BIPOP: Hansen, GECCO 2009.
 """
 
+import math
 from typing import NamedTuple
 
 from metaopt.kernels.arrays import Ints
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.ranking import sort_indices
 from metaopt.kernels.streams import uniform
-from metaopt.optimizers.base import Board, Optimizer
+from metaopt.optimizers.base import Board, Optimizer, ask_uniform, has_no_lead
 from metaopt.optimizers.cma.sampling import place_mean, sample
 from metaopt.optimizers.cma.state import (
     FIRST_SIGMA,
@@ -21,11 +22,12 @@ from metaopt.optimizers.cma.state import (
 from metaopt.optimizers.cma.stopping import distribution_has_stalled, values_have_stalled
 from metaopt.optimizers.cma.update import update
 
+_SMALLEST_RETREAT = 1e-12  # of the step size
+
 
 class Restarts(NamedTuple):
     doublings: int  # how often the population may double
     bipop: bool = False
-    value_tolerance: float = 1e-11  # a search ends once its values stay this close together
 
 
 @inline
@@ -61,10 +63,35 @@ def _next_bipop_search(board: Board, state: State, rule: Restarts, run: int) -> 
     return int(size * growth), FIRST_SIGMA * 0.01 ** uniform(stream)
 
 
+@inline
+def _retreats(board: Board, state: State, run: int) -> bool:
+    """Go back to the best point with half the step, if a whole generation fell outside its region.
+
+    Outside, values are not finite or are one penalty, the highest value of all.
+    """
+    search, values, best = state.searches[run], board.values[run], board.status[run].best
+    for k in range(search.size):
+        if search.highest < values[k] < math.inf:
+            search.highest = values[k]
+    lowest = values[state.order[run, 0]]
+    is_outside = lowest >= search.highest and lowest > best
+    if not (is_outside and best < search.polished and search.sigma > _SMALLEST_RETREAT):
+        return False
+    place_mean(board, state, run, True)
+    search.sigma *= 0.5
+    search.generation += 1
+    return True
+
+
 @kernel
 def _ask(board: Board, state: State, rows: Ints) -> None:
     for run in rows:
-        sample(board, state, run)
+        search = state.searches[run]
+        search.explores = has_no_lead(board.status[run])
+        if search.explores:
+            ask_uniform(board, run, search.size)
+        else:
+            sample(board, state, run)
 
 
 @kernel
@@ -72,7 +99,12 @@ def _tell(board: Board, state: State, rule: Restarts, rows: Ints) -> None:
     for run in rows:
         search, dim = state.searches[run], board.status[run].dim
         values, order = board.values[run], state.order[run]
+        if search.explores:
+            _restart(board, state, rule, run, search.size, FIRST_SIGMA, True)
+            continue
         sort_indices(values, search.size, order)
+        if _retreats(board, state, run):
+            continue
         update(state, run, dim)
         search.spent += search.size
         over_allowance = (
@@ -81,7 +113,7 @@ def _tell(board: Board, state: State, rule: Restarts, rows: Ints) -> None:
             and search.spent >= search.spent_on_large / 2
         )
         if (
-            values_have_stalled(search, values, order, rule.value_tolerance, dim)
+            values_have_stalled(search, values, order, dim)
             or distribution_has_stalled(state, run, dim)
             or over_allowance
         ):
@@ -89,6 +121,7 @@ def _tell(board: Board, state: State, rule: Restarts, rows: Ints) -> None:
             if rule.bipop:
                 size, sigma = _next_bipop_search(board, state, rule, run)
             search.restarts += 1
+            search.polished = board.status[run].best
             _restart(board, state, rule, run, size, sigma, False)
 
 
@@ -113,7 +146,7 @@ class CMAES(Optimizer):
 
     def tell_first(self, rows: Ints) -> None:
         """Start at the best point evaluated so far."""
-        self.state.searches[rows] = 0
+        self._forget(rows)
         _start_at_best(self.board, self.state, self.rule, rows)
 
     def share_samples_with(self, other: "CMAES") -> None:
@@ -126,6 +159,11 @@ class CMAES(Optimizer):
 
     def tell(self, rows: Ints) -> None:
         self._run(_tell, rows, self.state, self.rule)
+
+    def _forget(self, rows: Ints) -> None:
+        searches = self.state.searches
+        searches[rows] = 0
+        searches["highest"][rows], searches["polished"][rows] = -math.inf, math.inf
 
 
 class IPOPCMAES(CMAES):

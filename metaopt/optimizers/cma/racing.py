@@ -8,7 +8,7 @@ import numpy as np
 from metaopt.kernels.arrays import Ints, Records, record_type
 from metaopt.kernels.compile import helper, kernel
 from metaopt.optimizers.base import Board
-from metaopt.optimizers.cma.optimizer import CMAES, Restarts
+from metaopt.optimizers.cma.optimizer import CMAES
 from metaopt.optimizers.cma.sampling import place_mean
 from metaopt.optimizers.cma.state import State, begin_search, default_size
 
@@ -54,9 +54,6 @@ def _restart_finished(board: Board, state: State, starts: Records, rows: Ints) -
 class RacingCMAES(CMAES):
     """It begins when first asked, from what the run has found by then."""
 
-    # The tolerance on values is the one stopping rule that depends on the objective's scale.
-    rule = Restarts(doublings=0, value_tolerance=0.0)
-
     @classmethod
     def capacity(cls, dim: int, budget: int) -> int:
         return max(default_size(dim), min(default_size(dim) << _MOST_DOUBLINGS, budget // 20))
@@ -66,7 +63,7 @@ class RacingCMAES(CMAES):
         self._first, self.starts = first, np.zeros(len(board.status), _START)
 
     def tell_first(self, rows: Ints) -> None:
-        self.state.searches[rows] = 0
+        self._forget(rows)
         self.starts[rows] = self._first
 
     def switch_to(self, rows: Ints, start: Start) -> None:

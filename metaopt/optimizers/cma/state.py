@@ -53,6 +53,10 @@ _SEARCH = record_type(
     is_large=np.bool_,
     spent_on_large=np.int64,
     spent_on_small=np.int64,
+    # For objectives that are undefined or level in most of the box.
+    explores=np.bool_,  # whether the board holds uniform points instead of a generation
+    highest=np.float64,  # the highest finite value of any generation
+    polished=np.float64,  # the run's best value when a search last ended
 )
 MEAN, PATH_C, PATH_SIGMA, ANCHOR = range(4)
 

@@ -1,4 +1,7 @@
-"""When a CMA-ES search has nothing more to give. The thresholds are pycma's."""
+"""When a CMA-ES search has nothing more to give.
+
+The thresholds are pycma's, but for that on values: its absolute 1e-11 would depend on their units.
+"""
 
 import math
 
@@ -14,9 +17,7 @@ _LARGEST_CONDITION = 1e14
 
 
 @helper
-def values_have_stalled(
-    search: Record, values: Floats, order: Ints, tolerance: float, dim: int
-) -> bool:
+def values_have_stalled(search: Record, values: Floats, order: Ints, dim: int) -> bool:
     """Note this generation's values, and say whether they are level, flat or stagnant."""
     size = search.size
     best, median = values[order[0]], values[order[size // 2]]
@@ -26,7 +27,7 @@ def values_have_stalled(
     search.best, search.lowest_median = min(search.best, best), min(search.lowest_median, median)
 
     # The band holds the best values of the last `band_age` generations.
-    tolerance = max(tolerance, _ROUNDING * abs(best))
+    tolerance = _ROUNDING * abs(best)
     search.band_low, search.band_high = min(search.band_low, best), max(search.band_high, best)
     if not search.band_high - search.band_low < tolerance:
         search.band_low, search.band_high, search.band_age = best, best, 0

@@ -1,0 +1,64 @@
+"""A search along a direction: a few steps at a time until the lowest is bracketed, then a parabola.
+
+A step is a multiple of the direction. The search starts from its record's `value`.
+"""
+
+import math
+
+import numpy as np
+
+from metaopt.kernels.arrays import Record
+from metaopt.kernels.compile import helper, inline
+
+LINE_POINTS, _RATIO = 3, 3.0  # steps tried at once, and the factor between them
+LONGEST_STEP, FIRST_STEP = 2.0, 0.2  # in the box
+
+LINE_FIELDS = {
+    "length": np.float64,  # of the direction, in the box
+    "middle": np.float64,  # of the steps to try next
+    "at_vertex": np.bool_,  # whether that is the parabola's vertex, which is tried alone
+    # The best step so far, between its neighbours.
+    "steps": (np.float64, (3,)),
+    "values": (np.float64, (3,)),
+}
+
+
+@inline
+def begin_line(search: Record) -> None:
+    search.middle, search.at_vertex = min(1.0, LONGEST_STEP / search.length), False
+    search.steps[0], search.steps[1], search.steps[2] = 0.0, 0.0, math.inf
+    search.values[0], search.values[1], search.values[2] = search.value, search.value, math.inf
+
+
+@inline
+def line_step(search: Record, k: int) -> float:
+    return search.middle * _RATIO ** (k - 1)
+
+
+@helper
+def bracket(search: Record, step: float, value: float) -> None:
+    """Keep the lowest point on the line between its two neighbours."""
+    steps, values = search.steps, search.values
+    side = 2 if step > steps[1] else 0
+    if value < values[1]:
+        steps[2 - side], values[2 - side] = steps[1], values[1]
+        steps[1], values[1] = step, value
+    elif abs(step - steps[1]) < abs(steps[side] - steps[1]):
+        steps[side], values[side] = step, value
+
+
+@helper
+def go_on_along_line(search: Record) -> bool:
+    """Look further, nearer, or at the vertex of a parabola. Returns False if none is worth it."""
+    steps, values = search.steps, search.values
+    if steps[1] == 0.0:
+        search.middle /= _RATIO**LINE_POINTS
+        return search.middle > 1e-5 * min(1.0, FIRST_STEP / search.length)
+    if steps[2] == math.inf:
+        search.middle *= _RATIO**LINE_POINTS
+        return steps[1] * search.length < LONGEST_STEP
+    left, right = steps[1] - steps[0], steps[2] - steps[1]
+    fall, rise = values[0] - values[1], values[2] - values[1]
+    shift = 0.5 * (right * right * fall - left * left * rise) / (right * fall + left * rise)
+    search.at_vertex, search.middle = True, steps[1] + shift
+    return abs(shift) > 1e-3 * steps[1]
