@@ -23,12 +23,16 @@ FUNCTIONS: dict[str, Callable[[Floats], Floats]] = {
     "a function with values near 1e308": lambda points: 1.7e308 * np.sin(9 * points[:, 0]) ** 2,
     "a function that is often NaN": lambda x: np.where(x[:, 0] > -0.2, math.nan, _bowl(x)),
     "a function that is always NaN": lambda points: np.full(len(points), math.nan),
+    # Starting points are drawn again until they differ, so only these two reach later steps.
+    "a function that turns constant": lambda points: np.ones(len(points)),
+    "a function that turns NaN": lambda points: np.full(len(points), math.nan),
 }
 
 
 class _ProbeEvaluator(Evaluator):
     def __init__(self, slots: int, max_dim: int) -> None:
         self._problems: dict[int, Problem] = {}
+        self._started: set[int] = set()
 
     def load(self, slot: int, problem: Problem) -> float:
         assert isinstance(problem.suite, Probes)
@@ -42,8 +46,11 @@ class _ProbeEvaluator(Evaluator):
             problem = self._problems[slot]
             asked = points[slot, : counts[slot], : problem.dim].copy()
             check_in_box("it", asked)
+            name, function = [*FUNCTIONS.items()][problem.function]
+            is_early = "turns" in name and slot not in self._started
+            self._started.add(slot)
             self._suite.note(problem, asked)
-            values[slot, : len(asked)] = [*FUNCTIONS.values()][problem.function](asked)
+            values[slot, : len(asked)] = 1 + _bowl(asked) if is_early else function(asked)
 
 
 class Probes(Suite):
