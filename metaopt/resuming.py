@@ -1,21 +1,38 @@
 """Continues a training, a search, a comparison or a league that was cut short."""
 
 import contextlib
+import itertools
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from metaopt.errors import InputError, choose
+from metaopt.errors import InputError, by_proper_name, fold, true_or_false
 from metaopt.evaluation.arguments import NAMING_THINGS, as_text, holds_unnamed, paths_from
 from metaopt.evaluation.contest import Contest
+from metaopt.evaluation.fingerprinting import method_fingerprints, problem_fingerprints
+from metaopt.objectives.parsing import problem_set, read_set, unread_data
+from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
 from metaopt.reading import PathLike, given_path
+from metaopt.references import NotAskedFor
 from metaopt.reports.comparison import run_comparison
 from metaopt.reports.standings import LEAGUE_FILE, run_league
-from metaopt.storage.config import Config
-from metaopt.storage.files import JOB_FILE, JOURNAL_FOLDER, REPORT_FILE, locked
+from metaopt.solvers.lookup import find_methods
+from metaopt.storage.config import CONFIG_FILE, FORMAT, Config
+from metaopt.storage.files import JOB_FILE, JOURNAL_FOLDER, REPORT_FILE, holds_nothing, locked
+from metaopt.storage.fingerprints import difference
 from metaopt.storage.history import VALIDATION_FILE
-from metaopt.storage.journal import Journal, is_unfinished, remove_saved_work, reopened_journal
+from metaopt.storage.journal import (
+    Journal,
+    digest,
+    is_unfinished,
+    remove_saved_work,
+    reopened_journal,
+)
+from metaopt.storage.provenance import describe_problems
+from metaopt.storage.results import read_results
 from metaopt.storage.stored_config import require_code_loaded, stored_config
+from metaopt.toml_files import read_toml
 from metaopt.workers.pool import Workers
 
 
@@ -25,7 +42,7 @@ def _check_finished(folder: Path) -> None:
     if not any((folder / file).is_file() for file in (VALIDATION_FILE, REPORT_FILE, LEAGUE_FILE)):
         raise InputError(
             f"{folder} holds no run to resume; if it was a report, or was stopped at its very "
-            "start, start it again"
+            "start, start it again" + " in a new or empty folder" * (not holds_nothing(folder))
         )
     # A kill may have come while the journal was being removed.
     if (folder / JOURNAL_FOLDER).is_dir():
@@ -33,19 +50,71 @@ def _check_finished(folder: Path) -> None:
             remove_saved_work(folder)
 
 
+def _is_as_it_ran(folder: Path, key: str, again: dict[str, Any]) -> bool:
+    """Whether an argument for a finished run only repeats its own, as a job's script would."""
+    if (file := folder / CONFIG_FILE).is_file():
+        texts = as_text(key, again[key]), read_toml(file, FORMAT).get(key)
+        return len({re.sub(r"#\d+", "", str(each)) for each in texts}) == 1
+    results = read_results(folder)
+    job = results.jobs[0]["settings"] if results.jobs else {}
+    if key == "methods":
+        line_up = find_methods(again[key])
+        names = dict.fromkeys(re.sub(r"@\d+$", "", name) for name in job.get(key, ()))
+        is_same, found = [*names] == [m.name for m in line_up], method_fingerprints(line_up)
+    elif key in ("problems", "cec_data") and job:
+        groups = job["problems"]
+        official = (
+            f"{each['suite']}:f{first}-{last}:i0:d{low}-{high}"
+            for each in groups
+            if each["instances"][0][0] == 0
+            for (first, last), (low, high) in itertools.product(each["functions"], each["dims"])
+        )
+        if not (given := again.get("problems") or [*official]):
+            return False
+        problems = problem_set(given, again.get("cec_data"))
+        described = digest(describe_problems(problems, DEFAULT_TEST_INSTANCES))
+        is_same = "problems" not in again or described == digest(groups)
+        found = problem_fingerprints(problems)
+    else:
+        return False
+    held = results.fingerprints
+    return is_same and not any(difference(held.get(k, each), each) for k, each in found.items())
+
+
 def _arguments(journal: Journal, again: dict[str, Any]) -> dict[str, Any]:
     """The job's, with those given `again` in their place. Nothing stored is imported."""
     arguments, source = dict(journal.job.arguments), journal.folder / JOB_FILE
     named = [key for key in NAMING_THINGS if arguments.get(key)]
-    given = {choose("argument to give again", key, named): value for key, value in again.items()}
-    stored = {key: value for key, value in arguments.items() if key not in given}
-    for key in (key for key in named if holds_unnamed(stored.get(key))):
+    for key in again.keys() - named:
+        raise InputError(f"the run in {journal.folder} began without {key}, and cannot change")
+    stored = {key: value for key, value in arguments.items() if key not in again}
+    located = stored | paths_from(Path(journal.job.directory), stored)
+    for key in (key for key in named if key in stored):
         try:
-            require_code_loaded({key: stored[key]}, source)
+            require_code_loaded({key: located[key]}, source)
         except InputError as error:
-            raise InputError(f"{error}; give it again: metaopt.resume(folder, {key}=...)") from None
-    require_code_loaded(stored | paths_from(Path(journal.job.directory), stored), source)
-    return arguments | {key: as_text(key, value) for key, value in given.items()}
+            if isinstance(error, NotAskedFor) or holds_unnamed(stored[key]):
+                way = "or " * isinstance(error, NotAskedFor) + "give it again"
+                raise InputError(f"{error}; {way}: metaopt.resume(folder, {key}=...)") from None
+    require_code_loaded(located, source)
+    arguments |= {key: as_text(key, value) for key, value in again.items()}
+    if "cec_data" in again:
+        found = arguments | paths_from(Path(journal.job.directory), arguments)
+        if fault := unread_data(read_set(found["problems"], found["cec_data"]), found["cec_data"]):
+            raise InputError(fault)
+    return arguments
+
+
+def _checked_again(again: dict[str, Any]) -> dict[str, Any]:
+    """None stands for an argument that is not given."""
+    for key in again:
+        if fold(key) not in map(fold, NAMING_THINGS):
+            raise InputError(
+                f"resume takes no {key}: a run keeps its settings, and only "
+                f"{', '.join(NAMING_THINGS)} can be given again"
+            )
+    proper = by_proper_name("argument", again, NAMING_THINGS)
+    return {key: value for key, value in proper.items() if value is not None}
 
 
 def _config(arguments: dict[str, Any], journal: Journal, machine: dict[str, Any]) -> Config:
@@ -89,11 +158,16 @@ def resume(
 
     Stored names are never imported, so import your modules first. Objects that no module holds,
     such as lambdas, and files that have moved, are given `again`: as `methods`, `problems`,
-    `baselines`, `cec_data`, `reward`, `actions`, `features` or `repair`.
+    `baselines`, `cec_data`, `reward`, `actions`, `features` or `repair`. Code or data that has
+    changed since the run began is refused.
     """
-    folder = given_path("folder", folder)
+    folder, again = given_path("folder", folder), _checked_again(again)
+    progress = true_or_false("progress", progress)
     if not is_unfinished(folder):
+        Workers(workers, ray)  # checks them
         _check_finished(folder)
+        for key in (key for key in again if not _is_as_it_ran(folder, key, again)):
+            raise InputError(f"the run in {folder} has finished, with other {key} than those given")
         return folder
     with reopened_journal(folder) as journal:
         machine = {"workers": journal.job.workers if workers is None and not ray else workers}

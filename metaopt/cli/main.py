@@ -22,7 +22,7 @@ from metaopt.cli import (
 )
 from metaopt.cli.parser import Parser, pick
 from metaopt.errors import InputError, fold
-from metaopt.references import import_module
+from metaopt.references import ask_for
 from metaopt.storage.journal import resume_hint
 
 _COMMANDS = {
@@ -40,7 +40,7 @@ _INTERRUPTED, _INTERRUPTED_STATUS = "metaopt: interrupted", 130
 _IMPORT_HELP = """
 
 every command takes:
-  --import MODULE,...  your modules, for a checkpoint that needs parts from them"""
+  --import MODULE,...  your modules, for a checkpoint or a stopped run that needs them"""
 
 
 def _after_imports(words: Sequence[str]) -> list[str]:
@@ -49,7 +49,7 @@ def _after_imports(words: Sequence[str]) -> list[str]:
     parser.add_argument("--import", dest="modules", action="append", default=[])
     found, others = parser.parse_known_args(words)
     for module in filter(None, ",".join(found.modules).split(",")):
-        import_module(module.strip())
+        ask_for(module.strip())
     return others
 
 

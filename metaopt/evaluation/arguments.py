@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from metaopt.errors import fold
 from metaopt.objectives.parsing import set_file, terms
 from metaopt.objectives.set_tables import read_set_file
 from metaopt.objectives.set_text import problems_text
@@ -51,6 +52,8 @@ def as_text(key: str, given: Any) -> Any:
     if key == "problems":
         is_long = isinstance(given, list | tuple) and len(given) > _MOST_NAMED_ONE_BY_ONE
         return reference_to(given) if is_long else problems_text(given)
+    if key == "reward" and isinstance(given, str) and not is_reference(given):
+        return fold(given)
     return reference_to(given) if key in _PARTS else os.fspath(given)
 
 

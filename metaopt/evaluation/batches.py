@@ -11,8 +11,9 @@ import numpy as np
 
 from metaopt.engine.outcome import Outcome
 from metaopt.errors import InputError
+from metaopt.evaluation.fingerprinting import SEEN
 from metaopt.evaluation.recording import Recording
-from metaopt.kernels.arrays import Ints
+from metaopt.kernels.arrays import Ints, Records
 from metaopt.storage.array_files import read_arrays, write_arrays
 from metaopt.storage.journal import FORMAT, Journal
 
@@ -25,6 +26,7 @@ class Batch(NamedTuple):
     outcome: Outcome
     seconds: float
     recording: Recording | None
+    seen: Records = np.zeros(0, SEEN)  # the first values of the runs on users' functions
 
 
 def _as_arrays(recording: Recording) -> dict[str, Any]:
@@ -53,13 +55,24 @@ class KeptBatches:
 
     def __init__(self, journal: Journal, names: Sequence[str]) -> None:
         self._folder, self._numbers = journal.own_folder, {n: k for k, n in enumerate(names)}
+        self.journal, self._added = journal, list[Path]()
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: Batch, is_second: bool = False) -> None:
+        """A second batch of the same runs is read after the first, and so replaces it."""
         arrays = {"runs": batch.runs, "seconds": np.array(batch.seconds)} | vars(batch.outcome)
+        arrays["first_values"] = batch.seen
         if batch.recording:
             arrays |= _as_arrays(batch.recording)
-        name = f"batch-{self._numbers[batch.method]}-{batch.runs[0]}.npz"
+        name = f"batch-{self._numbers[batch.method]}-{'second-' * is_second}{batch.runs[0]}.npz"
         write_arrays(self._folder / name, _KIND, FORMAT, arrays)
+        self._added.append(self._folder / name)
+        if len(self._added) == 1:
+            self.journal.forget_state()
+
+    def take_back(self) -> None:
+        """Remove those that this process added."""
+        while self._added:
+            self._added.pop().unlink()
 
     def of(self, methods: Sequence[str]) -> Iterator[Batch]:
         for method in methods:
@@ -75,4 +88,5 @@ class KeptBatches:
         with read_arrays(path, _KIND, FORMAT) as arrays:
             outcome = Outcome(*(arrays[field.name] for field in fields(Outcome)))
             recording = _as_recording(arrays) if "taken" in arrays else None
-            return Batch(method, arrays["runs"], outcome, float(arrays["seconds"]), recording)
+            seconds, seen = float(arrays["seconds"]), arrays.get("first_values", np.zeros(0, SEEN))
+            return Batch(method, arrays["runs"], outcome, seconds, recording, seen)

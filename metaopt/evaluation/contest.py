@@ -3,19 +3,32 @@
 import contextlib
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
+from metaopt.errors import InputError, true_or_false
 from metaopt.evaluation.arguments import as_text, problem_digests
 from metaopt.evaluation.experiment import run_experiment
+from metaopt.evaluation.fingerprinting import method_fingerprints, problem_fingerprints
 from metaopt.evaluation.plan import Plan
-from metaopt.objectives.parsing import ProblemsLike, problem_set
+from metaopt.objectives.parsing import ProblemsLike, read_set, unread_data
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
 from metaopt.reading import PathLike
 from metaopt.solvers.lookup import MethodLike, listed_methods
 from metaopt.solvers.method import Method
+from metaopt.storage.fingerprints import Fingerprints, joined, without_state
 from metaopt.storage.journal import Job, Journal, new_journal
 from metaopt.storage.provenance import describe_problems
-from metaopt.storage.results import Results
+from metaopt.storage.results import Results, subject
 from metaopt.workers.pool import Workers
+
+
+def _notes(results: Results) -> list[str]:
+    return [
+        f"{name} is from step {about.training['steps']:,} of a training that has not reached its "
+        f"{about.training['config']['steps']:,} steps; `metaopt resume` finishes it."
+        for name, about in results.about.items()
+        if about.training.get("unfinished")
+    ]
 
 
 class Contest:
@@ -29,14 +42,16 @@ class Contest:
         cec_data: PathLike | None,
         controls: bool = False,
     ) -> None:
-        self.plan = Plan(problem_set(problems, cec_data), budget, runs, seed)
+        self.plan = Plan(read_set(problems, cec_data), budget, runs, seed)
         self.methods, self._problems, self._cec_data = listed_methods(methods), problems, cec_data
-        self._controls = bool(controls)
+        self._controls = true_or_false("controls", controls)
 
     def journal(
         self, command: str, out: PathLike | None, workers: Workers
     ) -> AbstractContextManager[Journal | None]:
         """None without a folder."""
+        if fault := unread_data(self.plan.problems, self._cec_data):
+            raise InputError(fault)
         if out is None:
             return contextlib.nullcontext()
         named = {"methods": self.methods, "problems": self._problems, "cec_data": self._cec_data}
@@ -54,12 +69,28 @@ class Contest:
         showcase: bool = False,
     ) -> Results:
         """Also saves the results in the journal's folder, so that no failure to plot loses them."""
+
+        def take() -> Fingerprints:
+            return problem_fingerprints(self.plan.problems) | method_fingerprints(line_up)
+
         if journal:
             described = describe_problems(self.plan.problems, DEFAULT_TEST_INSTANCES)
-            journal.hold_to(problem_digests(as_text("problems", self._problems), described))
+            text = as_text("problems", self._problems)
+            journal.hold_to(problem_digests(text, described), is_last=False)
+            journal.hold_to_code(take)
+        before = journal.job.fingerprints if journal else take()
         results = run_experiment(
             line_up, self.plan, workers, self._controls, showcase, progress, journal
         )
+        seen, steady = results.fingerprints, without_state(before, take())
+        found = {
+            name: replace(joined(each, seen.get(name, each)), parts=each.parts)
+            for name, each in steady.items()
+        }
+        for name, about in results.about.items():
+            if about.role == "agent":  # its name may stand for several, which merging tells apart
+                found.pop(subject("method", name), None)
+        results = replace(results, fingerprints=found, notes=(*results.notes, *_notes(results)))
         if journal:
             results.save(journal.folder)
         return results

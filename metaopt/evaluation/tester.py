@@ -3,14 +3,16 @@
 import contextlib
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from metaopt.evaluation.batches import Batch, KeptBatches
+from metaopt.evaluation.fingerprinting import Watched, probed_difference, values_by_problem
 from metaopt.evaluation.plan import Plan
 from metaopt.evaluation.recording import Recorder, record
+from metaopt.kernels.arrays import Records
 from metaopt.objectives.function import FunctionSuite
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.problem_set import ProblemSet
@@ -19,7 +21,8 @@ from metaopt.progress import ProgressBar
 from metaopt.solvers.method import Method, Run
 from metaopt.solvers.steered import Steered
 from metaopt.storage.best_seen import excess, measure_from_best_seen
-from metaopt.storage.results import PER_RUN, Results
+from metaopt.storage.fingerprints import Fingerprint, Fingerprints, difference, with_values
+from metaopt.storage.results import PER_RUN, UNDERCUT, Results, subject
 from metaopt.workers.local import one_thread
 from metaopt.workers.pool import Workers
 
@@ -28,10 +31,18 @@ _WARM_UP_BUDGET = 3_000
 _LARGEST_BATCH_OF_OWN_FUNCTIONS = 4
 
 
+class UndercutWarning(UserWarning):
+    """A user's optimum is too high. Its arguments are the note and the problem."""
+
+    def __str__(self) -> str:
+        return self.args[0]
+
+
 class _Job(NamedTuple):
     method: str
     runs: Sequence[int]
     is_recorded: bool
+    knows_optimum: bool = True
 
 
 class _Runner:
@@ -45,7 +56,8 @@ class _Runner:
         self._warm_up(next(iter(self._methods.values())))
 
     def __call__(self, job: _Job) -> Batch:
-        plan, method, recording = self._plan, self._methods[job.method], None
+        plan = Watched(self._plan, job.knows_optimum)
+        method, recording = self._methods[job.method], None
         if method.name in self._cold:
             self._warm_up(method)
         began = time.thread_time()
@@ -55,7 +67,8 @@ class _Runner:
         else:
             engine = method.run([plan.run(number) for number in job.runs], plan.budget)
         outcome = engine.outcome(np.arange(len(job.runs)))
-        return Batch(job.method, np.array(job.runs), outcome, time.thread_time() - began, recording)
+        seconds = time.thread_time() - began
+        return Batch(job.method, np.array(job.runs), outcome, seconds, recording, plan.seen())
 
     def _warm_up(self, method: Method) -> None:
         """Load the kernels, so that the method's CPU time does not include that."""
@@ -85,6 +98,10 @@ class Tester:
         self._first_row = {name: k * len(plan) for k, name in enumerate(names)}
         self.results = plan.blank_results(names)
         self.notes: list[str] = []
+        self._earlier: Fingerprints = {}  # with the values in the runs that were kept
+        self._measured: list[Method] = []
+        self._undercut: set[int] = set()  # problems, by their place in the plan
+        self._has_stopped = np.zeros(len(self.results.runs), np.bool_)  # at its given optimum
 
     def rows(self, name: str) -> slice:
         return slice(self._first_row[name], self._first_row[name] + len(self._plan))
@@ -100,28 +117,65 @@ class Tester:
         is_due = {method.name: np.ones(len(self._plan), np.bool_) for method in methods}
 
         def enter(batch: Batch) -> None:
+            is_new = is_due[batch.method][batch.runs].any()
             is_due[batch.method][batch.runs] = False
             self._enter(batch)
-            self._check_optima(batch)
             if batch.recording:
                 recorders[batch.method].add(batch.recording)
-            if bar is not None:
+            if bar is not None and is_new:
                 bar.update(len(batch.runs))
 
+        samples: dict[int, tuple[int, Records]] = {}  # a kept run on each user's problem
         for batch in self._kept.of([*is_due]) if self._kept else ():
             enter(batch)
+            self._note_values(batch, self._earlier)
+            for run in np.unique(batch.seen["run"]).tolist():
+                samples[run // len(self._plan.seeds)] = run, batch.seen[batch.seen["run"] == run]
         jobs = [
             _Job(name, due, name in recorders)
             for runs in self._plan.batches(len(methods), self._workers.count)
             for name in is_due
             for due in self._cut(np.array(runs)[is_due[name][runs]].tolist())
         ]
+        if self._kept and samples:  # first the runs that begin at points whose values are known
+            is_kept = ~np.all([*is_due.values()], axis=0)
+            jobs.sort(key=lambda job: not is_kept[job.runs].any())
+            is_open = np.any([*is_due.values()], axis=0).reshape(-1, len(self._plan.seeds))
+            is_checked = is_open & is_kept.reshape(is_open.shape)
+            for place, (run, seen) in samples.items():
+                if is_open[place].any() and not is_checked[place].any():
+                    name = subject("problem", self._plan.listed[place])
+                    if part := probed_difference(self._plan, run, seen, self._earlier[name]):
+                        raise self._kept.journal.changed(name, part)
+        self._run(methods, jobs, enter)
+        self._measured += methods
+        if self._undercut:
+            self._finish_stopped_runs()
+
+    def _run(
+        self, methods: Sequence[Method], jobs: list[_Job], enter: Callable[[Batch], None]
+    ) -> None:
         runner = _Runner(self._plan, methods, self._is_timed)
         with contextlib.closing(self._workers.map(runner, jobs, runner.prepare)) as done:
             for batch in done:
                 if self._kept:
-                    self._kept.add(batch)
+                    self._check_values(batch, self._kept)
+                    is_second = self._has_stopped[self.rows(batch.method)][batch.runs].any()
+                    self._kept.add(batch, bool(is_second))
                 enter(batch)
+
+    def _finish_stopped_runs(self) -> None:
+        """An optimum that is undercut counts as unknown, so no run may end there."""
+        places = np.arange(len(self._plan)) // len(self._plan.seeds)
+        is_wrong = np.isin(places, [*self._undercut])
+        jobs = [
+            _Job(name, due, is_recorded=False, knows_optimum=False)
+            for name in (method.name for method in self._measured)
+            for is_due in [is_wrong & self._has_stopped[self.rows(name)]]
+            for runs in self._plan.batches(len(self._measured), self._workers.count)
+            for due in self._cut(np.array(runs)[is_due[runs]].tolist())
+        ]
+        self._run(self._measured, jobs, self._enter)
 
     def copy(self, source: str, target: str) -> None:
         """Give one method the runs of another."""
@@ -141,18 +195,36 @@ class Tester:
         runs, outcome = batch.runs.tolist(), batch.outcome
         slack = TARGET_ERROR * np.maximum(1.0, np.abs(outcome.optimum))
         for k in np.flatnonzero(outcome.best < outcome.optimum - slack):
-            undercut = self._plan.run(runs[k]).problem
-            note = (
-                f"{undercut} has values below its given optimum, {outcome.optimum[k]:.12g}. Runs "
-                "that met one stopped there and count as solved; correct it, or leave it out."
-            )
-            if isinstance(undercut.suite, FunctionSuite) and note not in self.notes:
-                self.notes.append(note)
-                warnings.warn(note, stacklevel=2)
+            place = runs[k] // len(self._plan.seeds)
+            undercut = self._plan.listed[place]
+            if isinstance(undercut.suite, FunctionSuite) and place not in self._undercut:
+                self._undercut.add(place)
+                self.notes.append(
+                    f"{undercut}{UNDERCUT}, {outcome.optimum[k]:.12g}. So that counts as unknown, "
+                    "and no run ends there."
+                )
+                warnings.warn(UndercutWarning(self.notes[-1], undercut), stacklevel=2)
+
+    def _note_values(self, batch: Batch, fingerprints: Fingerprints) -> None:
+        held = self._kept.journal.job.fingerprints if self._kept else {}
+        for name, values in values_by_problem(self._plan, batch.seen).items():
+            known = fingerprints.get(name) or held.get(name, Fingerprint())
+            fingerprints[name] = with_values(known, values)
+
+    def _check_values(self, batch: Batch, kept: KeptBatches) -> None:
+        """A resumed function must give the values that it gave before."""
+        for name, values in values_by_problem(self._plan, batch.seen).items():
+            earlier = self._earlier.get(name, Fingerprint())
+            if part := difference(earlier, Fingerprint(values=dict(values))):
+                kept.take_back()
+                raise kept.journal.changed(name, part)
 
     def _enter(self, batch: Batch) -> None:
         results, outcome = self.results, batch.outcome
+        self._note_values(batch, results.fingerprints)
+        self._check_optima(batch)
         rows = self._first_row[batch.method] + batch.runs
+        self._has_stopped[rows] = outcome.error <= TARGET_ERROR
         results.best_seen[rows] = is_unknown = np.isnan(outcome.optimum)
         # The run's own best stands in for an unknown optimum, until all runs are in.
         reference = np.where(is_unknown, outcome.best, outcome.optimum)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from metaopt.objectives.suites import is_built_in
-from metaopt.references import is_reference, is_unnamed, not_imported, require_loaded, resolve
+from metaopt.references import is_reference, is_unnamed, not_imported, resolve
 
 
 def names_own_code(text: str) -> bool:
@@ -38,15 +38,15 @@ def find_own_code(reference: str, folder: Path) -> Any:
     if is_unnamed(reference):
         return resolve(reference)
     package, dot, _ = reference.partition(":")[0].partition(".")
-    if dot and (folder / package).is_dir() and str(folder.absolute()) not in sys.path:
+    is_new = package not in sys.modules and str(folder.absolute()) not in sys.path
+    if dot and is_new and (folder / package).is_dir():
         sys.path.append(str(folder.absolute()))
     return resolve(_located(reference, folder))
 
 
-def require_imported(reference: str, folder: Path, source: object) -> None:
-    """Refuse a stored reference unless `find_own_code` would have nothing to import for it."""
+def imported_name(reference: str, folder: Path, source: object) -> str:
+    """A stored reference without its file's path. A file that is not imported yet is refused."""
     module, _, attribute = _located(reference, folder).rpartition(":")
     if module.endswith(".py") and Path(module).stem not in sys.modules:
         raise not_imported(reference, module, source)
-    name = Path(module).stem if module.endswith(".py") else module
-    require_loaded(f"{name}:{attribute}", source)
+    return f"{Path(module).stem if module.endswith('.py') else module}:{attribute}"

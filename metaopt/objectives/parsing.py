@@ -10,6 +10,7 @@ from typing import Any
 
 from metaopt.errors import InputError, brief, fold, located
 from metaopt.objectives.adapters import members
+from metaopt.objectives.cec.suite import CECSuite
 from metaopt.objectives.function import function_problem
 from metaopt.objectives.own_code import find_own_code, names_own_code
 from metaopt.objectives.problem import Problem
@@ -96,14 +97,25 @@ def _groups(given: Any, cec_data: PathLike | None) -> list[Group]:
     return [Group(one.suite, [one.function], [one.instance], [one.dim])]
 
 
+def unread_data(problems: ProblemSet, cec_data: PathLike | None) -> str | None:
+    """What is wrong, if no problem reads that folder."""
+    if cec_data is None:
+        return None
+    folder = given_path("the CEC data", cec_data)
+    for suite in (group.suite for group in problems.groups if 0 in (group.instances or ())):
+        if isinstance(suite, CECSuite) and suite.data and suite.data.resolve() == folder.resolve():
+            return None
+    if not folder.is_dir():
+        raise InputError(f"there is no folder {cec_data} of CEC data")
+    return "the CEC data is not used: only instance 0 is official, as in cec2022:i0"
+
+
+def read_set(problems: ProblemsLike, cec_data: PathLike | None) -> ProblemSet:
+    return problems if isinstance(problems, ProblemSet) else ProblemSet(_groups(problems, cec_data))
+
+
 def problem_set(problems: ProblemsLike, cec_data: PathLike | None = None) -> ProblemSet:
     """The set that `problems` describes. `cec_data` is the folder of official CEC files."""
-    if not isinstance(problems, ProblemSet):
-        problems = ProblemSet(_groups(problems, cec_data))
-    if cec_data is not None and not any(0 in (g.instances or ()) for g in problems.groups):
-        if not given_path("the CEC data", cec_data).is_dir():
-            raise InputError(f"there is no folder {cec_data} of CEC data")
-        warnings.warn(
-            "the CEC data is not used: only instance 0 is official, as in cec2022:i0", stacklevel=2
-        )
-    return problems
+    if fault := unread_data(found := read_set(problems, cec_data), cec_data):
+        warnings.warn(fault, stacklevel=2)  # a stored config may name it, and must still open
+    return found

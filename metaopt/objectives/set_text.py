@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from metaopt.objectives.own_code import names_own_code, references_in, require_imported
+from metaopt.objectives.own_code import imported_name, names_own_code, references_in
 from metaopt.objectives.parsing import ProblemsLike, set_file, terms
 from metaopt.objectives.problem import Problem
 from metaopt.objectives.set_tables import read_set_file
 from metaopt.objectives.suites import is_built_in
-from metaopt.references import reference_to
+from metaopt.references import reference_to, require_all_loaded
 
 
 def problems_text(given: ProblemsLike) -> str:
@@ -25,10 +25,11 @@ def problems_text(given: ProblemsLike) -> str:
 
 def require_problems_loaded(text: str, source: object) -> None:
     """Refuse a set stored in `source` if reading it would import anything."""
+    named: list[tuple[str, Path]] = []
     for term in terms(text):
         if file := set_file(term):
-            for table in read_set_file(file)[0]:
-                for reference in references_in(table):
-                    require_imported(reference, file.parent, source)
+            tables = read_set_file(file)[0]
+            named += [(each, file.parent) for table in tables for each in references_in(table)]
         elif names_own_code(term):
-            require_imported(term, Path(), source)
+            named.append((term, Path()))
+    require_all_loaded([imported_name(*each, source) for each in named], source)

@@ -88,4 +88,6 @@ def problem(
         whole_number("dim", own_dim(found, function) or DEFAULT_DIM if dim is None else dim),
     )
     found.check(*numbers)
+    if data is not None and not (isinstance(found, CECSuite) and numbers[1] == 0):
+        raise InputError("data is read only for instance 0 of a CEC suite, the official one")
     return Problem(found, *numbers)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from metaopt.errors import true_or_false
 from metaopt.evaluation.contest import Contest
 from metaopt.evaluation.study import Study
 from metaopt.objectives.parsing import ProblemsLike
 from metaopt.reading import PathLike
 from metaopt.solvers.lookup import MethodLike, find_methods
-from metaopt.storage.files import check_output_folder, output_folder
+from metaopt.storage.files import check_output_folder, whole_folder
 from metaopt.storage.journal import Journal
 from metaopt.storage.merging import Source, load_results
 from metaopt.storage.results import Results
@@ -55,7 +56,7 @@ def compare(
     cluster's address. Neither changes a result.
     """
     contest = Contest(methods, problems, budget, runs, seed, cec_data, controls)
-    pool = Workers(workers, ray)
+    pool, progress = Workers(workers, ray), true_or_false("progress", progress)
     with contest.journal("compare", out, pool) as journal:
         return run_comparison(contest, pool, journal, progress)
 
@@ -67,7 +68,7 @@ def report(results: Source | Sequence[Source], out: PathLike) -> Results:
     """
     check_output_folder(out)
     study = Study.of(load_results(results))
-    with output_folder(out) as folder:
+    with whole_folder(out) as folder:
         study.results.save(folder)
         _write(study, folder)
     return study.results

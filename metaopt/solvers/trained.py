@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +18,24 @@ from metaopt.reading import PathLike, given_path
 from metaopt.solvers.learned import LEARNED, learned_file
 from metaopt.solvers.steered import Steered
 from metaopt.solvers.trained_policy import TrainedPolicy
-from metaopt.storage.checkpoint import PERIODIC_FOLDER, Checkpoint, load_checkpoint, training_folder
+from metaopt.storage.checkpoint import (
+    BEST,
+    LAST,
+    PERIODIC_FOLDER,
+    Checkpoint,
+    checkpoint_file,
+    load_checkpoint,
+    training_folder,
+)
 from metaopt.storage.config import CONFIG_FILE
 from metaopt.storage.history import read_history
+from metaopt.storage.journal import is_unfinished
 from metaopt.storage.results import About, Trace
 from metaopt.storage.stored_spaces import build_space
 
 # Paths are left out too: the problems count in their resolved form.
 _OUTSIDE_THE_RECIPE = ("seed", "device", "problems", "cec_data")
+_UNFINISHED = " (unfinished)"
 
 
 def _policy(checkpoint: Checkpoint, path: PathLike, name: str, seed: int = 0) -> TrainedPolicy:
@@ -86,10 +96,29 @@ def _history(path: Path) -> Trace:
     return read_history(folder) if (folder / CONFIG_FILE).is_file() else {}
 
 
+def _is_unfinished(checkpoint: Checkpoint, path: Path) -> bool:
+    """Whether its training would still replace it. A step's checkpoint is final."""
+    if f"{checkpoint.kept_as}.pt" not in (BEST, LAST):
+        return False
+    folder = checkpoint_file(path).resolve().parent
+    if is_unfinished(folder) and (folder / CONFIG_FILE).is_file():
+        return True
+    if f"{checkpoint.kept_as}.pt" == LAST:
+        return checkpoint.steps < checkpoint.config.run.steps
+    with contextlib.suppress(InputError):  # the folder may have been copied without its journal
+        last = load_checkpoint(folder / LAST)
+        return last.config == checkpoint.config and last.steps < last.config.run.steps
+    return False
+
+
 def load_agent(path: Path, name: str) -> Steered:
+    """One from an unfinished training says so in its name, and is no seed of its recipe."""
     checkpoint = load_checkpoint(path, with_parts=True)
     run = checkpoint.config.run
     if not run.is_ours:
         raise InputError(f"{path} was trained on {run.env}, so it cannot minimise a function")
-    policy = _policy(checkpoint, path, name)
-    return Steered(name, run.env, run.action_options, policy, _about(checkpoint), _history(path))
+    policy, about = _policy(checkpoint, path, name), _about(checkpoint)
+    if _is_unfinished(checkpoint, path):
+        name, training = name.removesuffix(_UNFINISHED) + _UNFINISHED, about.training
+        about = replace(about, recipe=training["weights"], training=training | {"unfinished": True})
+    return Steered(name, run.env, run.action_options, policy, about, _history(path))

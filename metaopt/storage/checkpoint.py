@@ -10,6 +10,7 @@ import torch
 from metaopt.errors import InputError
 from metaopt.references import is_unnamed
 from metaopt.storage.config import Config
+from metaopt.storage.journal import is_unfinished
 from metaopt.storage.labels import check_shape
 from metaopt.storage.provenance import PROBLEMS_SHAPE
 from metaopt.storage.stored_config import require_code_loaded, stored_config
@@ -62,7 +63,7 @@ class Checkpoint:
 
 
 def periodic_file(steps: int) -> str:
-    return f"{PERIODIC_FOLDER}/step-{steps}.pt"
+    return f"{PERIODIC_FOLDER}/step-{steps:d}.pt"
 
 
 def training_folder(folder: Path) -> Path:
@@ -81,6 +82,8 @@ def checkpoint_file(path: Path) -> Path:
     if not path.is_dir():
         return path
     if not (file := training_folder(path) / BEST).is_file():
+        if is_unfinished(path):
+            raise InputError(f"the run in {path} is unfinished; `metaopt resume` finishes it")
         raise InputError(f"{path} is not a training folder: it has no {BEST}")
     return file
 

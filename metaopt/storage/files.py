@@ -1,17 +1,38 @@
 """Output folders with one writer, and files that are written whole or not at all."""
 
 import contextlib
+import errno
 import os
-from collections.abc import Iterator
+import shutil
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from metaopt.errors import InputError
 from metaopt.reading import PathLike, given_path
 
-LOCK_FILE, JOURNAL_FOLDER = ".lock", "resume"
+LOCK_FILE, LEASE_FILE, JOURNAL_FOLDER = ".lock", ".lease", "resume"
 REPORT_FILE = "report.html"  # the last that a report writes
 JOB_FILE = f"{JOURNAL_FOLDER}/job.json"
 _PARTIAL = ".partial"
+_PAUSES = [0.01 * 2**k for k in range(11)]  # 20 seconds in all
+_NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP)
+LEASE_SECONDS = 20.0
+
+
+def patiently(change: Callable[..., object], *arguments: Path) -> None:
+    """Windows renames or removes no file that a reader, such as a virus scanner, has open."""
+    for pause in _PAUSES:
+        with contextlib.suppress(PermissionError):
+            change(*arguments)
+            return
+        time.sleep(pause)
+    try:
+        change(*arguments)
+    except PermissionError as error:
+        cause = f"{error.strerror}; close any program that has this file open"
+        raise PermissionError(error.errno, cause, error.filename) from None
 
 
 def write_whole(path: Path, content: bytes | str) -> None:
@@ -23,7 +44,7 @@ def write_whole(path: Path, content: bytes | str) -> None:
             file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())  # or a power cut could keep the new name without its content
-        partial.replace(path)
+        patiently(partial.replace, path)
     except BaseException as error:
         with contextlib.suppress(OSError):
             partial.unlink()
@@ -33,32 +54,48 @@ def write_whole(path: Path, content: bytes | str) -> None:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """What a kill in the middle of `write_whole` leaves."""
-    for path in folder.rglob(f".*{_PARTIAL}"):
-        path.unlink()
+    """What a kill in the middle of `write_whole` or `whole_folder` leaves."""
+    for path in list(folder.rglob(f".*{_PARTIAL}")):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
 
 
-def _holds_nothing(folder: Path) -> bool:
+def holds_nothing(folder: Path) -> bool:
     """But for what a run leaves that is killed before its first file."""
     return all(
-        path.name == LOCK_FILE
+        path.name.startswith(LEASE_FILE)
+        or path.name == LOCK_FILE
         or (path.name.startswith(".") and path.name.endswith(_PARTIAL))
-        or (path.name == JOURNAL_FOLDER and path.is_dir() and _holds_nothing(path))
+        or (path.name == JOURNAL_FOLDER and path.is_dir() and holds_nothing(path))
         for path in folder.iterdir()
     )
 
 
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Be the folder's only writer. The system frees the lock however the process ends."""
-    from filelock import FileLock, Timeout  # slow to import
+def _acquire(folder: Path) -> Any:
+    from filelock import FileLock, SoftFileLease, Timeout  # slow to import
 
     folder.mkdir(parents=True, exist_ok=True)  # only now, so that it is not long without a journal
-    lock = FileLock(folder / LOCK_FILE, blocking=False)
+    lock: Any = FileLock(folder / LOCK_FILE, blocking=False, fallback_to_soft=False)
     try:
-        lock.acquire()
+        try:
+            lock.acquire()
+        except OSError as error:
+            if error.errno not in _NO_FLOCK:
+                raise
+            # filelock's own fallback is a marker that no other host may ever break.
+            lock = SoftFileLease(folder / LEASE_FILE, lease_duration=LEASE_SECONDS)
+            lock.acquire(timeout=1.5 * LEASE_SECONDS)
     except Timeout:
         raise InputError(f"another run is writing to {folder}") from None
+    return lock
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the folder's only writer. The lock is freed however the process ends."""
+    lock = _acquire(folder)
     try:
         yield
     finally:
@@ -75,7 +112,7 @@ def _refuse_if_used(folder: Path) -> None:
             f"the output folder {folder} holds an unfinished run; continue it with "
             "`metaopt resume`, or name a new or empty one"
         )
-    if not _holds_nothing(folder):
+    if not holds_nothing(folder):
         raise InputError(f"the output folder {folder} already holds files; name a new or empty one")
 
 
@@ -107,3 +144,25 @@ def output_folder(out: PathLike) -> Iterator[Path]:
         with contextlib.suppress(OSError):
             for path in made:
                 path.rmdir()
+
+
+@contextlib.contextmanager
+def whole_folder(out: PathLike) -> Iterator[Path]:
+    """A place for files that reach `out` only once all are written, so a failure leaves none."""
+    with output_folder(out) as folder:
+        (draft := folder / f".files{_PARTIAL}").mkdir()
+        moved = []
+        try:
+            yield draft
+            for path in sorted(draft.iterdir(), key=lambda path: path.name == REPORT_FILE):
+                patiently(path.replace, folder / path.name)
+                moved.append(path)
+        except BaseException as error:
+            if isinstance(error, OSError) and isinstance(error.filename, str):
+                error.filename = error.filename.replace(str(draft), str(folder))
+            with contextlib.suppress(OSError):
+                for path in moved:
+                    (folder / path.name).replace(path)
+            raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)

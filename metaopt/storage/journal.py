@@ -4,8 +4,8 @@ import contextlib
 import hashlib
 import json
 import shlex
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,10 @@ from metaopt.storage.files import (
     JOURNAL_FOLDER,
     locked,
     output_folder,
+    patiently,
     remove_partial_files,
 )
+from metaopt.storage.fingerprints import Fingerprints, difference, from_stored, without_state
 from metaopt.storage.json_files import read_json, write_json
 from metaopt.storage.labels import Unfit, check_shape
 
@@ -46,7 +48,7 @@ def remove_saved_work(folder: Path) -> None:
     """Only a journal's own files, since a user may have put others there."""
     own = folder / JOURNAL_FOLDER
     for path in [*own.glob(_STATE_FILE), *own.glob("batch-*-*.npz")]:
-        path.unlink()
+        patiently(path.unlink)
     with contextlib.suppress(OSError):
         own.rmdir()
 
@@ -59,6 +61,7 @@ class Job:
     # Where the arguments' relative paths start.
     directory: str = field(default_factory=lambda: str(Path.cwd()))
     inputs: dict[str, str] = field(default_factory=dict)  # see `Journal.hold_to`
+    fingerprints: Fingerprints = field(default_factory=dict)  # see `Journal.hold_to_code`
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ class Journal:
 
     folder: Path
     job: Job
+    _takers: list[Callable[[], Fingerprints]] = field(default_factory=list)
 
     @property
     def own_folder(self) -> Path:
@@ -76,21 +80,40 @@ class Journal:
     def state_file(self) -> Path:
         return self.own_folder / _STATE_FILE
 
-    def hold_to(self, inputs: Mapping[str, str]) -> None:
+    def hold_to(self, inputs: Mapping[str, str], is_last: bool = True) -> None:
         """Note a digest of each thing that the arguments only name, or refuse one that changed."""
         for name, present in inputs.items():
             if self.job.inputs.setdefault(name, present) != present:
-                raise InputError(
-                    f"{name} changed after the run in {self.folder} began; "
-                    "undo that, or start anew in another folder"
-                )
-        self.save()
+                raise self.changed(name)
+        if is_last:
+            self.save()
+
+    def hold_to_code(self, take: Callable[[], Fingerprints]) -> None:
+        """The same for the fingerprints that `take` gives. The next `hold_to` saves them."""
+        for name, present in take().items():
+            if part := difference(self.job.fingerprints.setdefault(name, present), present):
+                raise self.changed(name, part)
+        self._takers.append(take)
+
+    def forget_state(self) -> None:
+        """Once the code has run: what it changes itself must not count as an edit."""
+        held = self.job.fingerprints
+        for take in self._takers:
+            if (steady := without_state(held, take())) != held:
+                held.update(steady)
+                self.save()
+
+    def changed(self, name: str, part: str = "") -> InputError:
+        return InputError(
+            f"{name} changed after the run in {self.folder} began{f' (in {part})' * bool(part)}; "
+            "undo that, or start anew in another folder"
+        )
 
     def save(self) -> None:
         write_json(self.folder / JOB_FILE, _KIND, FORMAT, asdict(self.job))
 
     def remove(self) -> None:
-        (self.folder / JOB_FILE).unlink()
+        patiently((self.folder / JOB_FILE).unlink)
         remove_saved_work(self.folder)
 
     def has_work(self) -> bool:
@@ -102,8 +125,11 @@ class Journal:
 def _until_finished(journal: Journal) -> Iterator[Journal]:
     try:
         yield journal
-    except (KeyboardInterrupt, OSError, MemoryError) as error:
-        error.add_note(_HINT + shlex.quote(str(journal.folder)))
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt | OSError | MemoryError):
+            error.add_note(_HINT + shlex.quote(str(journal.folder)))
+        with contextlib.suppress(OSError):
+            journal.forget_state()
         raise
     journal.remove()
 
@@ -139,7 +165,7 @@ def _checked_job(table: dict[str, Any]) -> Job:
     check_shape(table["arguments"], shape, "arguments")
     if shape is _CONTEST and (others := table["arguments"].keys() - _CONTEST.keys()):
         raise Unfit(f"{table['command']} has no argument {min(others)!r}")
-    return Job(**table)
+    return replace(Job(**table), fingerprints=from_stored(table))
 
 
 @contextlib.contextmanager

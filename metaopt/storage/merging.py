@@ -3,16 +3,30 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Ints
 from metaopt.memory import require_memory
+from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.reading import PathLike, given_path
 from metaopt.storage.best_seen import measure_from_best_seen
-from metaopt.storage.results import PER_RUN, About, Results, Trace, read_results
-from metaopt.storage.runs_csv import KEY, name_key, results_needs, runs_table, same_figures
+from metaopt.storage.fingerprints import Fingerprints, difference, joined
+from metaopt.storage.results import PER_RUN, About, Results, Trace, read_results, subject
+from metaopt.storage.runs_csv import (
+    KEY,
+    PROBLEM_COLUMNS,
+    name_key,
+    problem_name,
+    results_needs,
+    run_keys,
+    runs_table,
+    same_figures,
+)
+from metaopt.storage.slips import meant_names
 
 Source = PathLike | Results
 
@@ -25,6 +39,26 @@ def _check_one_budget(parts: Sequence[Results], sources: Sequence[str]) -> None:
     if len(holders) > 1:
         listed = ", ".join(f"{budget:,} in {source}" for budget, source in holders.items())
         raise InputError(f"cannot pool different budgets ({listed}); report each budget alone")
+
+
+def _common_fingerprints(parts: Sequence[Results], sources: Sequence[str]) -> Fingerprints:
+    """Refuses two different problems, or methods, of one name."""
+    holders: dict[str, list[int]] = defaultdict(list)
+    found: Fingerprints = {}
+    for k, part in enumerate(parts):
+        problems: Any = np.unique(part.runs[[*PROBLEM_COLUMNS]]) if part.fingerprints else []
+        in_use = {subject("problem", problem_name(each)) for each in problems}
+        in_use |= {subject("method", name) for name in part.methods}
+        for name, own in (item for item in part.fingerprints.items() if item[0] in in_use):
+            for other in holders[name]:
+                if what := difference(parts[other].fingerprints[name], own):
+                    raise InputError(
+                        f"{name} is not the same in {sources[other]} and {sources[k]} (they "
+                        f"differ in {what}); run them under different names, or report each alone"
+                    )
+            holders[name].append(k)
+            found[name] = joined(found.get(name, own), own)
+    return found
 
 
 def _renamed(part: Results, names: Mapping[str, str], suites: Mapping[str, str] = {}) -> Results:
@@ -66,6 +100,57 @@ def _in_one_spelling(parts: Sequence[Results]) -> list[Results]:
     pairs = ", ".join(f"{old} as {new}" for old, new in (methods | suites).items())
     note = f"Names that differ only in letter case, or in - and _, count as one: {pairs}."
     return [replace(_renamed(each, methods, suites), notes=(*each.notes, note)) for each in parts]
+
+
+def _without_slips(parts: Sequence[Results], sources: Sequence[str]) -> list[Results]:
+    """Only a bare file can have any, since a folder's names are held against its curves."""
+    found = []
+    for part, names in zip(parts, meant_names(parts, sources), strict=True):
+        if pairs := ", ".join(f"{old!r} as {new}" for each in names for old, new in each.items()):
+            note = f"These names were read without their stray marks: {pairs}."
+            part = replace(_renamed(part, *names), notes=(*part.notes, note))
+        found.append(part)
+    return found
+
+
+def _is_ours(part: Results, name: str) -> bool:
+    return name in part.about or subject("method", name) in part.fingerprints
+
+
+def _runs_of(part: Results, name: str) -> Results:
+    return part.take(np.flatnonzero(part.runs["method"] == name))
+
+
+def _shares_a_run(first: Results, second: Results) -> bool:
+    """One that ended alike and short of the optimum, as two methods' runs hardly do."""
+    row_of = {key: row for row, key in enumerate(run_keys(second.runs))}
+    rows = np.array([row_of.get(key, -1) for key in run_keys(first.runs)])
+    same = (rows >= 0) & same_figures(first.runs, second.runs[rows], first.best_seen)
+    return bool(same.all() or (same & (first.runs["error"] > TARGET_ERROR)).any())
+
+
+def _keep_strangers_apart(parts: Sequence[Results], sources: Sequence[str]) -> list[Results]:
+    """Another tool's `de` is not ours. A copy of our runs.csv shows itself by its runs."""
+    found = []
+    for k, part in enumerate(parts):
+        names, notes, file = dict[str, str](), [], Path(sources[k])
+        is_unique = [Path(each).name for each in sources].count(file.name) == 1
+        label = " ".join((file.name if is_unique else sources[k]).split())
+        for name in (name for name in part.methods if not _is_ours(part, name)):
+            others = [each for each in parts if each is not part and name in each.runs["method"]]
+            own, ours = _runs_of(part, name), [each for each in others if _is_ours(each, name)]
+            if ours and not any(_shares_a_run(own, _runs_of(each, name)) for each in ours):
+                family = (each for each in part.methods if f"{each}/".startswith(f"{name}/"))
+                names = {e: f"{name} ({label}){e.removeprefix(name)}" for e in family} | names
+                notes.append(
+                    f"Nothing shows that {name} in {label} is the method that metaopt ran, so it "
+                    f"stands apart as {names[name]}."
+                )
+            elif others and not ours:
+                notes.append(f"The runs of {name} in several CSV files count as one method's.")
+        part = replace(part, notes=(*part.notes, *notes))
+        found.append(_renamed(part, names) if names else part)
+    return found
 
 
 def _tell_namesakes_apart(parts: list[Results]) -> list[Results]:
@@ -118,7 +203,7 @@ def _join(parts: Sequence[Results]) -> Results:
     arrays = {n: np.concatenate([getattr(part, n) for part in parts]) for n in ("runs", *PER_RUN)}
     return Results(
         marks=parts[0].marks, about=about, traces=traces, jobs=tuple(jobs), notes=tuple(notes),
-        **arrays,
+        fingerprints={}, **arrays,
     )  # fmt: skip
 
 
@@ -126,9 +211,9 @@ def _check_repeats_agree(results: Results, rows: Ints) -> None:
     """Run k must agree with run `rows[k]`."""
     repeats, originals = results.runs, results.runs[rows]
     best_seen = results.best_seen | results.best_seen[rows]
-    # A blind schedule is fitted to its own job's runs, so two jobs may rightly disagree on it.
-    blind = [f"{name}/blind" for name in results.methods]
-    clashes = ~same_figures(repeats, originals, best_seen) & ~np.isin(repeats["method"], blind)
+    # These controls are fitted to their own job, so two jobs may rightly disagree on them.
+    fitted = [f"{name}/{end}" for name in results.methods for end in ("blind", "constant-tuned")]
+    clashes = ~same_figures(repeats, originals, best_seen) & ~np.isin(repeats["method"], fitted)
     for row in np.flatnonzero(clashes):
         run, original = repeats[row], originals[row]
         figure, noun = ("best", "best values") if best_seen[row] else ("error", "errors")
@@ -166,6 +251,8 @@ def load_results(*results: Source | Sequence[Source]) -> Results:
         require_memory(results_needs(sum(len(part.runs) for part in parts)))
     names = [f"results {k}" if isinstance(s, Results) else str(s) for k, s in enumerate(sources, 1)]
     _check_one_budget(parts, names)
-    merged = _each_run_once(_join(_tell_namesakes_apart(_in_one_spelling(parts))))
+    parts = _in_one_spelling(_without_slips(parts, names))
+    fingerprints = _common_fingerprints(parts, names)
+    merged = _each_run_once(_join(_tell_namesakes_apart(_keep_strangers_apart(parts, names))))
     measure_from_best_seen(merged)
-    return replace(merged, notes=tuple(dict.fromkeys(merged.notes)))
+    return replace(merged, notes=tuple(dict.fromkeys(merged.notes)), fingerprints=fingerprints)

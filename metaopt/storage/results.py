@@ -1,5 +1,6 @@
 """The results of a comparison, in memory and as a folder."""
 
+import contextlib
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,16 +14,27 @@ from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints, Records
 from metaopt.storage.array_files import read_arrays, write_arrays
 from metaopt.storage.files import JOB_FILE
+from metaopt.storage.fingerprints import Fingerprint, Fingerprints, as_stored, from_stored
 from metaopt.storage.json_files import read_json, write_json
 from metaopt.storage.labels import Unfit, check_shape
 from metaopt.storage.provenance import PROBLEMS_SHAPE
-from metaopt.storage.runs_csv import COLUMNS, Flags, read_runs, run_keys, same_figures, write_runs
+from metaopt.storage.runs_csv import (
+    COLUMNS,
+    Flags,
+    name_key,
+    problem_name,
+    read_runs,
+    run_keys,
+    same_figures,
+    write_runs,
+)
 
 FORMAT = 1
 RUNS_FILE, CURVES_FILE = "runs.csv", "curves.npz"
 TRACES_FILE, ABOUT_FILE = "traces.npz", "results.json"
 CONTROLS = ("random", "constant", "blind")
 PER_RUN = ("curves", "hits", "seconds", "exposure", "best_seen")
+UNDERCUT = " has values below its given optimum"  # in a note, after the problem's name
 LARGEST_ERROR = 1e100  # stands in for infinity, so that means and variances stay finite
 
 _JOB_SHAPE = {
@@ -39,6 +51,11 @@ _TRAINING_SHAPE = {
 }  # fmt: skip
 
 Trace = dict[str, NDArray[Any]]
+
+
+def subject(kind: str, name: object) -> str:
+    """The key of a problem's or a method's fingerprint."""
+    return f"the {kind} {name_key(str(name))}"
 
 
 @dataclass(frozen=True)
@@ -66,6 +83,7 @@ class Results:
     traces: dict[str, Trace] = field(default_factory=dict)  # what plots show of a method's conduct
     jobs: tuple[dict[str, Any], ...] = ()  # the versions and settings that made the runs
     notes: tuple[str, ...] = ()  # what a reader should know, such as how they were merged
+    fingerprints: Fingerprints = field(default_factory=dict)  # by `subject`
 
     @classmethod
     def bare(cls, runs: Records, best_seen: Flags | None = None) -> "Results":
@@ -100,6 +118,7 @@ class Results:
         write_arrays(folder / TRACES_FILE, "traces file", FORMAT, traces)
         methods = {name: asdict(about) for name, about in self.about.items()}
         document = {"jobs": self.jobs, "notes": self.notes, "methods": methods}
+        document["fingerprints"] = as_stored(self.fingerprints)
         write_json(folder / ABOUT_FILE, "results file", FORMAT, document)
         write_runs(folder / RUNS_FILE, self.runs, self.best_seen)
 
@@ -116,7 +135,18 @@ def _read_about(path: Path) -> dict[str, Any]:
         for name, each in about.items():
             if each.role not in ("baseline", "agent", *CONTROLS):
                 raise Unfit(f"{name} has the unknown role {each.role!r}")
-        return {"about": about, "jobs": tuple(stored["jobs"]), "notes": tuple(stored["notes"])}
+        found = {"about": about, "jobs": tuple(stored["jobs"]), "notes": tuple(stored["notes"])}
+        return found | {"fingerprints": from_stored(stored)}
+
+
+def _fingerprints_beside(file: Path) -> Fingerprints:
+    """A folder's runs.csv keeps them when it is named alone. Each of its methods gets one."""
+    with contextlib.suppress(InputError):  # naming it is the way around a damaged folder
+        if file.name == RUNS_FILE:
+            found = _read_about(file.with_name(ABOUT_FILE))
+            ours = {subject("method", name): Fingerprint() for name in found["about"]}
+            return ours | found["fingerprints"]
+    return {}
 
 
 def _read_traces(path: Path) -> dict[str, Trace]:
@@ -148,6 +178,14 @@ def _read_folder(folder: Path) -> Results:
         raise InputError(f"{error}; name {folder / RUNS_FILE} to report without curves") from None
 
 
+def _without_false_optima(results: Results) -> Results:
+    """Release 0.1.0 noted an optimum that was undercut, but counted such runs as solved."""
+    if wrong := {note.partition(UNDERCUT)[0] for note in results.notes if UNDERCUT in note}:
+        results.best_seen[[problem_name(run) in wrong for run in results.runs]] = True
+    notes = tuple(note.replace(" and count as solved", "") for note in results.notes)
+    return replace(results, notes=notes)
+
+
 def read_results(path: Path) -> Results:
     """A folder that `save` wrote, or a bare runs.csv."""
     file = path / RUNS_FILE if path.is_dir() else path
@@ -159,7 +197,8 @@ def read_results(path: Path) -> Results:
         raise InputError(f"{file} is no table of runs; name a folder of results, or its runs.csv")
     runs, best_seen, notes = read_runs(file)
     if file == path or not any((path / name).exists() for name in (CURVES_FILE, ABOUT_FILE)):
-        return replace(Results.bare(runs, best_seen), notes=notes)
+        bare = Results.bare(runs, best_seen)
+        return replace(bare, notes=notes, fingerprints=_fingerprints_beside(file))
     # runs.csv says which runs count, so a user may sort it or delete rows.
     stored = _read_folder(path)
     row_of = {key: row for row, key in enumerate(run_keys(stored.runs))}
@@ -173,4 +212,4 @@ def read_results(path: Path) -> Results:
         )
     if absent := len(stored.runs) - len(np.unique(rows)):
         notes += (f"{file} lacks {absent:,} of the runs in {CURVES_FILE}, so they do not count.",)
-    return replace(stored.take(rows), notes=stored.notes + notes)
+    return _without_false_optima(replace(stored.take(rows), notes=stored.notes + notes))

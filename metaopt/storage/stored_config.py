@@ -7,7 +7,7 @@ from typing import Any
 from metaopt.agents.catalogue import AGENTS, find_agent
 from metaopt.errors import InputError, fold
 from metaopt.references import is_reference, not_imported, require_all_loaded, require_loaded
-from metaopt.storage.config import Config, RunSettings
+from metaopt.storage.config import MACHINE_SETTINGS, Config, RunSettings
 
 _NAMING_CODE = ("agent", "actions", "features", "reward", "repair", "baselines", "methods")
 
@@ -51,6 +51,7 @@ def stored_config(table: Mapping[str, Any], source: object) -> Config:
         raise InputError(f"{source} is of the agent {agent!r}, {later}")
     kind = find_agent(agent)
     run = {key: settings.pop(key) for key in RunSettings.names() if key in settings}
+    run |= dict.fromkeys(MACHINE_SETTINGS)  # no file may choose a cluster to connect to
     for key in settings.keys() - kind.settings.names():
         raise InputError(f"{source} has the setting {key!r}, {later}")
     try:

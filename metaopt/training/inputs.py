@@ -1,21 +1,94 @@
-"""Holds a training or a search to the problems and the config that it began with."""
+"""Holds a training or a search to the problems, the code and the config that it began with."""
 
 import contextlib
+import functools
+import importlib.metadata
+import math
+import platform
+import sys
+import warnings
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, cast
 
+from metaopt.errors import InputError
 from metaopt.evaluation.arguments import paths_from, problem_digests
+from metaopt.evaluation.fingerprinting import (
+    code_fingerprint,
+    method_fingerprints,
+    problem_fingerprints,
+)
+from metaopt.evaluation.tester import UndercutWarning
+from metaopt.objectives.parsing import problem_set
+from metaopt.references import is_reference, resolve
+from metaopt.solvers.lookup import find_methods
 from metaopt.storage.config import CONFIG_FILE, FORMAT, Config
+from metaopt.storage.fingerprints import Fingerprint
 from metaopt.storage.journal import Journal, digest
+from metaopt.storage.results import UNDERCUT
 from metaopt.toml_files import read_toml
 from metaopt.training.footprint import require_room_to_learn
 from metaopt.training.learner import Learner, RoomCheck, open_learner
+from metaopt.training.tasks import OptimizerTask
+from metaopt.training.tuning.settings import SearchConfig
 
 
-class _Saved(Protocol):
-    def save(self, folder: Path) -> None: ...
+def _part(name: str | None) -> Fingerprint:
+    if is_reference(name):
+        return Fingerprint(code_fingerprint(resolve(name)).parts | {"its name": "own"})
+    return Fingerprint({"its name": str(name)})
+
+
+def _hold_to_code(learner: Learner, journal: Journal) -> None:
+    config, run = learner.config, learner.config.run
+    names = {key: getattr(run, key) for key in ("actions", "features", "reward")}
+    journal.hold_to_code(
+        lambda: {f"the {k}": _part(name) for k, name in (names | {"agent": config.agent}).items()}
+    )
+    if run.baselines:
+        baselines = find_methods(run.baselines)
+        listed = Fingerprint({"their names": digest([each.name for each in baselines])})
+        journal.hold_to_code(lambda: {"the list of baselines": listed})
+        journal.hold_to_code(functools.partial(method_fingerprints, baselines))
+    if run.problems:
+        journal.hold_to(problem_digests(run.problems, learner.problems_seen))
+        problems = problem_set(run.problems, run.cec_data)
+        journal.hold_to_code(functools.partial(problem_fingerprints, problems))
+    if not run.is_ours:
+        envs: Any = learner.experience.envs
+        spec, kind = envs.get_attr("spec")[0], type(envs.get_attr("unwrapped")[0])
+        made_with = spec.entry_point, spec.kwargs, spec.max_episode_steps
+        things = {"the environment": kind, "the environment's registration": made_with}
+        journal.hold_to_code(lambda: {key: code_fingerprint(each) for key, each in things.items()})
+
+
+def _own_problems(journal: Journal) -> list[Fingerprint]:
+    return [each for each in journal.job.fingerprints.values() if "its bounds" in each.parts]
+
+
+def _try_problems(task: OptimizerTask, journal: Journal, is_new: bool) -> None:
+    """With the runs of the baselines, which are due anyway."""
+    with warnings.catch_warnings():
+        if is_new:  # episodes would end at that optimum, with the highest reward
+            warnings.simplefilter("error", UndercutWarning)
+        try:
+            bests = task.validation.rival_runs["random-actions"]["best"].tolist()
+        except UndercutWarning as found:
+            raise InputError(f"{found.args[1]}{UNDERCUT}; correct that, or leave it out") from None
+    journal.forget_state()
+    if machine := must_repeat(journal):
+        finite = {f"{machine}-{k}": best for k, best in enumerate(bests) if math.isfinite(best)}
+        journal.hold_to_code(lambda: {"an objective": Fingerprint(values=finite)})
+
+
+def must_repeat(journal: Journal) -> str | None:
+    """Names this machine and release, if on them users' problems must give the same runs again."""
+    problems = _own_problems(journal)
+    if not problems or any(each.noise != "unlikely" for each in problems):
+        return None
+    versions = [*map(importlib.metadata.version, ("numpy", "numba", "torch"))]
+    return digest([platform.uname(), versions, sys.modules["metaopt"].__version__])
 
 
 @contextlib.contextmanager
@@ -26,13 +99,17 @@ def first_learner(
     paths = paths_from(Path(journal.job.directory), asdict(config.run))
     config = replace(config, run=replace(config.run, **paths))
     with open_learner(config, require_room=require_room) as learner:
-        if problems := learner.config.run.problems:
-            journal.hold_to(problem_digests(problems, learner.problems_seen))
+        _hold_to_code(learner, journal)
+        is_search, is_new = journal.job.command == "tune", not journal.state_file.exists()
+        if _own_problems(journal) and (is_search or is_new):
+            _try_problems(cast(OptimizerTask, learner.task), journal, is_new)
         yield learner
 
 
-def keep_config(config: _Saved, journal: Journal) -> None:
+def keep_config(config: Config | SearchConfig, journal: Journal) -> None:
     """Write config.toml. An edit to it would have no effect, so it is refused."""
+    if isinstance(config, SearchConfig):
+        journal.hold_to_code(lambda: {"the repair": _part(config.search.repair)})
     if not (file := journal.folder / CONFIG_FILE).exists():
         config.save(journal.folder)
     journal.hold_to({CONFIG_FILE: digest(read_toml(file, FORMAT))})

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from metaopt.agents.catalogue import AgentLike
+from metaopt.errors import InputError, true_or_false
 from metaopt.reading import PathLike
 from metaopt.storage.config import MACHINE_SETTINGS, Config, make_config
 from metaopt.storage.journal import Job, Journal, new_journal
@@ -27,6 +28,14 @@ def _journal(
     return new_journal(out, Job(command, arguments, workers))
 
 
+def _refuse_unread_data(config: Config, settings: dict[str, Any]) -> None:
+    if settings.get("cec_data") and (problems := config.run.problems):
+        from metaopt.objectives.parsing import read_set, unread_data  # Numba is slow to import
+
+        if fault := unread_data(read_set(problems, config.run.cec_data), config.run.cec_data):
+            raise InputError(fault)
+
+
 def train(
     agent: AgentLike,
     out: PathLike,
@@ -41,7 +50,8 @@ def train(
     `module:attribute`. `settings` are the keys of a config file, such as `env`, `problems`,
     `steps`, `seed` and `learning_rate`. They override the file `config`.
     """
-    resolved = make_config(agent, settings, config)
+    resolved, progress = make_config(agent, settings, config), true_or_false("progress", progress)
+    _refuse_unread_data(resolved, settings)
     with _journal("train", resolved, out) as journal:
         from metaopt.training.trainer import run_training
 
@@ -77,6 +87,8 @@ def tune(
     Returns the folder.
     """
     resolved = make_search_config(strategy, settings, config)
+    progress = true_or_false("progress", progress)
+    _refuse_unread_data(resolved.base, settings)
     _warn_if_nobody_is_replaced(resolved)
     with _journal("tune", resolved.base, out, **resolved.own_table()) as journal:
         from metaopt.training.tuning.search import run_search

@@ -5,6 +5,7 @@ import math
 import time
 import warnings
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,12 +13,14 @@ import torch
 from metaopt.agents.state import pack, unpack
 from metaopt.errors import InputError
 from metaopt.progress import ProgressBar
+from metaopt.solvers.trained import load_policy
 from metaopt.storage.checkpoint import BEST, LAST, periodic_file
 from metaopt.storage.config import Config
 from metaopt.storage.history import METRICS_FILE, VALIDATION_FILE
 from metaopt.storage.journal import FORMAT, Journal
+from metaopt.storage.labels import Unfit
 from metaopt.storage.tensor_files import read_tensor_file, write_tensor_file
-from metaopt.training.inputs import first_learner, keep_config
+from metaopt.training.inputs import first_learner, keep_config, must_repeat
 from metaopt.training.learner import Diverged, Learner
 from metaopt.training.log import Log
 
@@ -33,6 +36,7 @@ class _Trainer:
         self._config, self._learner, self._journal = config, learner, journal
         self._lowest_badness: tuple[float, ...] = (math.inf,)
         self._saved_at, self._saving_seconds = time.monotonic(), 0.0
+        self._repeats_on = must_repeat(journal)
 
     def run(self, progress: bool) -> None:
         learner, run = self._learner, self._config.run
@@ -84,8 +88,11 @@ class _Trainer:
         if began - self._saved_at < pause:
             return
         self._learner.check_weights()
+        if not self._saving_seconds:
+            self._journal.forget_state()
         own = self._lowest_badness, self._baselines, self._log.tables
-        state = {"learner": self._learner.snapshot(), "trainer": pack(own)}
+        state: dict[str, Any] = {"learner": self._learner.snapshot(), "trainer": pack(own)}
+        state["repeats_on"] = self._repeats_on
         write_tensor_file(self._journal.state_file, _KIND, FORMAT, state)
         self._saved_at = time.monotonic()
         self._saving_seconds = self._saved_at - began
@@ -94,8 +101,19 @@ class _Trainer:
         """Returns the log's tables."""
         with read_tensor_file(self._journal.state_file, _KIND, FORMAT) as state:
             self._lowest_badness, self._baselines, tables = unpack(state["trainer"])
-            snapshot = state["learner"]
-        self._learner.resume(snapshot)
+            snapshot, repeats_on = state["learner"], state.get("repeats_on")
+            has_older_scores = "repeats_on" not in state
+            for file in (file for file in tables if file != f"{Path(file).stem}.csv"):
+                raise Unfit(f"{file!r} is no log of its folder")
+        must_be_same = repeats_on and repeats_on == self._repeats_on
+        refusal = self._journal.changed("an objective", "its values") if must_be_same else None
+        self._learner.resume(snapshot, refusal)
+        task, best = self._learner.task, self._journal.folder / BEST
+        # Release 0.1.0 scored otherwise without an optimum, and later scores must compare with it.
+        if has_older_scores and (baselines := task.baseline_figures()) != self._baselines:
+            self._baselines, self._lowest_badness = baselines, (math.inf,)
+            if best.is_file():
+                self._lowest_badness = task.badness(task.validate(load_policy(best)))
         return tables
 
 

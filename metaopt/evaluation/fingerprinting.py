@@ -1,0 +1,128 @@
+"""Takes the fingerprints of a job's problems and methods, and notes the values that runs see."""
+
+import copy
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from metaopt.errors import InputError
+from metaopt.evaluation.plan import Plan
+from metaopt.kernels.arrays import Floats, Records
+from metaopt.objectives.cec.suite import CECSuite
+from metaopt.objectives.fingerprint import READS_FILES, array_bytes, digests
+from metaopt.objectives.function import FunctionSuite
+from metaopt.objectives.problem import Problem
+from metaopt.objectives.problem_set import ProblemSet
+from metaopt.optimizers.catalogue import OPTIMIZERS
+from metaopt.references import resolve
+from metaopt.solvers.method import Baseline, Method, Run
+from metaopt.solvers.steered import Steered
+from metaopt.storage.fingerprints import Fingerprint, Fingerprints, difference, with_values
+from metaopt.storage.results import subject
+
+SEEN = np.dtype([("run", np.int64), ("point", "U16"), ("value", np.float64)])
+_FIRST_POINTS = 4  # of a run; methods share them
+
+
+def _digest(*arrays: Any) -> str:
+    return hashlib.sha256(b"".join(map(array_bytes, arrays))).hexdigest()[:16]
+
+
+def code_fingerprint(thing: Any) -> Fingerprint:
+    parts, may_vary = digests(thing)
+    return Fingerprint(parts, noise="possible" if may_vary else "unlikely")
+
+
+def problem_fingerprints(problems: ProblemSet) -> Fingerprints:
+    """Of those that their names do not define. The set may be too large to list."""
+    found: Fingerprints = {}
+    for group in problems.groups:
+        if isinstance(suite := group.suite, FunctionSuite):
+            code = code_fingerprint(suite.fun)
+            given = {"its bounds": _digest(suite.box), "its optimum": f"{suite.optimum + 0.0:.12g}"}
+            name = subject("problem", Problem(suite, *suite.numbers))
+            while name in found:  # a training may have namesakes
+                name += "'"
+            found[name] = replace(code, parts=given | code.parts)
+        elif isinstance(suite, CECSuite) and 0 in (group.instances or ()):
+            for function, dim in group.pairs:
+                name = subject("problem", Problem(suite, function, 0, dim))
+                data = Fingerprint({"its CEC data": _digest(*suite.instance(function, 0, dim))})
+                if found.setdefault(name, data) != data:
+                    raise InputError(f"{name} is given twice, with different data files")
+    return found
+
+
+def _method_parts(method: Method) -> dict[str, str]:
+    if isinstance(method, Steered):
+        training = method.about.training
+        parts = {key: method.options.get(key) for key in ("actions", "features")}
+        if ":" in (agent := training.get("config", {}).get("agent", "")):
+            parts["agent"] = resolve(agent)
+        return {
+            f"its {key}: {name}": digest
+            for key, part in parts.items()
+            if part is not None
+            for name, digest in digests(part)[0].items()
+        }
+    optimizer = method.optimizer if isinstance(method, Baseline) else method
+    if any(optimizer is each for each in OPTIMIZERS.values()):
+        return {"being built in": "yes"}
+    return {"being built in": "no"} | digests(getattr(optimizer, "kind", optimizer))[0]
+
+
+def method_fingerprints(methods: Sequence[Method]) -> Fingerprints:
+    return {subject("method", each.name): Fingerprint(_method_parts(each)) for each in methods}
+
+
+class Watched(Plan):
+    """A plan that notes the first values of each run on a user's function. It adds no call."""
+
+    def __init__(self, plan: Plan, knows_optimum: bool) -> None:
+        vars(self).update(vars(plan))
+        self._knows_optimum = knows_optimum
+        self._seen: list[tuple[int, str, float]] = []
+
+    def run(self, number: int) -> Run:
+        problem, seed = super().run(number)
+        if not isinstance(problem.suite, FunctionSuite):
+            return Run(problem, seed)
+        suite: Any = copy.copy(problem.suite)
+        value_at, turns = problem.suite.value, iter(range(_FIRST_POINTS))
+
+        def noting(point: Floats) -> float:
+            if next(turns, None) is None:
+                return value_at(point)
+            place = hashlib.sha256(point.tobytes()).hexdigest()[:16]  # the function may alter it
+            if math.isfinite(value := value_at(point)):
+                self._seen.append((number, place, value))
+            return value
+
+        suite.value, suite.optimum = noting, suite.optimum if self._knows_optimum else math.nan
+        return Run(replace(problem, suite=suite), seed)
+
+    def seen(self) -> Records:
+        return np.array(self._seen, SEEN)
+
+
+def values_by_problem(plan: Plan, seen: Records) -> dict[str, list[tuple[str, float]]]:
+    found = defaultdict(list)
+    for run, point, value in seen.tolist():
+        found[subject("problem", plan.run(run).problem)].append((point, value))
+    return found
+
+
+def probed_difference(plan: Plan, run: int, seen: Records, known: Fingerprint) -> str | None:
+    """Evaluates a run's first point again, if the function may read more than its code shows."""
+    if known.noise in ("unlikely", "seen") and READS_FILES not in known.parts:
+        return None
+    watched, first_point = Watched(plan, False), Baseline("", OPTIMIZERS["random-search"])
+    for _ in range(2):  # which tells noise from a change
+        first_point.run([watched.run(run)], 1)
+    then, now = (each[["point", "value"]].tolist() for each in (seen, watched.seen()))
+    return difference(with_values(replace(known, values={}), then), with_values(Fingerprint(), now))
