@@ -124,7 +124,8 @@ class Learner:
         episodes = self.experience.snapshot(), self.task.snapshot()
         return self.state() | {"log": pack(log), "episodes": pack(episodes)}
 
-    def resume(self, snapshot: State) -> None:
+    def resume(self, snapshot: State, refusal: InputError | None = None) -> None:
+        """Raises `refusal`, if there is one, where the episodes under way do not repeat."""
         self.restore(snapshot)
         self._episodes_logged, unlogged = unpack(snapshot["log"])
         self._averager.restore(unlogged)
@@ -132,6 +133,8 @@ class Learner:
         if self.task.restore(in_envs):
             self.experience.restore(in_experience)
             return
+        if refusal:
+            raise refusal
         warnings.warn(
             f"{self.config.run.env} did not repeat its episodes from their seeds and actions. They "
             "start afresh, so the result will differ from an uninterrupted run's",

@@ -17,7 +17,7 @@ from metaopt.progress import ProgressBar
 from metaopt.reading import PathLike
 from metaopt.solvers.trained import load_policy
 from metaopt.storage.array_files import write_arrays
-from metaopt.storage.files import check_output_folder, output_folder
+from metaopt.storage.files import check_output_folder, whole_folder
 from metaopt.storage.stored_config import require_code_loaded, stored_config
 from metaopt.training.learner import open_learner
 from metaopt.training.log import write_table
@@ -53,7 +53,7 @@ def compare_operators(
     if not (isinstance(config.learning, ERLSettings) and config.learning.evolution):
         raise InputError(f"{path} holds no population; train erl-re2 with evolution on")
     require_code_loaded(config.table(), path)
-    check_output_folder(out)
+    place = check_output_folder(out)
     run = replace(config.run, device="cpu", workers=1, baselines=() if config.run.is_ours else None)
     settings = replace(config.learning, envs=1, render=False)
     lineup, seeds = cast(Lineup, policy.actor.float()), rng.integers(2**31, size=episodes).tolist()
@@ -72,7 +72,7 @@ def compare_operators(
             returns.append(float(trial.played.returns[0]))
             rows.append(_row(number, trial, returns))
             states[f"policy_{number}"] = trial.played.states(0)[:, : lineup.inputs].numpy()
-    with output_folder(out) as folder:
+    with whole_folder(out) as folder:
         write_table(folder / RETURNS_FILE, rows)
         write_arrays(folder / STATES_FILE, STATES_KIND, FORMAT, states)
-    return folder
+    return place
