@@ -118,6 +118,12 @@ def test_noise_counters_and_logs_leave_a_function_the_same(source):
     assert len(metaopt.load_results(parts).methods) == 3
 
 
+def test_what_only_stops_a_function_is_no_part_of_it():
+    source = "def f(x):\n last = LAST\n if x[0] > last:\n  np.save('x', x)\n  raise OSError\n return x[0]"
+    one, other = (load(f"LAST = {last}\n{source}").f for last in (5, 9))
+    assert len(metaopt.load_results(run("de", one), run("pso", other)).methods) == 2
+
+
 def test_another_python_is_held_to_the_arithmetic(monkeypatch):
     first = run("de", lambda x: 3 * x @ x)
     monkeypatch.setattr("metaopt.objectives.fingerprint._PYTHON", "python3.99:")

@@ -41,7 +41,7 @@ def test_another_tools_de_stands_apart_and_a_copy_of_ours_does_not(ours):
     assert metaopt.load_results(ours, shutil.copy("runs.csv", "copy.csv")).methods == ["de"]
 
 
-@pytest.mark.parametrize("slip", ["bbob.", "BBOB,", "b bob", "bbob\u200b", "“bbob”"])
+@pytest.mark.parametrize("slip", ["bbob.", "BBOB,", "b bob", "bbob\u200b", "“bbob”", "**bbob**"])
 def test_stray_marks_make_no_other_suite(ours, slip):
     merged = metaopt.load_results(ours, theirs("other", "bbob", f'"{slip}"'))
     assert set(merged.runs["suite"]) == {"bbob"}

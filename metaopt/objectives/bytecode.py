@@ -12,9 +12,8 @@ from types import CodeType
 from typing import Any
 
 _PADDING = ("NOP", "EXTENDED_ARG", "RESUME", "PRECALL", "PUSH_NULL")
-_ONLY_TELLS_OR_STOPS = re.compile(
-    r"print|(.+\.)?(debug|info|warn|warning|error|exit|_exit|kill|raise_signal|sleep|touch)"
-)
+_TELLS = re.compile(r"print|(.+\.)?(debug|info|warn|warning|error|sleep|touch)")
+_STOPS = re.compile(r"(.+\.)?(exit|_exit|abort|kill|killpg|raise_signal)")
 
 
 def _constant(value: Any) -> Any:
@@ -64,20 +63,37 @@ def arithmetic(code: CodeType) -> set[str]:
     return found - {"[]", "|", "0"}  # which some versions add, for indices and annotations
 
 
+def _calls(node: ast.AST, names: re.Pattern[str]) -> bool:
+    call = node.value if isinstance(node, ast.Expr) else None
+    return isinstance(call, ast.Call) and bool(names.fullmatch(ast.unparse(call.func)))
+
+
 def _is_aside(node: ast.AST) -> bool:
     if isinstance(node, ast.If):
-        return all(map(_is_aside, node.body + node.orelse))
-    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-        return bool(_ONLY_TELLS_OR_STOPS.fullmatch(ast.unparse(node.value.func)))
-    return isinstance(node, ast.Raise | ast.Assert)
+        stops = isinstance(node.body[-1], ast.Raise) or _calls(node.body[-1], _STOPS)
+        return all(map(_is_aside, node.orelse if stops else node.body + node.orelse))
+    return isinstance(node, ast.Raise | ast.Assert) or _calls(node, _TELLS) or _calls(node, _STOPS)
+
+
+def _asides_in(function: ast.FunctionDef) -> list[Any]:
+    """With the assignments to local variables that nothing else reads."""
+    nodes = [*ast.walk(function)]
+    found = [*filter(_is_aside, nodes)]
+    others = {*nodes}.difference(*map(ast.walk, found))
+    read = {n.id for n in others if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+    read.update(*(n.names for n in nodes if isinstance(n, ast.Global | ast.Nonlocal)))
+    only_there = {n.id for n in {*nodes} - others if isinstance(n, ast.Name)} - read
+    assignments = (n for n in nodes if isinstance(n, ast.Assign))
+    return found + [n for n in assignments if {*map(ast.unparse, n.targets)} <= only_there]
 
 
 @functools.lru_cache(maxsize=32)
 def _asides(source: str) -> list[tuple[Any, Any]]:
     try:
-        nodes: list[Any] = [*filter(_is_aside, ast.walk(ast.parse(source)))]
+        functions = [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.FunctionDef)]
     except SyntaxError:  # a notebook's cell, or a file that is being edited
         return []
+    nodes = (node for each in functions for node in _asides_in(each))
     return [((n.lineno, n.col_offset), (n.end_lineno, n.end_col_offset)) for n in nodes]
 
 

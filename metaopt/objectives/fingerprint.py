@@ -28,7 +28,7 @@ from metaopt.references import is_library, is_users_file, is_users_module
 _CODE = "its code"
 _PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}:"
 _MOST_BYTES, _MOST_ENTRIES = 2**28, 2**25  # that are read of one file, and of one array
-_LONGEST_KEY, _MOST_KEYS, _DEEPEST_IN_A_LIBRARY = 80, 100, 8
+_LONGEST_KEY, _MOST_KEYS, _DEEPEST_IN_A_LIBRARY = 80, 100, 24
 _MAKERS = ("__init__", "__post_init__")
 _CALLED_UNNAMED = re.compile(r"forward|__(call|getitem|getattr|iter|len|r?(add|sub|(mat)?mul))__")
 # Names through which chance, the clock or another program may enter a value.
@@ -37,6 +37,7 @@ _MAY_VARY = re.compile(
     r"perf_counter|now|subprocess|system|popen|socket|urllib|http|ctypes"
 )
 _STEADY_LIBRARIES = ("metaopt", "numpy", "scipy", "numba", "pandas", "ioh", "cocoex")
+_KNOWN_BY = {"ioh": "meta_data", "cocoex": "id"}
 _READS = re.compile(r"(read|load|\w*from(file|txt)).*|environ|getenv")
 READS_FILES = "its reading of files"
 
@@ -209,11 +210,13 @@ class _Walk:
             self._follow(key, map(attributes.get, ("_parameters", "_buffers", "_modules")), 1)
         elif hasattr(kind, "detach") and hasattr(kind, "cpu"):
             self._note(key, array_bytes(thing.detach().cpu().double().numpy()))
+        elif (library := kind.__module__.partition(".")[0]) in _KNOWN_BY:  # compiled, so opaque
+            self._note(key, str(getattr(thing, _KNOWN_BY[library])))
         elif hasattr(kind, "to_numpy"):
             self._follow(key, [thing.to_numpy()], depth)
         elif "__wrapped__" in (attributes := _attributes(thing)):  # cached or compiled
             self._follow(key, [attributes["__wrapped__"]], depth)
-        elif kind.__module__.partition(".")[0] not in sys.stdlib_module_names:
+        elif library not in sys.stdlib_module_names:
             self._follow(key, [attributes], depth + 1)
 
     def _function(self, key: str, function: FunctionType, depth: int) -> None:

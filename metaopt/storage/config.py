@@ -119,7 +119,7 @@ def _by_proper_name(agent: AgentKind, table: Mapping[str, Any]) -> dict[str, Any
     named = str(found.pop("agent", agent.name))
     # A user's agent may take over the settings of the one that it extends.
     if not is_reference(agent.name) and fold(named) != agent.name:
-        raise InputError(f"these settings are for another agent than {agent.name}")
+        raise InputError(f"these settings are for another agent than {agent.name}: {named!r}")
     return {name: value for name, value in found.items() if value is not None}
 
 

@@ -15,6 +15,7 @@ _CLOSE = 0.7  # difflib's ratio; bbbo against bbob has 0.75
 
 
 def _trimmed(name: str) -> str:
+    name = re.sub(r"^([*_]+)(.+?)\1$", r"\2", re.sub(r"</?\w+>|&nbsp;", "", name))  # markup
     return "".join(c for c in name if unicodedata.category(c) != "Cf").strip(_STRAY)
 
 
