@@ -119,7 +119,7 @@ def test_noise_counters_and_logs_leave_a_function_the_same(source):
 
 
 def test_what_only_stops_a_function_is_no_part_of_it():
-    source = "def f(x):\n last = LAST\n if x[0] > last:\n  np.save('x', x)\n  raise OSError\n return x[0]"
+    source = "def f(x):\n last = LAST\n if x[0] > last: np.save('x', x); raise OSError\n return 1"
     one, other = (load(f"LAST = {last}\n{source}").f for last in (5, 9))
     assert len(metaopt.load_results(run("de", one), run("pso", other)).methods) == 2
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from metaopt.errors import located
 from metaopt.evaluation.batches import Batch, KeptBatches
 from metaopt.evaluation.fingerprinting import Watched, probed_difference, values_by_problem
 from metaopt.evaluation.plan import Plan
@@ -175,7 +176,9 @@ class Tester:
             for runs in self._plan.batches(len(self._measured), self._workers.count)
             for due in self._cut(np.array(runs)[is_due[runs]].tolist())
         ]
-        self._run(self._measured, jobs, self._enter)
+        # Some features cannot do without the optimum, and their refusal should say why it is gone.
+        with located(self.notes[-1].partition(". ")[0]):
+            self._run(self._measured, jobs, self._enter)
 
     def copy(self, source: str, target: str) -> None:
         """Give one method the runs of another."""
