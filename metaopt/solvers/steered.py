@@ -73,7 +73,8 @@ class Steered(Method):
     def run(self, runs: Sequence[Run], budget: int, watch: Watcher | None = None) -> Engine:
         problems, seeds = zip(*runs, strict=True)
         episodes = self._episodes(len(runs), sorted({problem.dim for problem in problems}), budget)
-        layout = ActionLayout(episodes.actions.space)
+        # A stored policy keeps the scale that it was trained on.
+        layout = getattr(self.chooser, "layout", None) or ActionLayout(episodes.actions.space)
         # The chooser has its own streams, so that its draws leave the optimizers' alone.
         streams = new_streams(len(runs))
         for row, (problem, seed) in enumerate(runs):
