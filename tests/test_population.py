@@ -51,8 +51,14 @@ def test_draws_are_uniform_on_their_scales():
 @pytest.mark.parametrize(
     ("text", "value", "moves"),
     [
-        ("clip=linear:0.1:0.5", 0.5, {0.4, 0.6}),  # it may leave the range
-        ("gae_lambda=linear:0.9:1", 1.0, {0.8, 1.0}),  # but not what the setting allows
+        ("clip=linear:0.1:0.5", 0.5, {0.4, 0.5}),  # it stops at the range's ends
+        ("gae_lambda=linear:0.9:1", 1.0, {0.9, 1.0}),
+        ("entropy=linear:0:0.5", 0.0, {0.0, (1.2 - 1) * 0.5}),
+        ("epochs=integer:1:20", 1, {1, 2}),
+        ("epochs=integer:1:20", 2, {1, 3}),
+        ("epochs=log:2:20", 2, {2, 3}),
+        ("epochs=linear:4:10", 9, {7, 10}),
+        ("entropy=integer:0:20", 0, {0, 1}),
         ("epochs=integer:1:20", 9, {7, 11}),
         ("epochs=list:2,5,3", 5, {2, 3}),
         ("epochs=list:2,5,3", 3, {5, 3}),
@@ -66,7 +72,7 @@ def test_pbt_perturbs_as_published(text, value, moves):
 
 def test_pbt_draws_afresh_as_often_as_asked():
     space, rng = space_of("clip=linear:0.1:0.5"), np.random.default_rng(0)
-    fresh = sum(space.perturb({"clip": 10}, 0.25, rng)["clip"] < 1 for _ in range(1_000))
+    fresh = sum(space.perturb({"clip": 10}, 0.25, rng)["clip"] < 0.5 for _ in range(1_000))
     assert stats.binomtest(fresh, 1_000, 0.25).pvalue > 1e-3
 
 

@@ -24,12 +24,11 @@ _MOST_CORNERS = 1024
 
 @dataclass(frozen=True)
 class Range:
-    """`points` are the two ends, or the listed values. `limits` are the setting's own."""
+    """`points` are the two ends, or the listed values."""
 
     scale: str
     points: tuple[Any, ...]
     is_whole: bool = False
-    limits: tuple[float, float] = (-math.inf, math.inf)
 
     def __str__(self) -> str:
         return f"{self.scale}:{(',' if self.scale == 'list' else ':').join(map(str, self.points))}"
@@ -40,8 +39,7 @@ class Range:
             return self.points[min(int(share * len(self.points)), len(self.points) - 1)]
         low, high = self._ends()
         value = low + share * (high - low)
-        value = math.exp(value) if self.scale == "log" else value
-        return self._typed(min(max(value, self.points[0]), self.points[1]))
+        return self._inside(math.exp(value) if self.scale == "log" else value)
 
     def to_unit(self, value: Any) -> float:
         if self.scale == "list":  # a repaired value may be unlisted
@@ -52,10 +50,14 @@ class Range:
         return min(max((place - low) / (high - low), 0.0), 1.0)
 
     def perturb(self, value: Any, rng: np.random.Generator) -> Any:
-        """PBT's step. It may leave the range, but not the setting's own limits."""
+        """PBT's step. It stops at the range's ends."""
         if self.scale != "list":
-            moved = value * _FACTORS[rng.integers(2)]
-            return self._typed(min(max(moved, self.limits[0]), self.limits[1]))
+            moved = value * (factor := _FACTORS[rng.integers(2)])
+            if self.is_whole and round(moved) == value:
+                moved = value + math.copysign(1, factor - 1)
+            elif value == 0:  # which no factor moves
+                moved = (factor - 1) * (self.points[1] - self.points[0])
+            return self._inside(moved)
         if value not in self.points:
             return self.from_unit(rng.random())
         place = self.points.index(value) + (-1, 1)[rng.integers(2)]
@@ -66,7 +68,8 @@ class Range:
         low, high = self.points[0] - margin, self.points[1] + margin
         return (math.log(low), math.log(high)) if self.scale == "log" else (low, high)
 
-    def _typed(self, value: float) -> float:
+    def _inside(self, value: float) -> float:
+        value = min(max(value, self.points[0]), self.points[1])
         return round(value) if self.is_whole else float(value)
 
 
@@ -99,8 +102,7 @@ def _read_range(field: dataclasses.Field[Any], given: Any) -> Range:
         raise InputError(f"a log range must lie above 0, unlike {given!r} for {name}")
     if scale == "integer" and any(read_number(name, part) % 1 for part in parts):
         raise InputError(f"an integer range needs whole ends, unlike {given!r} for {name}")
-    limits = rules.get("low", -math.inf), rules.get("high", math.inf)
-    return Range(scale, points, scale == "integer" or int in kinds, limits)
+    return Range(scale, points, scale == "integer" or int in kinds)
 
 
 def read_ranges(given: Any, kind: type[Settings]) -> dict[str, Range]:
