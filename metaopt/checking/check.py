@@ -20,6 +20,14 @@ _MARKS = {
 }
 
 
+# The keywords of `check` that each role can be tried with.
+_COMPANY = {
+    "an agent": ("env", "actions", "features", "reward"),
+    "a feature set": ("env", "actions"),
+    "an action set": ("env", "features"),
+}
+
+
 def role_of(part: Any) -> str:
     for role, marks in _MARKS.items():
         if any(hasattr(class_of(part), mark) for mark in marks):
@@ -32,25 +40,39 @@ def role_of(part: Any) -> str:
     )
 
 
-def check(part: Any, *, env: str = "portfolio", actions: Any = None) -> None:
+def check(
+    part: Any,
+    *,
+    env: str = "portfolio",
+    actions: Any = None,
+    features: Any = None,
+    reward: Any = None,
+) -> None:
     """Try out your own optimizer, action set, feature set, reward or agent.
 
     Raises an InputError that lists what it breaks. `part` is the class or function, or
-    `module:attribute`. Features and agents are tried in `env`, or with your own `actions`.
+    `module:attribute`. An agent is tried in `env`, with any `actions`, `features` and `reward` that
+    you give. Features take `actions` in the same way, and actions take `features`.
     """
     given, part, findings = part, resolve(part), Findings()
     role, env = role_of(part), choose("environment", env, ENVIRONMENTS)
-    beside = {} if actions is None else {"actions": resolve(actions)}
-    if beside and role not in ("an agent", "a feature set"):
-        raise InputError(f"actions apply to a feature set or an agent, not to {role}")
+    company = {"actions": actions, "features": features, "reward": reward}
+    beside = {key: each for key, each in company.items() if each is not None}
+    for key in [*beside, *["env"] * (env != "portfolio")]:
+        if key not in _COMPANY.get(role, ()):
+            roles = " or ".join(sorted(each for each, keys in _COMPANY.items() if key in keys))
+            raise InputError(
+                f"{key} {'apply' if key[-1] == 's' else 'applies'} to {roles}, not to {role}"
+            )
+    beside |= {key: resolve(beside[key]) for key in ("actions", "features") if key in beside}
     if role == "an agent":
         from metaopt.checking.agents import check_agent  # torch takes seconds to import
 
         check_agent(part, {"env": env} | beside, findings)
     elif role == "a feature set":
-        check_environment(env, {"features": part} | beside, findings)
+        check_environment(env, {"features": part} | beside, findings, tries_actions=False)
     elif role == "an action set":
-        check_environment(env, {"actions": part}, findings)
+        check_environment(env, {"actions": part} | beside, findings, tries_actions=True)
     elif role == "a reward":
         check_reward(part, findings)
     elif method := findings.attempt(lambda: find_method(part)):

@@ -68,7 +68,9 @@ def check_runs(method: Method, findings: Findings, may_read_optimum: bool = Fals
         findings.add("it reads the optimum, which a real problem does not give")
 
 
-def check_environment(env: str, parts: dict[str, Any], findings: Findings) -> None:
+def check_environment(
+    env: str, parts: dict[str, Any], findings: Findings, tries_actions: bool
+) -> None:
     """`parts` holds `actions`, `features` or both."""
     episodes = findings.attempt(lambda: Episodes(env, 1, [_DIM], _BUDGET, **parts))
     if episodes is None:
@@ -78,7 +80,7 @@ def check_environment(env: str, parts: dict[str, Any], findings: Findings) -> No
         findings.add(f"it needs {layout.outputs} names, one for each choice and each number")
     method = Steered("part", env, parts, RandomActions(layout))
     check_runs(method, findings, episodes.features.needs_optimum)
-    if findings.faults or "features" in parts:
+    if findings.faults or not tries_actions:
         return
     # Every choice in turn, with the numbers spread over their range.
     count = max([*layout.choices, 2])

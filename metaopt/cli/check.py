@@ -13,6 +13,8 @@ def run(words: Sequence[str]) -> None:
     parser.add_argument("part", metavar="MODULE:ATTRIBUTE")
     parser.add_argument("--env", metavar="NAME", help="for features or an agent [portfolio]")
     parser.add_argument("--actions", metavar="MODULE:ATTRIBUTE", help="your own, to go with them")
+    parser.add_argument("--features", metavar="MODULE:ATTRIBUTE", help="for an agent or actions")
+    parser.add_argument("--reward", metavar="NAME", help="for an agent; or MODULE:ATTRIBUTE")
     arguments = parser.read(words)
     # Imported here, so that `metaopt --help` does not wait for Numba.
     from metaopt.checking.check import check, role_of
