@@ -1,8 +1,8 @@
 """Any action space as some categorical choices followed by some continuous values.
 
 A *flat* action has one column per choice, holding its index, then one per continuous value, for
-which [−1, 1] spans the space's bounds. A network's *outputs* are each choice's logits, then each
-continuous value's mean.
+which [−1, 1] spans the space's bounds (see `boxes`). A network's *outputs* are each choice's
+logits, then each continuous value's mean.
 """
 
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from metaopt.agents.boxes import BoxScale
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats
 
@@ -40,27 +41,30 @@ def _choice_sizes(leaf: Space[Any]) -> list[int]:
     raise InputError(f"agents cannot act in the space {leaf}")
 
 
-def _scale_to_box(box: spaces.Box, unit: Floats) -> Any:
-    bounded = box.bounded_below & box.bounded_above
-    low, high = np.where(bounded, box.low, -1.0), np.where(bounded, box.high, 1.0)
-    values = np.clip(low + (unit + 1) / 2 * (high - low), box.low, box.high)
-    return (values if box.dtype.kind == "f" else np.rint(values)).astype(box.dtype)
-
-
 class ActionLayout:
     def __init__(self, space: Space[Any]) -> None:
         self.space = space
         leaves = list(_leaves(space))
         self.choices = [size for leaf in leaves for size in _choice_sizes(leaf)]
-        boxes = [each for each in leaves if isinstance(each, spaces.Box)]
-        flags = [(box.bounded_below & box.bounded_above).ravel() for box in boxes]
-        self.bounded = np.concatenate([np.zeros(0, np.bool_), *flags])  # by continuous value
+        self.scale_boxes(opens=True)
         self.continuous = len(self.bounded)
         self.logits = sum(self.choices)
         self.outputs = self.logits + self.continuous
         self.width = len(self.choices) + self.continuous
         ends = np.cumsum(self.choices).tolist()
         self.slices = [slice(end - size, end) for end, size in zip(ends, self.choices, strict=True)]
+
+    def scale_boxes(self, opens: bool) -> None:
+        boxes = [each for each in _leaves(self.space) if isinstance(each, spaces.Box)]
+        self._scales = [BoxScale(box, opens) for box in boxes]
+        flags = [[each.bounded, each.open_below, each.open_above] for each in self._scales]
+        self.bounded, below, above = np.hstack([np.zeros((3, 0), np.bool_), *flags])
+        # By continuous value, the limits of a flat action.
+        self.low, self.high = np.where(below, -np.inf, -1.0), np.where(above, np.inf, 1.0)
+        self.is_open = bool((below | above).any())
+
+    def clip(self, values: Floats) -> Floats:
+        return values.clip(self.low, self.high)
 
     def likeliest(self, outputs: Floats, uniforms: Floats) -> Floats:
         """Flat actions at the highest outputs and the means. `uniforms` break ties."""
@@ -102,11 +106,12 @@ class ActionLayout:
             np.bincount(flat[:, k].astype(np.int64), minlength=size) / len(flat)
             for k, size in enumerate(self.choices)
         ]
-        return np.concatenate([*shares, flat[:, len(self.choices) :].clip(-1, 1).mean(axis=0)])
+        return np.concatenate([*shares, self.clip(flat[:, len(self.choices) :]).mean(axis=0)])
 
     def to_space(self, flat: Floats) -> Any:
         """Flat actions as a vector environment takes them."""
         picks, values = iter(flat.T[: len(self.choices)]), iter(flat.T[len(self.choices) :])
+        scales = iter(self._scales)
 
         def build(space: Any) -> Any:
             if isinstance(space, spaces.Tuple):
@@ -115,9 +120,9 @@ class ActionLayout:
                 return {key: build(part) for key, part in space.items()}
             is_box = isinstance(space, spaces.Box)
             columns = [next(values if is_box else picks) for _ in range(int(np.prod(space.shape)))]
-            shaped = np.column_stack(columns).reshape(len(flat), *space.shape)
             if is_box:
-                return _scale_to_box(space, shaped)
+                return next(scales)(np.column_stack(columns))
+            shaped = np.column_stack(columns).reshape(len(flat), *space.shape)
             return shaped.astype(space.dtype) + getattr(space, "start", 0)
 
         return build(self.space)

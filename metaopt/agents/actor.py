@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from metaopt.agents.actions import ActionLayout
 from metaopt.agents.distribution import Distribution
 from metaopt.agents.moments import RunningMoments
-from metaopt.agents.networks import Trunk, linear
+from metaopt.agents.networks import SINGLES, Trunk, linear
 from metaopt.kernels.arrays import Floats
 
 _LEAST_TRUNCATED_DEVIATION, _LOG_DEVIATION_LIMIT = 0.01, 20.0
@@ -17,13 +17,14 @@ _LEAST_TRUNCATED_DEVIATION, _LOG_DEVIATION_LIMIT = 0.01, 20.0
 
 def to_floats(outputs: Tensor) -> Floats:
     """Rounded to float32 on the way, which hides the last bits' dependence on the batch."""
-    return outputs.float().cpu().numpy().astype(np.float64)
+    return outputs.detach().float().cpu().numpy().astype(np.float64)
 
 
 class Actor(nn.Module):
-    """`forward` maps filtered observations to `layout.outputs` numbers, and the likeliest is taken.
+    """`forward` maps filtered observations to `layout.outputs` numbers: logits, then means.
 
-    `filter` changes nothing until the agent shows it observations.
+    The deviations are 1, unless it has a number or a tensor called `log_std`. `filter` changes
+    nothing until the agent shows it observations.
     """
 
     memory_size = 0  # the numbers that an episode carries from step to step
@@ -31,16 +32,40 @@ class Actor(nn.Module):
     def __init__(self, inputs: int, layout: ActionLayout) -> None:
         super().__init__()
         self.inputs, self.layout, self.filter = inputs, layout, RunningMoments(inputs)
+        if layout.is_open:  # marks the weights, which mean other actions on another scale
+            self.register_buffer("open_ends", torch.ones((), **SINGLES))
+
+    def distribution(self, outputs: Tensor) -> Distribution:
+        """Of the actions that `act` samples, from what `forward` gave."""
+        return Distribution(torch.cat([outputs, self._deviations(outputs)], 1), self.layout, None)
 
     def act(
         self, observations: Tensor, uniforms: Floats, memory: Tensor, samples: bool
     ) -> tuple[Floats, Tensor]:
         """Flat actions, and the memory for the next step."""
-        return self.layout.likeliest(to_floats(self(observations)), uniforms), memory
+        outputs = self(observations)
+        if not samples:
+            return self.layout.likeliest(to_floats(outputs), uniforms), memory
+        deviations = to_floats(self._deviations(outputs))
+        return self.layout.sample(to_floats(outputs), deviations, uniforms), memory
 
     def embed(self, observations: Tensor) -> Tensor:
         """The last layer that depends on the observation alone, and not on a memory."""
         return self(observations)
+
+    def _deviations(self, outputs: Tensor) -> Tensor:
+        logs = outputs.new_zeros(len(outputs), self.layout.continuous)
+        if isinstance(own := getattr(self, "log_std", None), Tensor | float | int):
+            logs = logs + own
+        return logs.exp()
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *more: Any) -> None:
+        """A whole state without the mark is from release 0.1.0, and keeps its scale."""
+        is_whole = f"{prefix}filter._extra_state" in state_dict
+        if is_whole and "open_ends" in self._buffers and f"{prefix}open_ends" not in state_dict:
+            del self.open_ends
+            self.layout.scale_boxes(opens=False)
+        super()._load_from_state_dict(state_dict, prefix, *more)
 
 
 class HeadedActor(Actor):
@@ -49,8 +74,6 @@ class HeadedActor(Actor):
     With `log_std` the deviations ignore the state, and start there. With `truncates`, bounded
     values are truncated normals. With `conditional`, the later heads see the first choice.
     """
-
-    truncated: Tensor | None
 
     def __init__(
         self,
@@ -63,20 +86,24 @@ class HeadedActor(Actor):
     ) -> None:
         super().__init__(trunk.inputs, layout)
         self.trunk, self.memory_size = trunk, trunk.memory_size
-        self._confined = layout.bounded & truncates
-        mask = torch.tensor(self._confined) if self._confined.any() else None
-        self.register_buffer("truncated", mask, persistent=False)
+        self._truncates = truncates
         width, self.log_std = layout.outputs, None
         if log_std is None:
             width += layout.continuous
         elif layout.continuous:
-            self.log_std = nn.Parameter(torch.full((layout.continuous,), log_std))
+            self.log_std = nn.Parameter(torch.full((layout.continuous,), log_std, **SINGLES))
         self.head = linear(trunk.width, width, 0.01, generator)
         # Appending the first choice's one-hot to the features adds one row of this to the outputs.
         self.given_first = None
         if conditional and layout.choices and layout.width > 1:
             first = layout.choices[0]
-            self.given_first = nn.Parameter(torch.zeros(first, width - first))
+            self.given_first = nn.Parameter(torch.zeros(first, width - first, **SINGLES))
+
+    @property
+    def truncated(self) -> Tensor | None:
+        if not (self._truncates and self.layout.bounded.any()):
+            return None
+        return torch.as_tensor(self.layout.bounded, device=self.head.weight.device)
 
     def forward(self, observations: Tensor) -> Tensor:
         return self.outputs(self.trunk(observations))
@@ -96,10 +123,10 @@ class HeadedActor(Actor):
         means = raw[:, layout.logits : layout.outputs]
         spreads = raw[:, layout.outputs :] if self.log_std is None else self.log_std
         deviations = spreads.clamp(-_LOG_DEVIATION_LIMIT, _LOG_DEVIATION_LIMIT).exp()
-        if self.truncated is not None:
-            means = torch.where(self.truncated, means.tanh(), means)
+        if (truncated := self.truncated) is not None:
+            means = torch.where(truncated, means.tanh(), means)
             bounded = spreads.sigmoid() + _LEAST_TRUNCATED_DEVIATION
-            deviations = torch.where(self.truncated, bounded, deviations)
+            deviations = torch.where(truncated, bounded, deviations)
         return torch.cat([raw[:, : layout.logits], means, deviations.expand_as(means)], dim=1)
 
     def distribution(self, outputs: Tensor) -> Distribution:
@@ -115,7 +142,8 @@ class HeadedActor(Actor):
                 to_floats(self.outputs(features, given)), [self.layout.outputs]
             )
             if samples:
-                return self.layout.sample(outputs, deviations, uniforms, self._confined)
+                confined = self.layout.bounded & self._truncates
+                return self.layout.sample(outputs, deviations, uniforms, confined)
             return self.layout.likeliest(outputs, uniforms)
 
         flat = choose(None)

@@ -23,6 +23,17 @@ def as_one(network: nn.Module) -> nn.Parameter:
     return whole
 
 
+def _set_lstms_apart(network: nn.Module) -> list[tuple[Tensor, Tensor]]:
+    """After `as_one`: each LSTM weight, in a block of cuDNN's own, with its place in the vector."""
+    pairs: list[tuple[Tensor, Tensor]] = []
+    for lstm in (each for each in network.modules() if isinstance(each, nn.RNNBase)):
+        for weight in lstm.parameters():
+            pairs.append((weight, weight.data))
+            weight.data = weight.data.clone()
+        lstm.flatten_parameters()
+    return pairs
+
+
 class Descent:
     """Steps the networks by `rule`, adam or rmsprop. Its state is the rule's running averages."""
 
@@ -30,6 +41,7 @@ class Descent:
         self, networks: Mapping[str, nn.Module], rule: str = "adam", adam_epsilon: float = 1e-8
     ) -> None:
         self.weights = {name: as_one(network) for name, network in networks.items()}
+        self._apart = [pair for each in networks.values() for pair in _set_lstms_apart(each)]
         self.optimizer: torch.optim.Optimizer
         if rule == "rmsprop":
             self.optimizer = torch.optim.RMSprop(self.weights.values())
@@ -48,7 +60,11 @@ class Descent:
             counted = [torch.hypot(*own)] * 2 if joint else own
             for gradient, norm in zip(gradients, counted, strict=True):
                 gradient *= (most_norm / (norm + 1e-6)).clamp(max=1.0)
+        for weight, place in self._apart:  # a state may have been loaded since the last step
+            place.copy_(weight.data)
         self.optimizer.step()
+        for weight, place in self._apart:
+            weight.data.copy_(place)
         return {f"gradient_norm/{name}": n for name, n in zip(self.weights, own, strict=True)}
 
     def state_dict(self) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from metaopt.agents.actions import ActionLayout
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats
+from metaopt.workers.torch_defaults import TorchDefaults, torch_defaults
 
 Singles = NDArray[np.float32]
 Flags = NDArray[np.bool_]
@@ -60,6 +61,7 @@ class Experience:
         self.action_prior = np.array(action_prior or [1.0] * self.layout.logits)
         self._hint_keys, self._tallied, self._make_envs = hints, tallied, make_envs
         self._spares: dict[tuple[int, str | None], Experience] = {}
+        self._defaults = TorchDefaults.present()._asdict()  # the program's, for its environments
         self._start(seed)
 
     def _start(self, seed: int | list[int]) -> None:
@@ -71,11 +73,17 @@ class Experience:
         self._returns = np.zeros(self.count)
         self.waiting = np.zeros(self.count, np.bool_)
         self.is_under_way = False  # whether any environment is in the middle of an episode
-        self.observations = self._flatten(*self.envs.reset(seed=seed))  # type: ignore[arg-type]
+        self.observations = self._reset(seed=seed)
+
+    def _reset(self, **keywords: Any) -> Singles:
+        with torch_defaults(**self._defaults):
+            return self._flatten(*self.envs.reset(**keywords))
 
     def step(self, actions: Floats, together: bool = False) -> Transition:
         """With `together`, no new episode counts until every environment has ended its own."""
-        raw, rewards, terminated, truncated, info = self.envs.step(self.layout.to_space(actions))
+        in_space = self.layout.to_space(actions)
+        with torch_defaults(**self._defaults):
+            raw, rewards, terminated, truncated, info = self.envs.step(in_space)
         valid, ended = ~self.waiting, terminated | truncated
         after = self._flatten(raw, info)
         transition = Transition(
@@ -95,7 +103,7 @@ class Experience:
         self.observations, self.is_under_way = after, not restart.all()
         if restart.any():
             self._returns[restart] = 0.0
-            fresh = self._flatten(*self.envs.reset(options={"reset_mask": restart}))
+            fresh = self._reset(options={"reset_mask": restart})
             self.observations = np.where(restart[:, None], fresh, after)
         return transition
 
@@ -114,7 +122,10 @@ class Experience:
         if self._make_envs is None:
             raise InputError("this agent needs an experience that can make more environments")
         if (key := (len(seeds), render_mode)) not in self._spares:
-            self._spares[key] = Experience(self._make_envs(*key), 0, self._hint_keys, self._tallied)
+            with torch_defaults(**self._defaults):
+                envs = self._make_envs(*key)
+                self._spares[key] = Experience(envs, 0, self._hint_keys, self._tallied)
+            self._spares[key].layout = self.layout
         self._spares[key]._start([int(seed) for seed in seeds])
         return self._spares[key]
 

@@ -49,7 +49,7 @@ class RunningMoments(nn.Module):
         return self.standardise(rows).clip(-_LIMIT, _LIMIT) if self._figures[0].any() else rows
 
     def get_extra_state(self) -> Tensor:
-        return torch.tensor(self._figures)
+        return torch.tensor(self._figures, device="cpu")
 
     def set_extra_state(self, state: Tensor) -> None:
         self._figures[:] = state.numpy()

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,17 +13,19 @@ from metaopt.agents.settings import AgentSettings
 from metaopt.errors import InputError
 
 _RL_DAS_SCALARS = 9
+# How weights are made, whatever the program's default dtype and device.
+SINGLES: dict[str, Any] = {"dtype": torch.float32, "device": "cpu"}
 
 
 def linear(inputs: int, outputs: int, gain: float, generator: torch.Generator) -> nn.Linear:
     layer = nn.Linear(inputs, outputs, device="meta")  # its own start would draw global numbers
-    weight = nn.init.orthogonal_(torch.empty(outputs, inputs), gain, generator=generator)
-    layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(torch.zeros(outputs))
+    weight = nn.init.orthogonal_(torch.empty(outputs, inputs, **SINGLES), gain, generator=generator)
+    layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(torch.zeros(outputs, **SINGLES))
     return layer
 
 
 def _lstm(inputs: int, width: int, generator: torch.Generator) -> nn.LSTM:
-    lstm = nn.LSTM(inputs, width, device="meta").to_empty(device="cpu")
+    lstm = nn.LSTM(inputs, width, device="meta", dtype=torch.float32).to_empty(device="cpu")
     for name, weights in lstm.named_parameters():
         if name.startswith("weight"):
             nn.init.orthogonal_(weights, generator=generator)

@@ -12,6 +12,7 @@ from metaopt.agents.actor import Actor, to_floats
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats
 from metaopt.workers.local import one_torch_thread
+from metaopt.workers.torch_defaults import torch_defaults
 
 _CHUNK = 64
 
@@ -42,6 +43,7 @@ class Policy:
         return np.zeros((episodes, self.memory_size))
 
     @one_torch_thread()
+    @torch_defaults(device="cpu")
     def act(
         self, observations: NDArray[Any], uniforms: Floats, memory: Floats | None = None
     ) -> Floats:
@@ -64,6 +66,7 @@ class Policy:
         memory[:] = np.concatenate(memories)[:count]
         return np.concatenate(actions)[:count]
 
+    @torch_defaults(device="cpu")
     def embed(self, observations: NDArray[Any]) -> Floats:
         chunks = _chunks(self._filtered(observations))
         parts = [self.actor.embed(torch.from_numpy(x)) for (x,) in chunks]

@@ -55,7 +55,7 @@ class PPO(ActorCritic):
             self.critic.head.weight.data /= self.critic.head.weight.norm().item()
         self.hint_filter, self.return_moments = RunningMoments(hints), RunningMoments(1)
         self.kl_factor = 1.0  # adapts `kl_penalty`, which tuning may change meanwhile
-        self._memory = torch.zeros(experience.count, self.actor.memory_size, device=self.device)
+        self._memory = self.tensor(np.zeros((experience.count, self.actor.memory_size)))
         self._warned: set[str] = set()
 
     @classmethod

@@ -64,7 +64,7 @@ class Replay:
         return {
             "added": self._added,
             "columns": [torch.from_numpy(column[: len(self)]) for column in self._columns],
-            "window": [[torch.tensor(part) for part in step] for step in self._window],
+            "window": [[torch.tensor(x, device="cpu") for x in step] for step in self._window],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -30,6 +30,6 @@ def checked_actions(space: Space[Any], actions: Any, count: int, rows: Ints) -> 
         if len(wrong := array[(array < 0) | (array >= space.n)]):
             raise InputError(f"an action must be from 0 to {space.n - 1}, not {wrong[0]}")
         return array.astype(np.int64)
-    if array.dtype.kind not in "iuf" or np.isnan(array).any():
+    if (array.dtype.kind not in "iuf" and array.dtype != space.dtype) or np.isnan(array).any():
         raise InputError("actions must be numbers, and not NaN")
     return array

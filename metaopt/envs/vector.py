@@ -13,6 +13,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
 
 from metaopt.engine.footprint import require_room_for_envs
 from metaopt.engine.outcome import log_error
@@ -138,7 +139,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
                 self.generators[row] = seeding.np_random(seeds[row])[0]
                 self.best_seen.forget(row)
         self._advance(NO_ROWS, NO_ROWS, rows)
-        return self._runners.observations.copy(), self._info()
+        return self._runners.observations.copy(), self._info(mask)
 
     def step(self, actions: Any) -> tuple[Observations, Floats, Any, Any, dict[str, Any]]:
         manual = self.autoreset_mode == AutoresetMode.DISABLED
@@ -166,7 +167,8 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         self._ended = finished.copy()
         self._ended[restarting] = False
         truncated = np.zeros(self.num_envs, np.bool_)
-        return runners.observations.copy(), rewards, self._ended.copy(), truncated, self._info()
+        info = self._info(self._started)
+        return runners.observations.copy(), rewards, self._ended.copy(), truncated, info
 
     def snapshot(self) -> dict[str, Any]:
         """Arrays and plain values from which `restore` goes on. Needs an earlier `spread`."""
@@ -215,7 +217,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
             errors = np.where(best_seen.applies, stand_ins, errors)
         return np.minimum(errors, _ERROR_RANGE[1])
 
-    def _info(self) -> dict[str, Any]:
+    def _info(self, mask: NDArray[np.bool_]) -> dict[str, Any]:
         errors = self._errors()
         info = {
             "error": errors,
@@ -225,4 +227,4 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
             "best": self._runners.status["best"].copy(),
             "best_seen": self.best_seen.applies.copy(),
         }
-        return info | {f"_{key}": self._started.copy() for key in info}
+        return info | {f"_{key}": mask.copy() for key in info}

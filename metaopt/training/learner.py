@@ -25,6 +25,7 @@ from metaopt.training.footprint import require_room_to_learn
 from metaopt.training.log import Averager, Row
 from metaopt.training.tasks import GymnasiumTask, OptimizerTask, Task
 from metaopt.workers.local import one_torch_thread
+from metaopt.workers.torch_defaults import usual_torch_defaults
 
 _LOG_ROWS = 100
 _FEWEST_EPISODES_IN_A_MEAN = 100
@@ -38,6 +39,7 @@ class Diverged(InputError):
 
 
 class Learner:
+    @usual_torch_defaults()
     def __init__(self, config: Config, task: Task, agent_seed: int) -> None:
         run = config.run
         self.config, self.task, self.experience = config, task, task.experience
@@ -51,6 +53,7 @@ class Learner:
     def steps(self) -> int:
         return self.experience.steps
 
+    @usual_torch_defaults()
     def learn(self) -> Row | None:
         """One iteration. Returns a row for metrics.csv when one is due."""
         self._steps_before, began = self.steps, time.perf_counter()
@@ -98,9 +101,12 @@ class Learner:
     def validate(self) -> Row:
         """A row for validation.csv, without the baselines."""
         self.check_weights()
-        figures = self.task.validate(self.agent.policy())
+        with usual_torch_defaults():
+            policy = self.agent.policy()
+        figures = self.task.validate(policy)
         return {"steps": self.steps} | figures | {k: round(t, 2) for k, t in self.times.items()}
 
+    @usual_torch_defaults()
     def checkpoint(self) -> Checkpoint:
         task = self.task
         return Checkpoint(
@@ -110,10 +116,12 @@ class Learner:
             self.times["seconds"], **self.problems_seen,
         )  # fmt: skip
 
+    @usual_torch_defaults()
     def state(self) -> State:
         """Complete just after a row was taken, but for the environments."""
         return {"agent": self.agent.state(), "times": dict(self.times)}
 
+    @usual_torch_defaults()
     def restore(self, state: State) -> None:
         self.agent.restore(state["agent"])
         self.times, self._episodes_logged = dict(state["times"]), self.experience.episodes
@@ -141,7 +149,8 @@ class Learner:
             stacklevel=2,
         )
         self.experience.abandon_episodes()
-        self.agent.abandon_episodes()
+        with usual_torch_defaults():
+            self.agent.abandon_episodes()
 
     @cached_property
     def problems_seen(self) -> dict[str, Any]:

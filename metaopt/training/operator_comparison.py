@@ -21,6 +21,7 @@ from metaopt.storage.files import check_output_folder, whole_folder
 from metaopt.storage.stored_config import require_code_loaded, stored_config
 from metaopt.training.learner import open_learner
 from metaopt.training.log import write_table
+from metaopt.workers.torch_defaults import usual_torch_defaults
 
 FORMAT = 1
 RETURNS_FILE, STATES_FILE, STATES_KIND = "operators.csv", "states.npz", "operator states"
@@ -59,8 +60,12 @@ def compare_operators(
     lineup, seeds = cast(Lineup, policy.actor.float()), rng.integers(2**31, size=episodes).tolist()
 
     rows, returns, states = [], [], {}
-    with open_learner(replace(config, run=run, learning=settings)) as learner:
+    with (
+        open_learner(replace(config, run=run, learning=settings)) as learner,
+        usual_torch_defaults(),
+    ):
         experience = learner.experience
+        experience.layout = lineup.layout
         policy.check_environment(experience.envs)
         trials = try_operators(
             lineup,

@@ -145,6 +145,7 @@ class GymnasiumTask(Task):
     def validate(self, policy: Policy) -> Figures:
         count, seed = self._run.validation_episodes, self._validation_seed
         experience = Experience(self._make_limited_envs(count), seed)
+        experience.layout = policy.layout
         rng, shape = np.random.default_rng(seed), (count, experience.layout.width)
         memory = policy.new_memory(count)
         steps = experience.whole_episodes(lambda seen: policy.act(seen, rng.random(shape), memory))

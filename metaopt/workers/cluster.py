@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import logging
+import math
 import os
 import secrets
 import site
@@ -68,7 +69,7 @@ def _token_settings() -> dict[str, str]:
     return {}
 
 
-def _start_here(cpus: int, cleanup: contextlib.ExitStack) -> None:
+def _start_here(cpus: int, uses_gpus: bool, cleanup: contextlib.ExitStack) -> None:
     # Even with usage statistics off, Ray asks the clouds' metadata services where it runs,
     # unless its home holds this file. With clusters off, it does not look up its public address.
     home = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="metaopt-ray-"))
@@ -80,7 +81,7 @@ def _start_here(cpus: int, cleanup: contextlib.ExitStack) -> None:
         import ray
 
         ray.init(
-            "local", num_cpus=cpus, num_gpus=0, include_dashboard=False,
+            "local", num_cpus=cpus, num_gpus=None if uses_gpus else 0, include_dashboard=False,
             logging_level=logging.ERROR, _node_ip_address="127.0.0.1",
         )  # fmt: skip
 
@@ -98,14 +99,17 @@ def _join(address: str) -> None:
 
 
 @contextlib.contextmanager
-def connected(address: str, workers: int | None) -> Iterator[int]:
-    """Start or join Ray, unless the program already has. Gives the number of workers to use."""
+def connected(address: str, workers: int | None, gpu_jobs: int = 0) -> Iterator[tuple[int, float]]:
+    """Start or join Ray, unless the program already has.
+
+    Gives the number of workers to use, and each one's share of a GPU.
+    """
     if importlib.util.find_spec("ray") is None:
         raise InputError('Ray is not installed; in metaopt\'s folder, run pip install ".[ray]"')
     with contextlib.ExitStack() as cleanup:
         is_joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()
         if not is_joined and address == "local":
-            _start_here(workers or usable_cores(), cleanup)
+            _start_here(workers or usable_cores(), gpu_jobs > 0, cleanup)
         elif not is_joined:
             _join(address)
         import ray
@@ -114,7 +118,13 @@ def connected(address: str, workers: int | None) -> Iterator[int]:
             cleanup.callback(ray.shutdown)
         if not (count := workers or int(ray.cluster_resources().get("CPU", 0))):
             raise InputError(f"the Ray cluster at {address} has no CPUs; name workers to wait for")
-        yield count
+        share = 0.0
+        if gpu_jobs:
+            if not (gpus := ray.cluster_resources().get("GPU", 0)):
+                raise InputError(f"device is cuda, but the Ray cluster at {address} has no GPUs")
+            # Ray counts in ten thousandths, and a share must not be rounded up.
+            share = 10_000 // math.ceil(min(count, gpu_jobs) / gpus) / 10_000
+        yield count, share
 
 
 class Host:
@@ -134,12 +144,13 @@ class Host:
 
 
 class RayWorker(Worker):
-    def __init__(self) -> None:
+    def __init__(self, gpus: float = 0.0) -> None:
         import ray
 
         super().__init__()
         self._ray = ray
-        self._actor = ray.remote(num_cpus=1)(Host).remote(sys.modules["metaopt"].__version__)
+        host = ray.remote(num_cpus=1, num_gpus=gpus)(Host)
+        self._actor = host.remote(sys.modules["metaopt"].__version__)
 
     def stop(self) -> None:
         self.is_lost = True

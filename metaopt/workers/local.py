@@ -30,12 +30,20 @@ def cgroup_quota(root: Path = Path("/")) -> float:
     return min(map(_quota_in, cgroup_folders("cpu", root)), default=math.inf)
 
 
+def _slurm_allocation() -> float:
+    """A site need not enforce it by affinity or by a quota."""
+    for name in ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"):
+        if (text := os.environ.get(name, "").strip()).isdecimal() and int(text):
+            return int(text)
+    return math.inf
+
+
 def usable_cores() -> int:
-    """As the affinity and the quota allow. A worker has one."""
+    """As the affinity, the quota and SLURM allow. A worker has one."""
     if IN_WORKER in os.environ:
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, int(min(cores or 1, cgroup_quota())))
+    return max(1, int(min(cores or 1, cgroup_quota(), _slurm_allocation())))
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from metaopt.workers.dispatch import Dispatch, Failure
 from metaopt.workers.local import usable_cores
 from metaopt.workers.process import LocalWorker
 from metaopt.workers.shipping import CannotShip, holds_users_code, pack
+from metaopt.workers.torch_defaults import TorchDefaults
 from metaopt.workers.worker import Worker, WorkerLost
 
 __all__ = ["Failure", "WorkerLost", "Workers"]
@@ -32,14 +33,20 @@ def _prepared(work: Callable[[Job], Result], prepare: Callable[[], None] | None)
     return work
 
 
+def _under(defaults: TorchDefaults, maker: Callable[[], Any]) -> Any:
+    defaults.install()
+    return maker()
+
+
 class Workers:
     """`count` processes, the caller's included; or with `ray`, that many actors beside it.
 
     `count` defaults to the usable cores, or the cluster's CPUs, and −1 insists on them all. `ray`
-    is "local" or an address. Use it in a `with` statement. Local processes start when needed.
+    is "local" or an address, where `gpu_jobs` is the number of jobs that each need some of a GPU.
+    Use it in a `with` statement. Local processes start when needed.
     """
 
-    def __init__(self, count: int | None = None, ray: str | None = None) -> None:
+    def __init__(self, count: int | None = None, ray: str | None = None, gpu_jobs: int = 0) -> None:
         if count is not None:
             count = checked_workers(count)
         self.asked_here = None if ray else count  # as it was given, for a resumed run
@@ -49,7 +56,7 @@ class Workers:
             raise InputError(f"ray must be local or a cluster's address, not {ray!r}")
         if ray is not None:
             ray = fold(ray) if fold(ray) in ("local", "auto") else ray.strip()
-        self.ray, self._asked = ray, count
+        self.ray, self._asked, self._gpu_jobs, self._gpus = ray, count, gpu_jobs, 0.0
         self.count = count or usable_cores()
         if ray is None and count:
             require_memory({f"{count:,} workers": count * _WORKER_BYTES})
@@ -60,7 +67,9 @@ class Workers:
 
     def __enter__(self) -> Self:
         if self.ray is not None:
-            self.count = self._cleanup.enter_context(connected(self.ray, self._asked))
+            self.count, self._gpus = self._cleanup.enter_context(
+                connected(self.ray, self._asked, self._gpu_jobs)
+            )
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -120,8 +129,9 @@ class Workers:
 
     def pack(self, maker: Callable[[], Any], may_stay: bool) -> bytes:
         """For `Worker.hold`. If it cannot travel but `may_stay`, nothing: the caller goes alone."""
-        # A worker that has imported a user's module would not see later edits to it.
-        self._may_rest = self._may_rest and not holds_users_code(maker)
+        if holds_users_code(maker):
+            self._may_rest = False  # a worker that has imported it would not see later edits
+            maker = functools.partial(_under, TorchDefaults.present(), maker)
         try:
             return pack(maker)
         except CannotShip as error:
@@ -136,7 +146,7 @@ class Workers:
         if (found := self._hired.get(number)) and found.is_lost:
             found.stop()
         if not found or found.is_lost:
-            self._hired[number] = LocalWorker.hire() if self.ray is None else RayWorker()
+            self._hired[number] = LocalWorker.hire() if self.ray is None else RayWorker(self._gpus)
         return self._hired[number]
 
     def _maker(self, work: Any, prepare: Any, may_stay: bool) -> bytes:

@@ -25,6 +25,7 @@ from metaopt.agents.erl.operators import Individual
 from metaopt.agents.erl.play import Played, actions_of, play, play_heads, surrogate_fitness
 from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.experience import Experience, Singles
+from metaopt.agents.networks import SINGLES
 from metaopt.agents.replay import Replay
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats
@@ -61,7 +62,7 @@ class ERL(Agent):
         if settings.rl:
             self.gradients = Gradients(self.actor, experience.hints, settings, self.generator)
             self._replay = Replay(settings.replay_size, settings.n_step, settings.gamma)
-            self._rl_states = torch.zeros(0, columns)
+            self._rl_states = torch.zeros(0, columns, **SINGLES)
         if settings.render:
             experience.spare([0], "human")  # fails now if it cannot
 
@@ -140,7 +141,7 @@ class ERL(Agent):
             if is_random:
                 return self.rng.uniform(-1, 1, shape)
             noise = self.rng.normal(0, settings.exploration_noise, shape)
-            return (actions_of(actor, self._rl_head[None], observations) + noise).clip(-1, 1)
+            return self.layout.clip(actions_of(actor, self._rl_head[None], observations) + noise)
 
         played = play(experience, choose, horizon=_LONGEST_STRETCH, frames=self._frames_left)
         if is_random and settings.normalize_observations:

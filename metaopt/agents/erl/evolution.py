@@ -11,6 +11,7 @@ from metaopt.agents.erl import operators
 from metaopt.agents.erl.lineup import Lineup
 from metaopt.agents.erl.operators import Individual
 from metaopt.agents.erl.settings import ERLSettings
+from metaopt.agents.networks import SINGLES
 from metaopt.kernels.arrays import Floats
 
 _FATES = ("elite", "selected", "discarded")
@@ -55,7 +56,7 @@ class Population:
     def __init__(self, lineup: Lineup, columns: int, settings: ERLSettings) -> None:
         self._lineup, self._settings = lineup, settings
         heads = lineup.heads.detach()[: lineup.members].clone()
-        self.members = [Individual(head, torch.zeros(0, columns)) for head in heads]
+        self.members = [Individual(head, torch.zeros(0, columns, **SINGLES)) for head in heads]
         self.fitness = np.zeros(len(heads))  # of the slots, before the latest variation
         self.protected = list(range(_elites(len(heads))))  # the slots of the elites' copies
         self.newcomer = -1  # the slot of an RL policy that has not met selection yet

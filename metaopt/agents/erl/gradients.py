@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from metaopt.agents.actions import ActionLayout
 from metaopt.agents.descent import Descent, as_one
 from metaopt.agents.erl.lineup import Lineup
 from metaopt.agents.erl.networks import PolicyValue, act
@@ -31,8 +32,8 @@ class _Head(nn.Module):
         super().__init__()
         self.weights = nn.Parameter(weights.detach().clone())
 
-    def forward(self, features: Tensor) -> Tensor:
-        return act(self.weights, features)
+    def forward(self, features: Tensor, layout: ActionLayout) -> Tensor:
+        return act(self.weights, features, layout)
 
 
 class Gradients:
@@ -42,7 +43,7 @@ class Gradients:
         self, lineup: Lineup, hints: int, settings: ERLSettings, generator: torch.Generator
     ) -> None:
         assert lineup.critic is not None
-        self.settings, self.updates = settings, 0
+        self.settings, self.layout, self.updates = settings, lineup.layout, 0
         self.encoder, self.critic = lineup.encoder, lineup.critic
         self.head = _Head(lineup.heads[-1])
         policy = {"encoder": self.encoder, "head": self.head}
@@ -98,12 +99,13 @@ class Gradients:
         restore(self, state)
 
     def _critic_loss(self, batch: Batch, rng: np.random.Generator) -> Tensor:
-        targets, later = self.targets, batch.next_observations
+        targets, layout, later = self.targets, self.layout, batch.next_observations
         with torch.no_grad():
             noise = rng.normal(0, self.settings.target_noise, batch.actions.shape)
             noise = noise.clip(-_TARGET_NOISE_LIMIT, _TARGET_NOISE_LIMIT)
-            actions = targets["head"](targets["encoder"](later)) + later.new_tensor(noise)
-            later_values = targets["critic"](later, actions.clamp(-1, 1)).amin(dim=0)
+            actions = targets["head"](targets["encoder"](later), layout) + later.new_tensor(noise)
+            actions = actions.clamp(later.new_tensor(layout.low), later.new_tensor(layout.high))
+            later_values = targets["critic"](later, actions).amin(dim=0)
             goals = batch.rewards + batch.discounts * later_values
         return _squared_errors(self.critic(batch.observations, batch.actions), goals)
 
@@ -128,7 +130,7 @@ class Gradients:
         settings, features = self.settings, self.encoder(observations)
         # The same numbers, but `rl_weight` scales the gradient that reaches the encoder.
         weighted = features.detach().lerp(features, settings.rl_weight if settings.evolution else 1)
-        loss = -self.critic(observations, self.head(weighted), first=True).mean()
+        loss = -self.critic(observations, self.head(weighted, self.layout), first=True).mean()
         figures = {"policy_loss": loss}
         if settings.evolution:
             heads = pool[rng.permutation(len(pool))[: settings.encoder_policies]]
@@ -144,7 +146,7 @@ class Gradients:
         if self.settings.value_input == "features":
             parts = features, observations[..., self.encoder.inputs :]
         else:
-            parts = observations, act(heads, features)
+            parts = observations, act(heads, features, self.layout)
         return torch.cat([part.expand(len(heads), -1, -1) for part in parts], dim=2)
 
 

@@ -37,8 +37,8 @@ class Lineup(Actor):
         if settings.rl:
             seen = inputs + settings.critic_sees_error
             self.critic = TwinCritic(seen + actions, settings, generator)
-        self.register_buffer("champion", torch.tensor(0))
-        self.register_buffer("chosen", torch.tensor(count - 1))
+        self.register_buffer("champion", torch.tensor(0, device="cpu"))
+        self.register_buffer("chosen", torch.tensor(count - 1, device="cpu"))
 
     def read(self, observations: ArrayLike) -> Tensor:
         """Observations as the networks take them: on the device, and filtered but for hints."""
@@ -47,14 +47,14 @@ class Lineup(Actor):
         return torch.as_tensor(seen, device=self.heads.device)
 
     def forward(self, observations: Tensor) -> Tensor:
-        return act(self.heads[self.chosen], self.encoder(observations))
+        return act(self.heads[self.chosen], self.encoder(observations), self.layout)
 
     def act(
         self, observations: Tensor, uniforms: Floats, memory: Tensor, samples: bool
     ) -> tuple[Floats, Tensor]:
         deviations = np.full(self.layout.continuous, self.noise * samples)
         flat = self.layout.sample(to_floats(self(observations)), deviations, uniforms)
-        return flat.clip(-1, 1), memory
+        return self.layout.clip(flat), memory
 
     def embed(self, observations: Tensor) -> Tensor:
         return self.encoder(observations)

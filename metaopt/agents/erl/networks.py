@@ -7,7 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, leaky_relu
 
+from metaopt.agents.actions import ActionLayout
+from metaopt.agents.boxes import KNEE
 from metaopt.agents.erl.settings import ERLSettings
+from metaopt.agents.networks import SINGLES
 
 SMALL_START = 0.1  # scales the first weights of the RL head and of the values' output layers
 
@@ -15,16 +18,28 @@ SMALL_START = 0.1  # scales the first weights of the RL head and of the values' 
 def _uniform(shape: Sequence[int], fan_in: int, generator: torch.Generator) -> nn.Parameter:
     """A layer's first weights or biases, distributed as torch's own."""
     limit = fan_in**-0.5
-    return nn.Parameter(torch.empty(*shape).uniform_(-limit, limit, generator=generator))
+    return nn.Parameter(torch.empty(*shape, **SINGLES).uniform_(-limit, limit, generator=generator))
 
 
 def random_heads(count: int, actions: int, features: int, generator: torch.Generator) -> Tensor:
     return _uniform((count, actions, features + 1), features, generator).detach()
 
 
-def act(heads: Tensor, features: Tensor) -> Tensor:
-    """tanh(Wz + b). Many heads may share their features, or have a block of rows each."""
-    return (features @ heads[..., :-1].mT + heads[..., None, :, -1]).tanh()
+def act(heads: Tensor, features: Tensor, layout: ActionLayout) -> Tensor:
+    """tanh(Wz + b). Many heads may share their features, or have a block of rows each.
+
+    Towards an open end, the Box's value is linear in Wz + b, so that no mutation overflows it.
+    """
+    sums = features @ heads[..., :-1].mT + heads[..., None, :, -1]
+    if not layout.is_open:
+        return sums.tanh()
+    unbent = sums.clamp(-KNEE, KNEE) * (1 + (sums.abs() / KNEE).clamp(min=1).log())
+    return torch.where(is_towards_open_end(sums, layout), unbent, sums.tanh())
+
+
+def is_towards_open_end(values: Tensor, layout: ActionLayout) -> Tensor:
+    low, high = values.new_tensor(layout.low), values.new_tensor(layout.high)
+    return torch.where(values > 0, high, low).isinf()
 
 
 class Encoder(nn.Module):
@@ -39,7 +54,7 @@ class Encoder(nn.Module):
             linear = nn.Linear(before, after, device="meta")  # so that it draws no global numbers
             linear.weight = _uniform((after, before), before, generator)
             linear.bias = _uniform((after,), before, generator)
-            self.layers.extend([linear, nn.LayerNorm(after), activation()])
+            self.layers.extend([linear, nn.LayerNorm(after, **SINGLES), activation()])
 
     def forward(self, observations: Tensor) -> Tensor:
         return self.layers(observations[..., : self.inputs])
@@ -69,8 +84,8 @@ class _TwinBlock(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, generator: torch.Generator) -> None:
         super().__init__()
-        self.scale = nn.Parameter(torch.ones(2, 1, inputs))
-        self.shift = nn.Parameter(torch.zeros(2, 1, inputs))
+        self.scale = nn.Parameter(torch.ones(2, 1, inputs, **SINGLES))
+        self.shift = nn.Parameter(torch.zeros(2, 1, inputs, **SINGLES))
         self.linear = _TwinLinear(inputs, outputs, generator)
 
     def forward(self, x: Tensor, first: bool) -> Tensor:

@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from metaopt.agents.actions import ActionLayout
+from metaopt.agents.boxes import KNEE
 from metaopt.agents.erl.lineup import Lineup
-from metaopt.agents.erl.networks import act
+from metaopt.agents.erl.networks import act, is_towards_open_end
 
 STATES_KEPT = 8_000  # by each individual
 _SMALL_NOISE, _LARGE_NOISE, _LARGEST_WEIGHT = 0.1, 10.0, 1e6
@@ -65,9 +67,12 @@ def _sample(states: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 @torch.no_grad()
-def sensitivity(head: Tensor, features: Tensor) -> Tensor:
+def sensitivity(head: Tensor, features: Tensor, layout: ActionLayout) -> Tensor:
     """√Σ_actions (∂Σ_states a/∂w)², for each weight. Only its own row's action depends on it."""
-    slopes = ((1 - act(head, features) ** 2).T @ features).abs()
+    actions = act(head, features, layout)
+    open_slopes = (1 - actions.abs() / KNEE).exp().clamp(max=1)
+    inner = torch.where(is_towards_open_end(actions, layout), open_slopes, 1 - actions**2)
+    slopes = (inner.T @ features).abs()
     return torch.where(slopes == 0, 1.0, slopes.clamp(min=_LEAST_SENSITIVITY))
 
 
@@ -79,7 +84,7 @@ def mutate_proximally(
     head = parent.head.clone()
     features = lineup.encoder(lineup.read(_sample(parent.states, rng)))
     noise = head.new_tensor(magnitude * rng.standard_normal(head[:, :-1].shape))
-    head[:, :-1] += noise / sensitivity(parent.head, features)
+    head[:, :-1] += noise / sensitivity(parent.head, features, lineup.layout)
     return parent._replace(head=head)
 
 
@@ -92,7 +97,7 @@ def distance(
     for each in (first, second):
         states = lineup.read(_sample(each.states[-_STATES_FOR_DISTANCE:], rng))
         features = lineup.encoder(states)
-        gaps = act(first.head, features) - act(second.head, features)
+        gaps = act(first.head, features, lineup.layout) - act(second.head, features, lineup.layout)
         total += gaps.square().sum(dim=1).mean().item()
     return total
 
@@ -107,7 +112,7 @@ def distil(
     with torch.no_grad():
         seen = lineup.read(states)
         features = lineup.encoder(seen)
-        actions = [act(each.head, features) for each in (stronger, weaker)]
+        actions = [act(each.head, features, lineup.layout) for each in (stronger, weaker)]
         values = [lineup.critic(seen, each, first=True)[0] for each in actions]
         wanted = torch.where((values[0] > values[1])[:, None], *actions)
     head = weaker.head.clone().requires_grad_()
@@ -116,7 +121,7 @@ def distil(
     for _ in range(_EPOCHS):
         order = rng.permutation(len(states))[: len(states) // size * size]
         for rows in order.reshape(-1, size):
-            own = act(head, features[rows])
+            own = act(head, features[rows], lineup.layout)
             optimizer.zero_grad()
             ((own - wanted[rows]).square().sum() + own.square().mean()).backward()
             optimizer.step()

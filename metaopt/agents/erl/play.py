@@ -62,7 +62,8 @@ def play(
 def actions_of(lineup: Lineup, heads: Tensor, observations: Singles) -> Floats:
     """One forward pass for all heads, of which each has a block of the rows."""
     features = lineup.encoder(lineup.read(observations))
-    return to_floats(act(heads, features.unflatten(0, (len(heads), -1))).flatten(0, 1))
+    blocks = features.unflatten(0, (len(heads), -1))
+    return to_floats(act(heads, blocks, lineup.layout).flatten(0, 1))
 
 
 def play_heads(
@@ -85,7 +86,7 @@ def play_heads(
         if not lineup.noise:
             return actions
         noise = rng.normal(0, lineup.noise, (len(seeds), actions.shape[1]))
-        return (actions + np.tile(noise, (len(heads), 1))).clip(-1, 1)
+        return lineup.layout.clip(actions + np.tile(noise, (len(heads), 1)))
 
     return play(spare, choose, len(heads), horizon, frames), spare
 

@@ -40,13 +40,14 @@ class Report:
 class Coach:
     """Runs jobs. It holds as objects whatever the config only names."""
 
-    def __init__(self, model: Learner) -> None:
+    def __init__(self, model: Learner, device: str = "cpu") -> None:
         base, run = model.config, model.config.run
         # The baselines run once for all members. Without an optimum, errors count from them.
         self._rival_runs = (
             model.task.validation.rival_runs if isinstance(model.task, OptimizerTask) else {}
         )
-        self._base = replace(base, run=replace(run, baselines=() if run.is_ours else None))
+        run = replace(run, baselines=() if run.is_ours else None, device=device)
+        self._base = replace(base, run=run)
         self._agent = find_agent(base.agent).load()
         self._spec = gymnasium.registry.get(run.env)
         names = {key: getattr(run, key) for key in ("actions", "features", "reward")}
@@ -67,7 +68,7 @@ class Coach:
                     raise Diverged(f"its validation is not finite after {learner.steps:,} steps")
                 return Report(
                     learner.state(), learner.checkpoint().plain(), metrics, validation, badness,
-                    torch.tensor(learner.task.outcomes),
+                    torch.tensor(learner.task.outcomes, device="cpu"),
                     [str(each.message) for each in caught if isinstance(each.message, UserWarning)],
                 )  # fmt: skip
 

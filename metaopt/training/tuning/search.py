@@ -150,11 +150,11 @@ class _Search:
 def run_search(config: SearchConfig, journal: Journal, progress: bool) -> None:
     """From the journal's last round, or from the start if it has none."""
     run = config.base.run
-    with Workers(run.workers, run.ray) as pool:
+    with Workers(run.workers, run.ray, config.search.members * config.uses_rays_gpus) as pool:
         # What no member could train on is refused here, before anything is written.
         with first_learner(
             config.alone(), journal, partial(require_room_to_tune, config, pool)
         ) as learner:
-            baselines, coach = learner.task.baseline_figures(), Coach(learner)
+            baselines, coach = learner.task.baseline_figures(), Coach(learner, run.device)
         keep_config(config, journal)
         _Search(config, journal, coach, pool).run(baselines, progress)

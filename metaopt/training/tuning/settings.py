@@ -75,6 +75,14 @@ class SearchConfig:
     space: Space
     base: Config
 
+    def __post_init__(self) -> None:
+        if self.uses_rays_gpus and (device := self.base.run.device) not in ("cuda", "cuda:0"):
+            raise InputError(f"Ray picks each member's GPU, so device must be cuda, not {device}")
+
+    @property
+    def uses_rays_gpus(self) -> bool:
+        return self.base.run.ray is not None and self.base.run.device.startswith("cuda")
+
     @property
     def rounds(self) -> int:
         return -(-self.base.run.steps // (self.search.interval or 1))
@@ -88,8 +96,9 @@ class SearchConfig:
         return dataclasses.replace(self.base, learning=learning)
 
     def alone(self) -> Config:
-        """The base config, for a learner that starts no workers."""
-        run = dataclasses.replace(self.base.run, workers=1, ray=None)
+        """The base config, for a learner that starts no workers, on a node that may lack a GPU."""
+        device = "cpu" if self.uses_rays_gpus else self.base.run.device
+        run = dataclasses.replace(self.base.run, workers=1, ray=None, device=device)
         return dataclasses.replace(self.base, run=run)
 
     def own_table(self) -> dict[str, Any]:
