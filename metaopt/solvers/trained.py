@@ -32,6 +32,7 @@ from metaopt.storage.history import read_history
 from metaopt.storage.journal import is_unfinished
 from metaopt.storage.results import About, Trace
 from metaopt.storage.stored_spaces import build_space
+from metaopt.workers.torch_defaults import torch_defaults
 
 # Paths are left out too: the problems count in their resolved form.
 _OUTSIDE_THE_RECIPE = ("seed", "device", "problems", "cec_data")
@@ -43,7 +44,8 @@ def _policy(checkpoint: Checkpoint, path: PathLike, name: str, seed: int = 0) ->
     make_actor = find_agent(config.agent).load().make_actor
     try:
         layout = ActionLayout(build_space(checkpoint.action_space))
-        actor = make_actor(len(checkpoint.features), layout, config.learning, torch.Generator())
+        with torch_defaults(device="cpu", gradients=True):
+            actor = make_actor(len(checkpoint.features), layout, config.learning, torch.Generator())
         actor.load_state_dict(checkpoint.actor)
     except (RuntimeError, LookupError, TypeError, ValueError, AssertionError):
         raise InputError(
