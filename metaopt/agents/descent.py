@@ -24,14 +24,11 @@ def as_one(network: nn.Module) -> nn.Parameter:
 
 
 def _set_lstms_apart(network: nn.Module) -> list[tuple[Tensor, Tensor]]:
-    """After `as_one`: each LSTM weight, in a block of cuDNN's own, with its place in the vector."""
-    pairs: list[tuple[Tensor, Tensor]] = []
+    """cuDNN wants an LSTM in a block of its own. Gives each weight that left, and its old place."""
+    places = [(weight, weight.data) for weight in network.parameters()]
     for lstm in (each for each in network.modules() if isinstance(each, nn.RNNBase)):
-        for weight in lstm.parameters():
-            pairs.append((weight, weight.data))
-            weight.data = weight.data.clone()
         lstm.flatten_parameters()
-    return pairs
+    return [(weight, place) for weight, place in places if not weight.is_set_to(place)]
 
 
 class Descent:
