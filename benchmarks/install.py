@@ -12,6 +12,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from importlib import metadata
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -40,10 +41,11 @@ OBEY_PERMISSIONS = ["setpriv", "--bounding-set", "-dac_override"] if os.geteuid(
 
 
 class Environment:
-    def __init__(self, folder: Path, cache: Path) -> None:
+    def __init__(self, folder: Path, cache: Path, inherits: bool) -> None:
         self.work, self._venv = folder / "my résultats", folder / "venv"
         self.work.mkdir(parents=True)
-        subprocess.run([sys.executable, "-m", "venv", self._venv], check=True)
+        flags = ["--system-site-packages"] if inherits else []
+        subprocess.run([sys.executable, "-m", "venv", *flags, self._venv], check=True)
         unwanted = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "NUMBA_CACHE_DIR")
         self._variables = {key: os.environ[key] for key in os.environ if key not in unwanted}
         self._variables["XDG_CACHE_HOME"] = str(cache)
@@ -88,7 +90,7 @@ def oldest_versions() -> list[str]:
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg")
     wanted = setup["options"]["install_requires"].split()
-    return [each.replace(">=", "==") + ".*" for each in wanted if not each.startswith("torch")]
+    return [each.replace(">=", "==") for each in wanted if not each.startswith("torch")]
 
 
 def main() -> None:
@@ -96,9 +98,15 @@ def main() -> None:
     parser.add_argument(
         "--oldest", action="store_true", help="take the oldest dependencies that setup.cfg allows"
     )
-    versions = oldest_versions() if parser.parse_args().oldest else []
+    parser.add_argument(
+        "--own-torch", action="store_true", help="keep this interpreter's torch, not the pinned one"
+    )
+    arguments = parser.parse_args()
+    versions = oldest_versions() if arguments.oldest else []
     pins = (ROOT / "constraints.txt").read_text().split()
     torch = next(pin for pin in pins if pin.startswith("torch=="))
+    if arguments.own_torch:
+        torch = f"torch=={metadata.version('torch')}"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         clone, cache = folder / "clone", folder / "cache"
@@ -106,7 +114,7 @@ def main() -> None:
         subprocess.run([sys.executable, "-m", "build", clone], check=True, capture_output=True)
 
         print("From the wheel, read-only:")
-        wheel = Environment(folder / "wheel", cache)
+        wheel = Environment(folder / "wheel", cache, arguments.own_torch)
         wheel.install(torch, *versions)
         wheel.install(str(next(clone.glob("dist/*.whl"))))
         subprocess.run(["chmod", "-R", "a-w", wheel.package], check=True)
@@ -114,7 +122,7 @@ def main() -> None:
         require(not [*wheel.package.rglob("__pycache__")], "the package's folder was written")
 
         print("From a git URL:")
-        git = Environment(folder / "git", cache)
+        git = Environment(folder / "git", cache, arguments.own_torch)
         git.install(torch, *versions)
         git.install(f"git+{clone.as_uri()}")
         require(not git.try_the_jobs(), "the cached kernels were not used")

@@ -92,7 +92,7 @@ class OptimizerTask(Task):
         if runs["best_seen"].any() and not hasattr(self, "outcomes"):
             warnings.warn(
                 "where the optimum is unknown, rewards use the best value seen in earlier "
-                "episodes, and validation the best value seen by the baselines",
+                "episodes, and the validation score is a rank among the baselines' runs",
                 stacklevel=2,
             )
         costs = np.where(runs["best_seen"], runs["best"], runs["error"])
