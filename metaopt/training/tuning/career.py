@@ -26,12 +26,14 @@ class Career:
     lowest_badness: tuple[float, ...] = (float("inf"),)
     metrics: list[Row] = field(default_factory=list)
     validations: list[Row] = field(default_factory=list)
+    tables: dict[str, list[Row]] = field(default_factory=dict)  # the agent's own
 
     def after(self, report: Report, config: Config) -> "Career":
         last = report.checkpoint | {"config": config.table()}  # with the names that the user gave
+        longer = {file: self.tables.get(file, []) + rows for file, rows in report.tables.items()}
         career = replace(
             self, state=report.state, outcomes=report.outcomes, last=last,
-            metrics=[*self.metrics, *report.metrics],
+            metrics=[*self.metrics, *report.metrics], tables=self.tables | longer,
             validations=[*self.validations, report.validation],
         )  # fmt: skip
         if report.badness <= self.lowest_badness:
@@ -55,3 +57,5 @@ class Career:
         with contextlib.closing(Log(folder)) as log:
             log.write(METRICS_FILE, *self.metrics)
             log.write(VALIDATION_FILE, *(row | baselines for row in self.validations))
+            for file, rows in self.tables.items():
+                log.write(file, *rows)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import gymnasium
+import numpy as np
 import torch
 
 from metaopt.agents.catalogue import find_agent
@@ -17,6 +18,7 @@ from metaopt.training.learner import Diverged, Learner, open_learner
 from metaopt.training.log import Row
 from metaopt.training.tasks import OptimizerTask
 from metaopt.training.tuning.space import Values
+from metaopt.workers.torch_defaults import usual_torch_defaults
 
 
 class Job(NamedTuple):
@@ -31,6 +33,7 @@ class Report:
     state: State
     checkpoint: dict[str, Any]
     metrics: list[Row]
+    tables: dict[str, list[Row]]  # the agent's own, by file name
     validation: Row
     badness: tuple[float, ...]
     outcomes: torch.Tensor
@@ -61,14 +64,14 @@ class Coach:
             with open_learner(self._config(job.values), *job.labels) as learner:
                 if isinstance(learner.task, OptimizerTask):
                     learner.task.validation.rival_runs = self._rival_runs
-                metrics = _train(learner, job)
+                metrics, tables = _train(learner, job)
                 validation = learner.validate()
                 badness = learner.task.badness(validation)
                 if not math.isfinite(badness[0]):
                     raise Diverged(f"its validation is not finite after {learner.steps:,} steps")
                 return Report(
-                    learner.state(), learner.checkpoint().plain(), metrics, validation, badness,
-                    torch.tensor(learner.task.outcomes, device="cpu"),
+                    learner.state(), learner.checkpoint().plain(), metrics, tables, validation,
+                    badness, torch.tensor(learner.task.outcomes, device="cpu"),
                     [str(each.message) for each in caught if isinstance(each.message, UserWarning)],
                 )  # fmt: skip
 
@@ -80,7 +83,7 @@ class Coach:
         return Config(reference_to(self._agent), run, replace(self._base.learning, **values))
 
 
-def _train(learner: Learner, job: Job) -> list[Row]:
+def _train(learner: Learner, job: Job) -> tuple[list[Row], dict[str, list[Row]]]:
     if job.state is not None:
         # The job's own generators stay, so that two copies of one donor go different ways.
         agent = {k: v for k, v in job.state["agent"].items() if k not in ("rng", "generator")}
@@ -89,11 +92,17 @@ def _train(learner: Learner, job: Job) -> list[Row]:
             if isinstance(own, torch.optim.Optimizer) and name in agent:
                 agent[name] = agent[name] | {"param_groups": own.state_dict()["param_groups"]}
         learner.restore(job.state | {"agent": agent})
-        learner.agent.abandon_episodes()
+        with usual_torch_defaults():
+            learner.agent.abandon_episodes()
     rows, episodes = [], learner.experience.episodes
+    tables: dict[str, list[Row]] = {}
     while learner.steps < job.goal:
         if row := learner.learn() or (learner.steps >= job.goal and learner.take_row()):
             rows.append(row)
+        for file, new in learner.agent.new_rows.items():
+            tables.setdefault(file, []).extend(
+                {k: np.asarray(v).item() for k, v in x.items()} for x in new
+            )
     if (
         rows
         and learner.experience.episodes == episodes
@@ -104,4 +113,4 @@ def _train(learner: Learner, job: Job) -> list[Row]:
             "raise interval or lower envs",
             stacklevel=1,
         )
-    return rows
+    return rows, tables
