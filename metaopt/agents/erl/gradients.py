@@ -32,7 +32,7 @@ class _Head(nn.Module):
         super().__init__()
         self.weights = nn.Parameter(weights.detach().clone())
 
-    def forward(self, features: Tensor, layout: ActionLayout) -> Tensor:
+    def forward(self, features: Tensor, layout: ActionLayout | None = None) -> Tensor:
         return act(self.weights, features, layout)
 
 

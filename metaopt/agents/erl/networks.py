@@ -25,13 +25,13 @@ def random_heads(count: int, actions: int, features: int, generator: torch.Gener
     return _uniform((count, actions, features + 1), features, generator).detach()
 
 
-def act(heads: Tensor, features: Tensor, layout: ActionLayout) -> Tensor:
+def act(heads: Tensor, features: Tensor, layout: ActionLayout | None = None) -> Tensor:
     """tanh(Wz + b). Many heads may share their features, or have a block of rows each.
 
     Towards an open end, the Box's value is linear in Wz + b, so that no mutation overflows it.
     """
     sums = features @ heads[..., :-1].mT + heads[..., None, :, -1]
-    if not layout.is_open:
+    if layout is None or not layout.is_open:
         return sums.tanh()
     unbent = sums.clamp(-KNEE, KNEE) * (1 + (sums.abs() / KNEE).clamp(min=1).log())
     return torch.where(is_towards_open_end(sums, layout), unbent, sums.tanh())

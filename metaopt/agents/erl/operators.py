@@ -67,11 +67,13 @@ def _sample(states: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 @torch.no_grad()
-def sensitivity(head: Tensor, features: Tensor, layout: ActionLayout) -> Tensor:
+def sensitivity(head: Tensor, features: Tensor, layout: ActionLayout | None = None) -> Tensor:
     """√Σ_actions (∂Σ_states a/∂w)², for each weight. Only its own row's action depends on it."""
     actions = act(head, features, layout)
-    open_slopes = (1 - actions.abs() / KNEE).exp().clamp(max=1)
-    inner = torch.where(is_towards_open_end(actions, layout), open_slopes, 1 - actions**2)
+    inner = 1 - actions**2
+    if layout is not None:
+        open_slopes = (1 - actions.abs() / KNEE).exp().clamp(max=1)
+        inner = torch.where(is_towards_open_end(actions, layout), open_slopes, inner)
     slopes = (inner.T @ features).abs()
     return torch.where(slopes == 0, 1.0, slopes.clamp(min=_LEAST_SENSITIVITY))
 
