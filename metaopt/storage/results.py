@@ -18,6 +18,7 @@ from metaopt.storage.fingerprints import Fingerprint, Fingerprints, as_stored, f
 from metaopt.storage.json_files import read_json, write_json
 from metaopt.storage.labels import Unfit, check_shape
 from metaopt.storage.provenance import PROBLEMS_SHAPE
+from metaopt.storage.ranks import run_ranks
 from metaopt.storage.runs_csv import (
     COLUMNS,
     Flags,
@@ -98,9 +99,14 @@ class Results:
         return list(dict.fromkeys(self.runs["method"].tolist()))
 
     def scores(self) -> dict[str, float]:
-        """Each method's mean log10 error, with errors kept in [1e-8, 1e100]. Lower is better."""
-        logs, names = log_error(np.minimum(self.runs["error"], LARGEST_ERROR)), self.runs["method"]
-        return {method: float(logs[names == method].mean()) for method in self.methods}
+        """Each method's mean log10 error, with errors kept in [1e-8, 1e100]. Lower is better.
+
+        If some optimum is unknown, it is the mean share of runs on a problem that ended better.
+        """
+        each, names = log_error(np.minimum(self.runs["error"], LARGEST_ERROR)), self.runs["method"]
+        if self.best_seen.any():
+            each = run_ranks(self.runs, self.best_seen, self.curves)
+        return {method: float(each[names == method].mean()) for method in self.methods}
 
     def take(self, rows: Ints) -> "Results":
         return replace(self, **{name: getattr(self, name)[rows] for name in ("runs", *PER_RUN)})
