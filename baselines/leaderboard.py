@@ -76,7 +76,7 @@ def standings(study: Study) -> list[Row]:
         }
         row = {"method": name}
         for key, values in figures.items():
-            is_known = key == "rank" or not study.best_seen.any()
+            is_known = key == "rank" or not study.is_ranked
             for ending, value in zip(("", "_low", "_high"), values, strict=True):
                 row[key + ending] = f"{value:.2f}" if is_known else ""
         rows.append(row)
@@ -84,7 +84,10 @@ def standings(study: Study) -> list[Row]:
 
 
 def losses(study: Study) -> Iterator[Row]:
-    """Each function on which a rank-sum test puts `learned` behind some baselines."""
+    """Each function on which a rank-sum test puts `learned` behind some baselines.
+
+    Without an optimum there is no score in decades.
+    """
     rivals = [name for name in study.entrants if name != "learned"]
     tests = {name: rank_tests(study, "learned", name) for name in rivals}
     for function, cases in study.functions.items():
@@ -93,8 +96,8 @@ def losses(study: Study) -> Iterator[Row]:
             winners = own.ranked(winners)
             yield {
                 "function": function,
-                "score": f"{own.score('learned'):.2f}",
-                "first_winners_score": f"{own.score(winners[0]):.2f}",
+                "score": "" if own.is_ranked else f"{own.score('learned'):.2f}",
+                "first_winners_score": "" if own.is_ranked else f"{own.score(winners[0]):.2f}",
                 "winners": " ".join(winners),
             }
 

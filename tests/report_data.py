@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from metaopt.storage.best_seen import measure_from_best_seen
 from metaopt.storage.results import About, Results
 from metaopt.storage.runs_csv import runs_table
 
@@ -19,6 +20,15 @@ def made_up(logs, about=None, spent=BUDGET):
         for f, i, seed in itertools.product(*map(range, each.shape))
     ]
     return replace(Results.bare(runs_table(rows)), about=about or {})
+
+
+def without_optimum(values):
+    """Results from each method's best values, as `[function, instance, seed]`."""
+    results = made_up({name: np.zeros(np.shape(each)) for name, each in values.items()})
+    results.runs["best"] = np.concatenate([np.ravel(each) for each in values.values()])
+    results.best_seen[:] = True
+    measure_from_best_seen(results)
+    return results
 
 
 def seeds_of_a_recipe(*names, recipe="recipe"):

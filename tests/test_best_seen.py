@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from matplotlib.figure import Figure
 
 import metaopt
 from metaopt.cli.main import main
@@ -15,9 +16,14 @@ from metaopt.engine.ledger import TARGETS
 from metaopt.envs.best_seen import BestSeen
 from metaopt.envs.budgets import Budgets
 from metaopt.envs.rewards import REWARDS
+from metaopt.evaluation.elo import rate
 from metaopt.evaluation.statistics import function_scores, function_standings
 from metaopt.evaluation.study import Study
+from metaopt.reports import plots
+from metaopt.reports.overall_tables import score_table
+from metaopt.reports.writer import _make_tables
 from metaopt.solvers.lookup import find_methods
+from metaopt.training.tuning.duels import duel_fitness
 from metaopt.training.validation import Validation
 from metaopt.workers.pool import Workers
 
@@ -61,9 +67,7 @@ def test_merged_jobs_equal_one_job(tmp_path):
         for name in whole.methods
     ]
     assert whole.best_seen.tolist() == (whole.runs["function"] != 8).tolist()
-    assert (
-        metaopt.load_results(folders[0]).scores()["random-search"] < whole.scores()["random-search"]
-    )
+    assert metaopt.load_results(folders[0]).runs["error"].sum() < whole.runs["error"][:6].sum()
     merged = metaopt.load_results(*folders, whole)  # which repeats runs under other errors
     assert merged.runs.tolist() == whole.runs.tolist()
     np.testing.assert_allclose(merged.curves, whole.curves, rtol=1e-12)
@@ -105,11 +109,11 @@ def test_only_a_run_that_saw_a_number_can_reach_the_best(value, error):
     assert "best value seen" in metaopt.summary(results)
 
 
-def test_one_lucky_run_does_not_win_the_rank(tmp_path):
+def test_one_lucky_run_wins_neither_score_nor_rank(tmp_path):
     bests = {"lucky": [0, 3, 3, 3], "steady": [1, 1, 1, 1]}
     lines = [f"{n},s,1,1,2,{k},9,9,{b},,best-seen" for n in bests for k, b in enumerate(bests[n])]
     study = Study.of(metaopt.load_results(table(tmp_path / "a", f"{HEADER},reference", *lines)))
-    assert function_scores(study, [*bests]).argmin() == 0
+    assert function_scores(study, [*bests]).tolist() == [[5 / 8, 3 / 8]]
     assert function_standings(study, [*bests]).argmin() == 1
 
 
@@ -117,7 +121,7 @@ def test_reports_and_leagues_say_so(tmp_path, capsys):
     words = ["cma-es", "random-search", "--problems", "applied:f4", "--budget", "900", "--out"]
     for command in ("compare", "league"):
         assert main([command, *words, str(tmp_path / command)]) == 0
-        assert "best value seen" in capsys.readouterr().out
+        assert "optimum is unknown" in capsys.readouterr().out
     assert "best value seen" in (tmp_path / "compare/report.html").read_text()
     with (tmp_path / "compare/tables/best-seen.csv").open() as file:
         (row,) = csv.DictReader(file)
@@ -180,9 +184,67 @@ def test_validation_holds_its_reference_still():
     before = validation.figures(rival := validation.rival_runs["random-search"])
     assert validation.figures(validation.run(strong))["score"] < before["score"]
     assert validation.figures(validation.run(weak)) == before
-    bests = rival["best"][rival["best_seen"]].reshape(2, 4)
-    expected = bests - bests.min(axis=1, keepdims=True)
-    assert validation.errors(rival)[rival["best_seen"]].tolist() == expected.ravel().tolist()
+    # Among its own four runs on each problem, a method's mean rank is one half.
+    assert before["score"] == pytest.approx(0.5) and rival["best_seen"].sum() == 8
+
+
+def test_validation_tells_apart_agents_that_beat_every_rival_in_any_units():
+    def figures(scale, offset):
+        problems = metaopt.problem_set(bowl(lambda x: offset + scale * x @ x))
+        rivals = find_methods(["random-search"])
+        validation = Validation(problems, Budgets(100, None), 4, rivals, Workers(1))
+        runs = validation.rival_runs["random-search"].copy()
+        found = []
+        for value in (10, 1e-4, 1e-6):
+            runs["best"] = offset + scale * value
+            found.append(validation.figures(runs))
+        return [[each[key] for each in found] for key in ("score", "descent")]
+
+    scores, descents = plain = figures(1, 0)
+    assert 1 > scores[0] > 7 / 8 and 1 / 8 > scores[1] > scores[2] > 0
+    assert descents[0] < 1 < descents[1] < descents[2]
+    np.testing.assert_allclose([figures(1e-12, 0), figures(1e6, -7)], [plain] * 2, rtol=1e-6)
+
+
+def test_no_figure_depends_on_units_or_offset():
+    def figures(scale, offset):
+        problem = bowl(lambda x: offset + scale * x @ x)
+        results = metaopt.compare(["random-search", "de"], problem, 600, runs=6)
+        study, ax = Study.of(results), Figure().add_subplot()
+        for plot in (plots.plot_log_error, plots.plot_ecdf, plots.plot_final_errors):
+            plot(ax, study)
+        kept = "scores", "verdict", "wins", "ranks", "rank-tests", "best-baselines"
+        tables = {each.name: each.cells() for each in _make_tables(study)}
+        return (
+            metaopt.summary(results), [tables[name] for name in kept], np.array(rate(study)).tolist(),
+            [line.get_xydata().tolist() for line in ax.lines], tables["best-seen"][0][2:],
+            [[row[k] for k in (2, 6, 7, 8)] for row in tables["functions"]],
+        )  # fmt: skip
+
+    plain = figures(1, 0)
+    assert figures(1e-9, 0) == plain == figures(1e6, -1e3)
+    assert "better than the best other method (random-search): its runs beat" in plain[0]
+    assert [row[1:] for row in plain[-1]] == [["n/a"] * 3] * 2
+
+
+def test_known_optima_keep_their_measures_beside_unknown_ones():
+    line_up = ["random-search", "cma-es"]
+    mixed, known = (
+        score_table(Study.of(metaopt.compare(line_up, problems, 500)), line_up).rows
+        for problems in ("bbob:f1:i1:d2 + applied:f4", "bbob:f1:i1:d2")
+    )
+    assert [row[1] for row in mixed] == pytest.approx([0.25, 0.75])
+    assert [row[4:6] + row[7:] for row in mixed] == [row[4:6] + row[1:2] for row in known]
+
+
+def test_members_duel_alike_in_any_units():
+    outcomes = np.zeros((3, 50, 3))
+    outcomes[..., 0] = np.random.default_rng(0).normal(size=(3, 50)) + [[0], [1], [2]]
+    plain, tiny = (
+        duel_fitness(np.zeros(3), outcomes * [scale, 1, 1], np.random.default_rng(0)).tolist()
+        for scale in (1, 1e-12)
+    )
+    assert plain == tiny and plain[0] > plain[1] > plain[2]
 
 
 def test_training_says_so(tmp_path):

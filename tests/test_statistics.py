@@ -14,6 +14,7 @@ from metaopt.evaluation.intervals import Sampling, bootstrap_intervals, t_interv
 from metaopt.evaluation.study import Study
 from metaopt.reports import function_tables, overall_tables
 from metaopt.reports.plots.finals import cliques
+from metaopt.storage.ranks import spans_of
 
 
 @pytest.fixture
@@ -59,7 +60,9 @@ def test_rank_tests_and_wins():
     win, loss, close, solved = statistics.rank_tests(study, "a", "b").values()
     assert win.p_value == loss.p_value == pytest.approx(2 / math.comb(12, 6))
     assert win.adjusted == pytest.approx(4 * win.p_value)
-    assert [test.effect for test in (win, loss, close, solved)] == [1, 0, 21 / 36, 0.5]
+    assert [test.effect for test in (win, loss, close, solved)] == pytest.approx(
+        [1, 0, 21 / 36, 0.5]
+    )
     assert solved.p_value == 1
     assert function_tables.win_table(function_tables.run_rank_tests(study)).rows[0][2:5] == [
         1,
@@ -72,8 +75,8 @@ def test_friedman_and_nemenyi():
     scores = np.array([[1, 2, 3], [1, 2, 3], [1, 3, 2], [2, 1, 3]]) * 0.1
     test = statistics.friedman(scores)
     assert test.mean_ranks.tolist() == [1.25, 2, 2.75]
-    # χ² = 12N/(k(k + 1)) Σ(R − 2)² = 4.5, whose tail at two degrees of freedom is exp(−χ²/2).
-    assert test.p_value == pytest.approx(math.exp(-4.5 / 2))
+    # χ² = 12N/(k(k + 1)) Σ(R − 2)² = 4.5, which 27 of the 6³ arrangements reach.
+    assert test.p_value == pytest.approx(27 / 216)
     # The studentised range's tabulated 5% point for three groups is 3.314.
     assert test.critical_difference == pytest.approx(3.314 / 2, abs=1e-3)
     assert statistics.friedman(np.zeros((4, 3))).p_value == 1
@@ -142,14 +145,14 @@ def test_hindsight_among_equals_gives_few_false_verdicts(rng):
 
 
 def test_the_agent_must_beat_every_constant():
-    steady, noisy = np.array([[[1, 1.1, 0.9]]]), np.array([[[-2, 2, 6]]])
+    steady, noisy = np.array([[[1, 1.1, 0.9] * 2]]), np.array([[[-2, 2, 6] * 2]])
     logs = {"a": 0 * steady, "a/constant-steady": steady, "a/random": -steady}
     assert outcomes(made_up(logs)) == {"random": "worse", "constant": "better"}
     assert (
         outcomes(made_up(logs | {"a/constant-noisy": noisy}))["constant"] == "not distinguishable"
     )
     worse, better = map(str, metaopt.verdict(made_up(logs)))
-    assert worse == "worse than random actions by 1.00 decades (95% interval 0.75 to 1.25)"
+    assert worse == "worse than random actions by 1.00 decades (95% interval 0.91 to 1.09)"
     assert better.startswith("better than the best constant action (steady) by 1.00 decades")
 
 
@@ -170,7 +173,7 @@ def test_one_run_gives_no_verdict():
 def test_duels():
     errors = np.array([[1.0, 2.0], [1e-9, 0.0], [3.0, 3.0 + 1e-12], [9e-9, 1.1e-8]])
     spent = np.array([[9, 5], [9, 5], [9, 5], [9, 9]])
-    points = duel_points(errors, spent)
+    points = duel_points(spans_of(errors, True), spent, np.ones((4, 1), bool))
     assert points[:, 0, 1].tolist() == [1, 0, 0.5, 1]
     assert (points + points.swapaxes(1, 2) == 1).all()
 

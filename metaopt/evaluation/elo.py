@@ -9,25 +9,26 @@ from metaopt.evaluation.intervals import ALPHA, Interval, small_sample_factor
 from metaopt.evaluation.study import Study
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.problem import TARGET_ERROR
+from metaopt.storage.runs_csv import Flags
 
 MEAN_RATING = 1_000
 _POINTS_PER_LOG_ODDS = 400 / math.log(10)
 _RESAMPLES = 1_000
 
 
-def duel_points(errors: Floats, evaluations: Floats) -> Floats:
+def duel_points(spans: Floats, evaluations: Floats, are_errors: Flags) -> Floats:
     """`[case, i, j]` is player i's points against j, from arrays by case and player.
 
-    The lower error wins. If both reach the target the faster wins, and otherwise errors within
-    1e-8 draw: those two have found the same local optimum.
+    The lower figure wins, and two within rounding draw. If both errors reach the target the faster
+    wins, and otherwise errors within 1e-8 draw: those two have found the same local optimum.
     """
-    solved = errors <= TARGET_ERROR
-    ahead = errors[:, None, :] - errors[:, :, None]
-    by_error = np.sign(ahead) * (
-        (np.abs(ahead) > TARGET_ERROR) | (solved[:, None, :] != solved[:, :, None])
-    )
-    by_speed = np.sign(evaluations[:, None, :] - evaluations[:, :, None])
-    return 0.5 + 0.5 * np.where(solved[:, None, :] & solved[:, :, None], by_speed, by_error)
+    low, high = np.moveaxis(spans, -1, 0)
+    solved = are_errors & (spans.mean(axis=-1) <= TARGET_ERROR * (1 + 1e-12))
+    margin = TARGET_ERROR * (are_errors & ~solved)
+    wins = (high + margin)[:, :, None] < low[:, None, :]
+    is_faster = evaluations[:, :, None] < evaluations[:, None, :]
+    wins = np.where(solved[:, :, None] & solved[:, None, :], is_faster, wins)
+    return 0.5 + 0.5 * wins - 0.5 * wins.swapaxes(1, 2)
 
 
 def fit_ratings(points: Floats) -> Floats:
@@ -51,11 +52,27 @@ def fit_ratings(points: Floats) -> Floats:
     return MEAN_RATING + _POINTS_PER_LOG_ODDS * (strengths - strengths.mean(-1, keepdims=True))
 
 
+def _unseen_shifts(duels: Floats, ratings: Floats) -> Floats:
+    """How far each rating would fall and rise, were a share of the cases all lost or all won.
+
+    It is the largest share that so many cases could have missed. The bootstrap knows only the
+    cases that it was given, so it would be certain of a player who won three out of three.
+    """
+    cases, players = duels.shape[:2]
+    share, own = 1 - (ALPHA / 2) ** (1 / cases), np.eye(players)
+    beats_all = own[:, :, None] - own[:, None, :]  # by player, then as `points`
+    points, shifts = duels.sum(axis=0), []
+    for sign in (-1, 1):
+        extreme = np.where(beats_all, cases * (sign * beats_all > 0), points)
+        shifts.append(fit_ratings(points + share * (extreme - points)).diagonal() - ratings)
+    return np.array(shifts)
+
+
 def rate(study: Study) -> Interval:
     """Each entrant's rating, with a 95% interval from a stratified bootstrap of the cases."""
-    errors = np.column_stack([study.errors(name)[0] for name in study.entrants])
-    spent = np.column_stack([study.running_times(name)[0] for name in study.entrants])
-    duels = duel_points(errors, spent)
+    spans = np.stack([study.run_spans(name)[0] for name in study.entrants], axis=1)
+    spent = np.column_stack([study.column(name, "evaluations")[0] for name in study.entrants])
+    duels = duel_points(spans, spent, ~study.best_seen[:, None])
     points = study.sampling.totals(duels)
     ratings = fit_ratings(points.sum(axis=0))
     if len(points) == 1:
@@ -64,4 +81,5 @@ def rate(study: Study) -> Interval:
     resampled = fit_ratings(np.tensordot(weights, points, axes=1))
     shifts = np.quantile(resampled - ratings, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
     factors = [small_sample_factor(own[None], study.sampling) for own in duels.mean(axis=2).T]
-    return Interval(ratings, *(ratings + shifts * factors))
+    down, up = np.hypot(shifts * factors, _unseen_shifts(duels, ratings))
+    return Interval(ratings, ratings - down, ratings + up)

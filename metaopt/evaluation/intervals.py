@@ -85,6 +85,10 @@ def _variance(values: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
     return variance, 1 / np.maximum((parts.T**2 / freedoms).T.sum(axis=0), 1e-9)
 
 
+def standard_error(values: Floats, sampling: Sampling) -> Floats:
+    return np.sqrt(_variance(values, sampling)[0])
+
+
 def t_interval(values: Floats, sampling: Sampling, alpha: float = ALPHA) -> Interval:
     """Student's interval, for `values[training seed, case, ...]`."""
     mean = values.mean(axis=(0, 1))

@@ -1,6 +1,6 @@
 """Rank tests and measures of performance."""
 
-import itertools
+import functools
 import math
 from dataclasses import dataclass
 
@@ -9,20 +9,25 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from metaopt.engine.outcome import log_error
+from metaopt.evaluation.exact import friedman_tail, rank_sum_tails
 from metaopt.evaluation.intervals import ALPHA
 from metaopt.evaluation.study import Study
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.objectives.problem import TARGET_ERROR
+from metaopt.storage.ranks import ERROR_ROUNDING, groups_of, ranks_among
 
+LOG_ROUNDING = math.log10(1 + ERROR_ROUNDING)  # in decades
 _AOCC_RANGE = (-8.0, 2.0)  # of log10 error
 
 
 def success_rate(errors: Floats) -> float:
-    return float(np.mean(errors <= TARGET_ERROR))
+    return float(np.mean(errors <= TARGET_ERROR)) if errors.size else math.nan
 
 
 def expected_running_time(errors: Floats, evaluations: Floats) -> float:
     """All evaluations spent, divided by the number of runs that reached the target."""
+    if not errors.size:
+        return math.nan
     successes = np.count_nonzero(errors <= TARGET_ERROR)
     return float(evaluations.sum(dtype=float) / successes) if successes else math.inf
 
@@ -35,8 +40,9 @@ def area_over_curve(curves: Floats, marks: Ints) -> Floats:
 
 
 def mean_area_over_curve(study: Study, name: str) -> float:
-    """NaN if some run has no curve."""
-    return float(area_over_curve(study.curves(name), study.results.marks).mean())
+    """NaN if some run has no curve, or if there are no runs."""
+    areas = area_over_curve(study.curves(name), study.results.marks)
+    return float(areas.mean()) if areas.size else math.nan
 
 
 def holm(p_values: ArrayLike) -> Floats:
@@ -52,65 +58,62 @@ class RankTest:
     p_value: float
     adjusted: float  # by Holm's method, over the functions
     effect: float  # Vargha and Delaney's A: the chance that a run beats a rival's, ties as half
+    level: float = ALPHA
 
     @property
     def outcome(self) -> str:
-        return "tie" if self.adjusted >= ALPHA else "win" if self.effect > 0.5 else "loss"
+        return (
+            "tie" if self.adjusted >= self.level - 1e-12 else "win" if self.effect > 0.5 else "loss"
+        )
 
 
-def rank_tests(study: Study, method: str, rival: str) -> dict[str, RankTest]:
+def rank_tests(study: Study, method: str, rival: str, level: float = ALPHA) -> dict[str, RankTest]:
     """A two-sided rank-sum test on each function, over all training seeds' runs."""
-    own, other = study.logs(method), study.logs(rival)
+    own, other = study.run_spans(method), study.run_spans(rival)
     p_values, effects = [], []
     for cases in study.functions.values():
-        ours, theirs = own[:, cases].ravel(), other[:, cases].ravel()
-        test = stats.mannwhitneyu(theirs, ours)
-        p_values.append(1.0 if math.isnan(test.pvalue) else float(test.pvalue))  # NaN: all tied
-        effects.append(float(test.statistic) / (len(ours) * len(theirs)))
-    tests = map(RankTest, p_values, holm(p_values).tolist(), effects)
-    return dict(zip(study.functions, tests, strict=True))
+        # Without an optimum, values on different instances have nothing in common.
+        parts = groups_of(study.problems[cases] * study.best_seen[cases].any())
+        blocks = [(own[:, cases[part]], other[:, cases[part]]) for part in parts]
+        p_values.append(min(1.0, 2 * min(rank_sum_tails(blocks))))
+        beaten = [ranks_among(theirs, ours).ravel() for ours, theirs in blocks]
+        effects.append(float(np.concatenate(beaten).mean()))
+    figures = zip(study.functions, p_values, holm(p_values).tolist(), effects, strict=True)
+    return {function: RankTest(*each, level=level) for function, *each in figures}
 
 
 def function_scores(study: Study, names: list[str]) -> Floats:
     """By function, then method."""
-    logs = [study.logs(name) for name in names]
-    return np.array([[each[:, part].mean() for each in logs] for part in study.functions.values()])
+    runs = [study.run_scores(name) for name in names]
+    return np.array([[each[:, part].mean() for each in runs] for part in study.functions.values()])
 
 
 def function_standings(study: Study, names: list[str]) -> Floats:
-    """What methods are ranked by: the score, or without an optimum their runs' mean rank.
-
-    There the score would hand many decades to the one run that set the best value.
-    """
-    standings, logs = function_scores(study, names), [study.logs(name) for name in names]
-    for row, cases in enumerate(study.functions.values()):
-        if study.best_seen[cases].any():
-            standings[row] = _mean_ranks_of_runs(
-                [each[:, cases] for each in logs], study.cases["instance"][cases]
-            )
-    return standings
-
-
-def _mean_ranks_of_runs(logs: list[Floats], instances: Ints) -> Floats:
-    """Each method's share of runs on the same instance that are better, ties as half."""
-    shares = np.zeros(len(logs))
-    for instance in np.unique(instances):
-        own = [np.sort(each[:, instances == instance], axis=None) for each in logs]
-        for method, rival in itertools.product(range(len(own)), repeat=2):
-            places = [np.searchsorted(own[rival], own[method], side) for side in ("left", "right")]
-            shares[method] += np.mean(places) / len(own[rival])
-    return shares
+    """What methods are ranked by: their mean log error, or without an optimum their runs' rank."""
+    runs = [study.logs(name) for name in names]
+    if study.is_ranked:
+        pairs = zip(study.ranks_of(names), runs, strict=True)
+        runs = [np.where(study.best_seen, ranks, logs) for ranks, logs in pairs]
+    return np.array([[each[:, part].mean() for each in runs] for part in study.functions.values()])
 
 
 @dataclass(frozen=True)
 class Friedman:
     mean_ranks: Floats  # 1 is the best
-    p_value: float  # NaN with fewer than 3 methods or 2 functions
+    p_value: float  # NaN with fewer than 2 methods or 2 functions
     critical_difference: float  # Nemenyi's
 
 
 def ranks_by_function(scores: Floats) -> Floats:
-    return stats.rankdata(scores.round(12), axis=1)  # rounding must not break a tie
+    """From 1 up, for `scores[function, method]`. Scores that agree within rounding are tied."""
+    spans = scores[..., None] + np.array([-0.5, 0.5]) * LOG_ROUNDING
+    shares = np.array([ranks_among(row, row) for row in spans])
+    return np.rint(2 * scores.shape[1] * shares + 1) / 2
+
+
+@functools.cache
+def _nemenyi_quantile(methods: int) -> float:
+    return float(stats.studentized_range.ppf(1 - ALPHA, methods, math.inf)) / math.sqrt(2)
 
 
 def friedman(scores: Floats) -> Friedman:
@@ -118,11 +121,12 @@ def friedman(scores: Floats) -> Friedman:
     functions, methods = scores.shape
     ranks = ranks_by_function(scores)
     p_value = difference = math.nan
-    if methods > 2 and functions > 1:
-        p_value = stats.friedmanchisquare(*ranks.T).pvalue if np.ptp(ranks) else 1.0
+    if methods > 1 and functions > 1:
+        p_value = friedman_tail(ranks)
     if methods > 1:
-        quantile = stats.studentized_range.ppf(1 - ALPHA, methods, math.inf) / math.sqrt(2)
-        difference = quantile * math.sqrt(methods * (methods + 1) / (6 * functions))
+        difference = _nemenyi_quantile(methods) * math.sqrt(
+            methods * (methods + 1) / (6 * functions)
+        )
     return Friedman(ranks.mean(axis=0), float(p_value), float(difference))
 
 

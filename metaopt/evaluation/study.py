@@ -1,6 +1,6 @@
 """Results arranged for statistics: every entrant on the same cases."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,8 +14,9 @@ from metaopt.evaluation.intervals import Sampling
 from metaopt.kernels.arrays import Floats, Ints, Records
 from metaopt.solvers.learned import LEARNED
 from metaopt.storage.merging import Source, load_results
+from metaopt.storage.ranks import ranks_by_problem, run_ranks, run_spans
 from metaopt.storage.results import CONTROLS, LARGEST_ERROR, About, Results
-from metaopt.storage.runs_csv import Flags, number_rows
+from metaopt.storage.runs_csv import PROBLEM_COLUMNS, Flags, number_rows
 
 Names = str | Iterable[str]
 
@@ -34,6 +35,8 @@ class Study:
     results: Results
     entrants: dict[str, Entrant]
     gaps: list[Gap]
+    spans: Floats  # by row of the results; see `storage.ranks`
+    ranks: Floats  # likewise; empty if every optimum is known
 
     @classmethod
     def of(cls, results: "ResultsLike") -> "Study":
@@ -41,7 +44,9 @@ class Study:
             return results
         results = results if isinstance(results, Results) else load_results(results)
         rows, gaps = align(results)
-        return cls(results, find_entrants(results, rows), gaps)
+        finals = results.runs, results.best_seen, results.curves
+        ranks = run_ranks(*finals) if results.best_seen.any() else np.empty(0)
+        return cls(results, find_entrants(results, rows), gaps, run_spans(*finals), ranks)
 
     def on(self, cases: Ints) -> "Study":
         """The study on some of its cases."""
@@ -63,6 +68,21 @@ class Study:
     def best_seen(self) -> Flags:
         """The cases whose optimum is unknown."""
         return self.results.best_seen[next(iter(self.entrants.values())).rows[0]]
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether scores are ranks, since some case has no optimum to measure an error from."""
+        return bool(self.best_seen.any())
+
+    @property
+    def with_optimum(self) -> "Study":
+        """The study on the cases whose optimum is known, which may be none."""
+        return self.on(np.flatnonzero(~self.best_seen))
+
+    @cached_property
+    def problems(self) -> Ints:
+        """A number for each case's problem."""
+        return number_rows(self.cases, PROBLEM_COLUMNS)
 
     @property
     def budget(self) -> int:
@@ -103,20 +123,27 @@ class Study:
     def errors(self, name: str) -> Floats:
         return np.minimum(self.column(name, "error"), LARGEST_ERROR)
 
-    def running_times(self, name: str) -> Floats:
-        """Evaluations until the target, or else all. Only a known optimum stops a run there."""
-        hits = self.results.hits[self.entrants[name].rows, -1]
-        return np.where(self.best_seen & (hits > 0), hits, self.column(name, "evaluations"))
-
     def logs(self, name: str) -> Floats:
         return log_error(self.errors(name))
 
+    def run_spans(self, name: str) -> Floats:
+        return self.spans[self.entrants[name].rows]
+
+    def ranks_of(self, names: Sequence[str]) -> list[Floats]:
+        """Each run's rank among these entrants' runs on its problem, whoever else took part."""
+        spans = [self.run_spans(name) for name in names]
+        ranks = ranks_by_problem(np.concatenate(spans), self.problems)
+        return np.split(ranks, np.cumsum([len(each) for each in spans])[:-1])
+
+    def run_scores(self, name: str) -> Floats:
+        return self.ranks[self.entrants[name].rows] if self.is_ranked else self.logs(name)
+
     def score(self, name: str) -> float:
-        return float(self.logs(name).mean())
+        return float(self.run_scores(name).mean())
 
     def ranked(self, names: Iterable[str]) -> list[str]:
         """Best first."""
-        return sorted(names, key=self.score)
+        return sorted(names, key=lambda name: round(self.score(name), 12))
 
     def curves(self, name: str) -> Floats:
         return np.minimum(self.results.curves[self.entrants[name].rows], LARGEST_ERROR)

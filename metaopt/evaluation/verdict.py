@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metaopt.evaluation.exact import rank_sum_tails, sign_flip_tail
 from metaopt.evaluation.exposure import LABELS
 from metaopt.evaluation.intervals import ALPHA, t_interval
+from metaopt.evaluation.statistics import LOG_ROUNDING
 from metaopt.evaluation.study import ResultsLike, Study
 from metaopt.kernels.arrays import Floats, Ints
+from metaopt.storage.ranks import groups_of
 from metaopt.storage.results import CONTROLS
 
 KINDS = {
@@ -18,11 +21,17 @@ KINDS = {
     "baseline": "the best baseline",
     "other": "the best other method",
 }
+DECADES, SHARE = "decades", "share"
+_LEAST_GAIN = 0.005  # a smaller one is printed as nothing
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`gain` is the rival's score less the method's, in decades, within [low, high] at 95%."""
+    """The method's `gain` over the rival, within [low, high] at 95%.
+
+    In decades, it is the rival's score less the method's. As a share, it is the chance that a run
+    of the method beats a run of the rival on the same problem, less one half.
+    """
 
     method: str
     kind: str  # a key of `KINDS`
@@ -30,6 +39,7 @@ class Finding:
     gain: float
     low: float
     high: float
+    unit: str = DECADES
 
     @property
     def outcome(self) -> str:
@@ -41,32 +51,72 @@ class Finding:
             rival += f" ({self.rival.rpartition('/constant-')[2]})"
         if not np.isfinite(self.low):
             return f"not distinguishable from {rival}: one run gives no interval"
+        if self.unit == SHARE:
+            wins, low, high = (f"{0.5 + each:z.0%}" for each in (self.gain, self.low, self.high))
+            link = "from" if self.outcome == "not distinguishable" else "than"
+            size = f"its runs beat theirs {wins} of the time (95% interval {low} to {high})"
+            return f"{self.outcome} {link} {rival}: {size}{self._doubt}"
         sign = -1 if self.outcome == "worse" or (self.gain < 0 <= self.high) else 1
-        low, high = sorted((sign * self.low, sign * self.high))
-        size = f"by {abs(self.gain):.2f} decades (95% interval {low:z.2f} to {high:z.2f})"
+        ends = sorted((sign * self.low, sign * self.high))
+        size = f"by {abs(self.gain):.2f} decades (95% interval {ends[0]:z.2f} to {ends[1]:z.2f})"
         if self.outcome == "not distinguishable":
-            return f"not distinguishable from {rival}: {'ahead' if sign > 0 else 'behind'} {size}"
+            side = "ahead" if sign > 0 else "behind"
+            return f"not distinguishable from {rival}: {side} {size}{self._doubt}"
         return f"{self.outcome} than {rival} {size}"
+
+    @property
+    def _doubt(self) -> str:
+        is_withheld = 0 in (self.low, self.high) and abs(self.gain) >= _LEAST_GAIN
+        return "; too few runs differ to rule out chance" * is_withheld
 
 
 def _gains(study: Study, method: str, rival: str) -> Floats:
-    own, other = study.logs(method), study.logs(rival)
+    names = method, rival
+    own, other = study.ranks_of(names) if study.is_ranked else map(study.logs, names)
     return (other if len(other) == len(own) else other.mean(axis=0)) - own
 
 
+def _is_ahead(study: Study, method: str, rival: str, level: float) -> bool:
+    """Whether the lead is more than rounding, and passes a one-sided permutation test.
+
+    Student's interval alone is too sure of a few runs that happen to agree, as runs that end in
+    the same local optimum do.
+    """
+    gains = _gains(study, method, rival).mean(axis=0)
+    if gains.mean() < _LEAST_GAIN:
+        return False
+    gains[np.abs(gains) < (1e-12 if study.is_ranked else LOG_ROUNDING)] = 0
+    if 0.5 ** np.count_nonzero(gains) <= level:
+        return sign_flip_tail(gains, study.sampling, level, LOG_ROUNDING) <= level
+    # Too few pairs differ for that test ever to pass, so runs meet all others on their problem.
+    own, other = study.run_spans(method), study.run_spans(rival)
+    blocks = [(own[:, cases], other[:, cases]) for cases in groups_of(study.problems)]
+    return rank_sum_tails(blocks)[0] <= level
+
+
 def _against_best(
-    study: Study, method: str, kind: str, rivals: Sequence[str], alpha: float = ALPHA
+    study: Study, method: str, kind: str, rivals: Sequence[str], picked_from: int = 1
 ) -> Finding:
     """An interval for the gain over whichever rival is truly the best.
 
     The best on these runs may not be that one. So the lower end is the lowest of all rivals'
     (an intersection-union test), and the upper end has Bonferroni's correction for the pick.
+    An end that the permutation test does not bear out is moved to 0.
     """
-    gains = [_gains(study, method, rival) for rival in rivals]
-    low = min(float(t_interval(each, study.sampling, alpha).low) for each in gains)
-    high = min(float(t_interval(each, study.sampling, ALPHA / len(gains)).high) for each in gains)
-    best = study.ranked(rivals)[0]
-    return Finding(method, kind, best, study.score(best) - study.score(method), low, high)
+    gains = {rival: _gains(study, method, rival) for rival in study.ranked(rivals)}
+    below, above = ALPHA / picked_from, ALPHA / len(rivals)
+    low = min(float(t_interval(each, study.sampling, below).low) for each in gains.values())
+    highs = {r: float(t_interval(each, study.sampling, above).high) for r, each in gains.items()}
+    high, level = min(highs.values()), ALPHA / max(2, picked_from)
+    if low > 0 and not all(_is_ahead(study, method, rival, level) for rival in gains):
+        low = 0.0
+    if not any(highs[r] < 0 and _is_ahead(study, r, method, above / 2) for r in gains):
+        high = max(high, 0.0)
+    best = min(gains, key=lambda rival: round(gains[rival].mean(), 12))
+    if study.is_ranked and np.isfinite(low):
+        low, high = max(low, -0.5), min(high, 0.5)
+    unit = SHARE if study.is_ranked else DECADES
+    return Finding(method, kind, best, float(gains[best].mean()), low, high, unit)
 
 
 def judge(study: Study, agent: str) -> list[Finding]:
@@ -83,7 +133,7 @@ def verdict(results: ResultsLike) -> list[Finding]:
         return [finding for agent in agents for finding in judge(study, agent)]
     leader, *rest = study.ranked(study.entrants)
     # The leader too is picked with hindsight.
-    return [_against_best(study, leader, "other", rest, ALPHA / (len(rest) + 1))] if rest else []
+    return [_against_best(study, leader, "other", rest, len(rest) + 1)] if rest else []
 
 
 def cases_by_exposure(study: Study, agent: str) -> dict[str, Ints]:

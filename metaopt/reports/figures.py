@@ -36,6 +36,12 @@ _PROGRESS: dict[str, tuple[Callable[..., None], str, str]] = {
     ),
 }
 
+_WITHOUT_OPTIMUM = {
+    "log-error": " Where an optimum is unknown, it shows the rank among all runs' final values.",
+    "descent": " Where an optimum is unknown, errors count from the best value seen.",
+    "ecdf": " Where an optimum is unknown, they are quantiles of all runs' final values.",
+}
+
 
 class Sheet(NamedTuple):
     section: str
@@ -59,6 +65,7 @@ def _panels(
     study: Study, kind: str, split: str, panels: Mapping[str, list[str]], names: list[str]
 ) -> Iterator[Sheet]:
     plot, title, caption = _PROGRESS[kind]
+    caption += _WITHOUT_OPTIMUM[kind] * study.is_ranked
     for page, start in enumerate(range(0, len(panels), _PANELS_PER_PAGE), 1):
         titles = list(panels)[start : start + _PANELS_PER_PAGE]
         figure, axes = sheets.grid(titles, 4 if len(titles) > 6 else 3)
@@ -75,6 +82,7 @@ def _progress(study: Study) -> Iterator[Sheet]:
         return
     groups = function_groups(study)
     for kind, (plot, title, caption) in _PROGRESS.items():
+        caption += _WITHOUT_OPTIMUM[kind] * study.is_ranked
         yield Sheet("Overall", kind, title, caption, sheets.single(partial(plot, results=study)))
         if 1 < len(groups) < len(study.functions):
             yield from _panels(study, kind, "group", groups, names)
@@ -86,7 +94,13 @@ def _finals(study: Study) -> Iterator[Sheet]:
     count = len(study.shown)
     figure = sheets.single(partial(plots.plot_final_errors, results=study), 7, 1 + 0.3 * count)
     caption = "Quartiles and extremes of all runs. The marker is the score."
-    yield Sheet("Overall", "final-errors", "Final errors", caption, figure)
+    yield Sheet(
+        "Overall",
+        "final-errors",
+        "Final ranks" if study.is_ranked else "Final errors",
+        caption,
+        figure,
+    )
     if count > 1 and len(study.functions) > 1:
         draw = partial(plots.plot_critical_difference, results=study)
         caption = "A bar joins methods whose mean ranks Nemenyi's test cannot tell apart at 5%."

@@ -24,10 +24,13 @@ def counted(count: int, noun: str) -> str:
 
 
 def scope(study: Study) -> str:
+    score = "the mean log10 of the final error, floored at 1e-8"
+    if study.is_ranked:
+        score = "a rank from 0 to 1, the share of all runs on the same problem that ended better"
     return (
         f"{counted(len(study.cases), 'run')} per method on "
         f"{counted(len(study.functions), 'function')}, {counted(study.budget, 'evaluation')} each. "
-        "The score is the mean log10 of the final error, floored at 1e-8; lower is better."
+        f"The score is {score}; lower is better."
     )
 
 
@@ -75,9 +78,9 @@ def best_seen_notes(study: Study) -> list[str]:
     listed = ", ".join(names[:4]) + ", …" * (len(names) > 4)
     return [
         f"The optimum is unknown for {len(names):,} of {counted(len(study.functions), 'function')} "
-        f"({listed}). There, errors count from the best value seen in any run of these results, "
-        "and success means reaching that. Such scores change with the line-up, and flatter the "
-        "run that set the value; the intervals take that value as given."
+        f"({listed}). So scores and the verdict go by which runs ended better, not by how much, "
+        "and scores change with the line-up. Errors there count from the best value seen, and "
+        "there is no success rate, ERT or AOCC."
     ] * bool(names)
 
 

@@ -18,20 +18,26 @@ _INTERVAL = [("95% low", ".2f"), ("95% high", ".2f")]
 
 def score_table(study: Study, names: Sequence[str]) -> Table:
     names = study.ranked(names)
-    intervals = bootstrap_intervals([study.logs(name) for name in names], study.sampling)
-    rows = []
+    intervals = bootstrap_intervals([study.run_scores(name) for name in names], study.sampling)
+    known, rows = study.with_optimum, []
+    is_mixed = study.is_ranked and not study.best_seen.all()
     for name, interval in zip(names, intervals, strict=True):
-        area = statistics.mean_area_over_curve(study, name)
-        success = statistics.success_rate(study.errors(name))
-        rows.append([name, *interval, success, area, study.column(name, "evaluations").mean()])
+        is_bounded = study.is_ranked and np.isfinite(interval.low)
+        rows.append([
+            name, *(np.clip(interval, 0, 1) if is_bounded else interval),
+            statistics.success_rate(known.errors(name)),
+            statistics.mean_area_over_curve(known, name), study.column(name, "evaluations").mean(),
+            *([known.score(name)] if is_mixed else []),
+        ])  # fmt: skip
     return Table(
         "scores",
         "Scores",
         "Intervals are from a stratified bootstrap. Success is an error of 1e-8 or less. AOCC is "
         "the area over the convergence curve, from 0 to 1; higher is better. Evaluations are the "
-        "mean used per run.",
+        "mean used per run."
+        + " Success, AOCC and the log error are of the runs with a known optimum." * is_mixed,
         [("method", ""), ("score", ".2f"), *_INTERVAL, ("success", ".1%"), ("AOCC", ".3f"),
-         ("evaluations", ",.0f")],
+         ("evaluations", ",.0f"), *[("log error", ".2f")] * is_mixed],
         rows,
     )  # fmt: skip
 
@@ -49,7 +55,7 @@ def control_table(study: Study) -> Table:
 def verdict_table(study: Study) -> Table:
     def row(finding: Finding, tested_on: str) -> list:
         figures = finding.gain, finding.low, finding.high
-        return [finding.method, tested_on, finding.rival, *figures, finding.outcome]
+        return [finding.method, tested_on, finding.rival, *figures, finding.outcome, finding.unit]
 
     rows = []
     if len(study.named("agent")) == 0:
@@ -63,9 +69,11 @@ def verdict_table(study: Study) -> Table:
         "verdict",
         "Gains, by how new the problems are",
         "The gain is the rival's score less the method's, in decades. Against the best constant "
-        "action or baseline, the lower end holds for every one of them.",
+        "action or baseline, the lower end holds for every one of them."
+        + study.is_ranked * " Where an optimum is unknown, the gain is a share: the chance that a "
+        "run of the method beats a run of the rival, less one half.",
         [("method", ""), ("tested on", ""), ("rival", ""), ("gain", "+.2f"), *_INTERVAL,
-         ("verdict", "")],
+         ("verdict", ""), ("unit", "")],
         rows,
     )  # fmt: skip
 
@@ -73,14 +81,14 @@ def verdict_table(study: Study) -> Table:
 def rank_table(study: Study) -> Table:
     test = statistics.friedman(statistics.function_standings(study, study.shown))
     caption = "Methods are ranked on each function by their score there; 1 is the best."
-    if study.best_seen.any():
+    if study.is_ranked:
         caption += (
             " Without a known optimum, they are ranked by how often their runs beat the others'."
         )
     if not math.isnan(test.p_value):
         caption += (
-            f" Friedman's test gives p = {test.p_value:.2g}, and Nemenyi's critical difference "
-            f"at 5% is {test.critical_difference:.2f}."
+            f" Friedman's test gives p = {test.p_value:.2g}. Nemenyi's critical difference at 5% "
+            f"is {test.critical_difference:.2f}, and counts only if p is below 0.05."
         )
     rows = sorted(zip(study.shown, test.mean_ranks, strict=True), key=lambda row: row[1])
     return Table("ranks", "Mean ranks", caption, [("method", ""), ("mean rank", ".2f")], rows)
@@ -95,7 +103,7 @@ def best_baseline_table(study: Study) -> Table:
             ["best per function", f"{len(set(winners))} of {len(baselines)}", score],
         ]
         for (function, cases), winner in zip(study.functions.items(), winners, strict=True):
-            rows.append([function, winner, study.logs(winner)[:, cases].mean()])
+            rows.append([function, winner, study.run_scores(winner)[:, cases].mean()])
     return Table(
         "best-baselines",
         "The best baselines",

@@ -69,8 +69,9 @@ def grid(
 
 def keep_outer_labels(axes: Sequence[Axes]) -> None:
     columns = sum(ax.get_position().y1 > 0.999 for ax in axes)
+    labels = [ax.get_ylabel() for ax in axes]
     for number, ax in enumerate(axes):
-        if number % columns:
+        if number % columns and labels[number] == labels[number - 1]:
             ax.set_ylabel("")
         if number + columns < len(axes):
             ax.set_xlabel("")

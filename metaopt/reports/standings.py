@@ -19,10 +19,7 @@ from metaopt.workers.pool import Workers
 
 KIND, FORMAT = "league file", 1
 LEAGUE_FILE = "league.json"
-_BEST_SEEN = (
-    "Where the optimum is unknown the lower value wins, and of two runs that reach the best value "
-    "seen in this league, the faster."
-)
+_BEST_SEEN = "Where the optimum is unknown the lower value wins, and values within rounding draw."
 
 
 def rating_table(ratings: Sequence[Rating]) -> Table:

@@ -10,9 +10,11 @@ from metaopt.engine.outcome import log_error
 from metaopt.envs.budgets import Budgets
 from metaopt.evaluation.tester import run_methods
 from metaopt.kernels.arrays import Floats, Records, record_type
+from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.problem_set import Group, ProblemSet
 from metaopt.solvers.method import Method
 from metaopt.storage.best_seen import excess
+from metaopt.storage.ranks import ranks_among, spans_of
 from metaopt.storage.results import LARGEST_ERROR
 from metaopt.workers.pool import Workers
 
@@ -36,11 +38,34 @@ def _by_budget(problems: ProblemSet, budgets: Budgets) -> dict[int, ProblemSet]:
     return {budget: ProblemSet(listed) for budget, listed in groups.items()}
 
 
+def _finals(runs: Records) -> Floats:
+    finals = np.where(runs["best_seen"], runs["best"], np.maximum(runs["error"], TARGET_ERROR))
+    return finals.clip(-LARGEST_ERROR, LARGEST_ERROR)
+
+
+def _smooth_ranks(figures: Floats, field: Floats, are_errors: bool, drop: float) -> Floats:
+    """Ranks among the `field` that also tell apart figures between and beyond its own.
+
+    Beyond an end they near 0 or 1, halfway at the distance to the next figure within. A field of
+    one figure takes that distance from its `drop`.
+    """
+    spans = spans_of(field, are_errors)
+    knots, heights = np.sort(field), np.sort(ranks_among(spans, spans))
+    ranks = np.interp(figures, knots, heights)
+    for end, limit, side in ((0, 0.0, -1), (-1, 1.0, 1)):
+        beyond = side * (figures - knots[end]) > np.ptp(spans_of(knots[end], are_errors))
+        others = np.abs(knots - knots[end])[heights != heights[end]]
+        step = others.min() if len(others) else drop
+        gaps = np.abs(figures[beyond] - knots[end])
+        ranks[beyond] = limit + (heights[end] - limit) * step / (step + gaps)
+    return ranks
+
+
 class Validation:
     """About `size` runs, the same each time.
 
-    Without a known optimum, errors count from the best value that the `rivals` reached. That
-    stands still, so that figures from early and late in a training can be compared.
+    If some optimum is unknown, the score is the mean rank among the `rivals`' runs on the same
+    problem. Those stand still, so that figures from early and late in a training can be compared.
     """
 
     def __init__(
@@ -75,18 +100,22 @@ class Validation:
             parts.append(part)
         return np.concatenate(parts)
 
-    def errors(self, runs: Records) -> Floats:
-        if not runs["best_seen"].any():
-            return runs["error"]
-        bests = np.array([each["best"] for each in self.rival_runs.values()])
-        lowest = bests.reshape(len(bests), -1, self._repeats).min(axis=(0, 2)).repeat(self._repeats)
-        return np.where(runs["best_seen"], excess(runs["best"], lowest), runs["error"])
-
     def figures(self, runs: Records) -> dict[str, float]:
-        errors = np.minimum(self.errors(runs), LARGEST_ERROR)
-        first = np.clip(errors + runs["drop"], 1e-300, LARGEST_ERROR)
+        errors = np.minimum(runs["error"], LARGEST_ERROR)
+        scores, first = log_error(errors), np.minimum(errors + runs["drop"], LARGEST_ERROR)
+        if (unknown := runs["best_seen"]).any():
+            rivals = np.stack([*self.rival_runs.values()])
+            for cases in np.arange(len(runs)).reshape(-1, self._repeats):
+                own, field = runs[cases], rivals[:, cases]
+                finals, drops = _finals(field), np.minimum(field["drop"], LARGEST_ERROR)
+                are_errors = not unknown[cases[0]]
+                scores[cases] = _smooth_ranks(_finals(own), finals.ravel(), are_errors, drops.max())
+                if not are_errors:  # an agent that passes every rival descends by more than 1
+                    errors[cases] = _finals(own) - finals.min()
+                    first[cases] = finals[0] - finals.min() + drops[0]
+        left = np.divide(errors, first, out=np.zeros(len(runs)), where=first > 0)
         return {
-            "score": float(log_error(errors).mean()),
-            "descent": float(np.mean(1 - errors / first)),
+            "score": float(scores.mean()),
+            "descent": float(np.mean(1 - left)),
             "evaluations": float(runs["evaluations"].mean()),
         }

@@ -1,6 +1,6 @@
 """Progress against evaluations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,13 +11,49 @@ from metaopt.engine.outcome import log_error
 from metaopt.errors import InputError
 from metaopt.evaluation.intervals import t_interval
 from metaopt.evaluation.study import Names, ResultsLike, Study
-from metaopt.kernels.arrays import Floats
+from metaopt.kernels.arrays import Floats, Ints
 from metaopt.reports.plots.style import add_method_legend, look, tidy
+from metaopt.storage.best_seen import excess
+from metaopt.storage.ranks import groups_of, ranks_among, spans_of
+from metaopt.storage.results import LARGEST_ERROR
+from metaopt.storage.runs_csv import PROBLEM_COLUMNS, number_rows
 
 
 def normalised_descent(curves: Floats) -> Floats:
     """1 − best error ÷ the first point's error. All methods share a run's first point."""
     return 1 - curves / np.maximum(curves[..., :1], 1e-300)
+
+
+def _against_finals(study: Study, name: str) -> Iterator[tuple[Ints, Floats, Floats]]:
+    """Each problem's cases, the spans of the method's curves there, and those of all runs' ends."""
+    results, rows = study.results, study.entrants[name].rows
+    problems = number_rows(results.runs, PROBLEM_COLUMNS)
+    fields = groups_of(problems)
+    for cases in groups_of(study.problems):
+        own, is_known = rows[:, cases], not study.best_seen[cases[0]]
+        curves, runs = results.curves[own], results.runs[own][..., None]
+        if not is_known:
+            curves = excess(curves, runs["error"]) + np.maximum(runs["best"], -LARGEST_ERROR)
+        yield cases, spans_of(curves, is_known), study.spans[fields[problems[own[0, 0]]]]
+
+
+def _score_curves(study: Study, name: str) -> Floats:
+    """The score that each run would have had, had it ended at each mark."""
+    scores = log_error(study.curves(name))
+    for cases, spans, finals in _against_finals(study, name) if study.is_ranked else ():
+        scores[:, cases] = ranks_among(spans, finals)
+    return scores
+
+
+def _hits(study: Study, name: str) -> Ints:
+    """Without an optimum, the targets are quantiles of all runs' final values on the problem."""
+    hits = study.results.hits[study.entrants[name].rows]
+    for cases, spans, finals in _against_finals(study, name) if study.is_ranked else ():
+        if study.best_seen[cases[0]]:
+            targets = np.quantile(finals[:, 1], np.linspace(0, 1, len(TARGETS)), method="nearest")
+            is_hit = spans[..., :1] <= np.minimum(targets, LARGEST_ERROR)
+            hits[:, cases] = study.results.marks[is_hit.argmax(axis=2)] * is_hit[:, :, -1]
+    return hits
 
 
 def _select(
@@ -39,11 +75,11 @@ def _draw(ax: Axes, study: Study, name: str, x: Floats, y: Floats) -> None:
 
 
 def _mean_curves(
-    ax: Axes, study: Study, part: Study, names: Sequence[str], measure: Callable[[Floats], Floats]
+    ax: Axes, study: Study, part: Study, names: Sequence[str], measure: Callable[[str], Floats]
 ) -> None:
     marks, bands = study.results.marks, []
     for name in names:
-        values = measure(part.curves(name))
+        values = measure(name)
         mean, low, high = t_interval(values, part.sampling)
         _draw(ax, study, name, marks.astype(float), mean)
         bands.append(np.clip([low, high], values.min(axis=(0, 1)), values.max(axis=(0, 1))))
@@ -70,7 +106,7 @@ def plot_descent(
     """Mean normalised descent with 95% bands. `functions` are names such as "bbob:f3:d10"."""
     study, part, names = _select(results, methods, functions)
     _log_axis(ax)
-    _mean_curves(ax, study, part, names, normalised_descent)
+    _mean_curves(ax, study, part, names, lambda name: normalised_descent(part.curves(name)))
     tidy(ax, "evaluations", "normalised descent")
     if legend:
         add_method_legend(ax, study, study.ranked(names))
@@ -84,13 +120,13 @@ def plot_log_error(
     *,
     legend: bool = True,
 ) -> None:
-    """Mean log10 error with 95% bands. A curve ends at the method's score."""
+    """Mean log10 error, or rank if an optimum is unknown, with 95% bands. It ends at the score."""
     study, part, names = _select(results, methods, functions)
-    _mean_curves(ax, study, part, names, log_error)
+    _mean_curves(ax, study, part, names, lambda name: _score_curves(part, name))
     ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    tidy(ax, "evaluations", "log10 error")
+    tidy(ax, "evaluations", "share of runs that ended better" if part.is_ranked else "log10 error")
     if legend:
         add_method_legend(ax, study, study.ranked(names))
 
@@ -109,7 +145,7 @@ def plot_ecdf(
     dims = part.cases["dim"][:, None]
     x = np.geomspace(min(1, part.budget / dims.max() / 10), part.budget / dims.min(), 200)
     for name in names:
-        hits = part.results.hits[part.entrants[name].rows]
+        hits = _hits(part, name)
         reached = np.sort((hits / dims)[hits > 0])
         _draw(ax, study, name, x, np.searchsorted(reached, x, side="right") / hits.size)
     ax.xaxis.set_major_formatter("{x:g}")

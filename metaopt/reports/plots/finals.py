@@ -24,8 +24,8 @@ def plot_final_errors(
     part = study.on_functions(functions)
     names = part.ranked(study.chosen(methods, study.shown))
     for row, name in enumerate(names):
-        style = look(study, name)
-        low, first, median, third, high = np.quantile(part.logs(name), np.linspace(0, 1, 5))
+        style, scores = look(study, name), part.run_scores(name)
+        low, first, median, third, high = np.quantile(scores, np.linspace(0, 1, 5))
         ax.hlines([row, row], [low, third], [first, high], color=style["color"])
         outline = {"edgecolor": style["color"], "facecolor": (style["color"], 0.35)}
         ax.barh(row, third - first, 0.6, first, **outline)
@@ -33,7 +33,7 @@ def plot_final_errors(
         ax.plot(part.score(name), row, **look(study, name, markersize=7, markeredgecolor="white"))
     ax.use_sticky_edges = False
     label_rows(ax, names)
-    tidy(ax, "log10 final error", "")
+    tidy(ax, "share of runs that ended better" if part.is_ranked else "log10 final error", "")
 
 
 def cliques(ranks: Floats, difference: float) -> list[tuple[int, int]]:

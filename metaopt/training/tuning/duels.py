@@ -4,7 +4,7 @@ import numpy as np
 
 from metaopt.evaluation.elo import duel_points
 from metaopt.kernels.arrays import Floats
-from metaopt.storage.results import LARGEST_ERROR
+from metaopt.storage.ranks import spans_of
 
 _KEPT = 0.2  # of the fitness before
 
@@ -14,11 +14,11 @@ def duel_fitness(before: Floats, outcomes: Floats, rng: np.random.Generator) -> 
 
     `outcomes` are `Task.outcomes`, by member.
     """
-    costs, evaluations, are_errors = outcomes.clip(max=LARGEST_ERROR).T
-    # Only an error can count as solved, so other costs are moved to 1 and above.
-    costs = np.where(are_errors, costs, costs - costs.min(axis=1, keepdims=True) + 1)
+    costs, evaluations, flags = outcomes.T
+    are_errors = flags > 0
+    spans = spans_of(costs, are_errors)
     total = np.zeros(len(before))
     for episode, opponents in enumerate(rng.integers(len(before), size=costs.shape)):
-        points = duel_points(costs[None, episode], evaluations[None, episode])[0]
+        points = duel_points(*(each[None, episode] for each in (spans, evaluations, are_errors)))[0]
         total += points[np.arange(len(before)), opponents]
     return _KEPT * before + (1 - _KEPT) * total
