@@ -3,9 +3,10 @@
     python benchmarks/verdict_rates.py
 
 The first table deals the runs of `de` to several names at random, so that every difference found is
-false. In the second, all names but the first get runs of `random-search`.
+false. In the second, all names but the first get runs of `random-search`. The third has made-up
+training seeds, which equal their rival on average.
 
-The third counts an agent's verdicts against random actions. Each trial has its own networks,
+The last counts an agent's verdicts against random actions. Each trial has its own networks,
 instances and run seeds. An untrained PPO shares its random numbers with the control and mostly acts
 alike, so "other draws" is the harder test: random actions from other numbers. The planted policy
 always takes one good action.
@@ -13,7 +14,9 @@ always takes one good action.
 
 import argparse
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -30,13 +33,13 @@ from metaopt.evaluation.intervals import ALPHA
 from metaopt.evaluation.statistics import friedman, function_standings
 from metaopt.evaluation.study import Study
 from metaopt.evaluation.tester import run_methods
-from metaopt.kernels.arrays import Floats
+from metaopt.kernels.arrays import Floats, Ints
 from metaopt.reports.function_tables import run_rank_tests
-from metaopt.reports.overall_tables import verdict_table
+from metaopt.reports.overall_tables import score_table, verdict_table
 from metaopt.solvers.controls import fixed_controls
 from metaopt.solvers.steered import Chooser, ConstantActions, Steered
 from metaopt.storage.best_seen import measure_from_best_seen
-from metaopt.storage.results import Results
+from metaopt.storage.results import About, Results
 from metaopt.workers.local import one_torch_thread
 
 PLANTED = {"portfolio": "newton-nearby", "operator": "best/1/bin"}
@@ -48,62 +51,108 @@ DESIGNS = {  # the problems, and numbers of runs
     "bbob:f21:i1:d2": (2, 3, 10),  # runs tie in a few local optima
     "bbob:f1,3,8,15,20,21:i1-3:d2": (1, 3),
 }
-PLAIN = ["a", "b", "c", "d", "e"]
 CONTROLLED = ["a", "a/random", "a/constant-1", "a/constant-2", "a/constant-3", "b", "c"]
+Found = dict[str, bool]  # whether each path tells methods apart, in either direction
 
 
-def dealt(
-    pool: Results, names: list[str], runs: int, rival: str, rng: np.random.Generator
-) -> Study:
-    """Each name gets runs of its own: the first those of `de`, and the others the rival's."""
-    seeds = rng.permutation(POOL)[: len(names) * runs].reshape(-1, runs)
+def _verdict_and_wins(study: Study) -> Found:
+    tests = next(iter(run_rank_tests(study).values()))
+    return {
+        "verdict": metaopt.verdict(study)[0].outcome != "not distinguishable",
+        "wins": any(test.outcome != "tie" for test in tests.values()),
+    }
+
+
+def among_baselines(results: Results) -> Found:
+    """Intervals are those of the first two methods."""
+    study, names = Study.of(results), results.methods
+    ratings, ends = rate(study), np.array([row[2:4] for row in score_table(study, names[:2]).rows])
+    return _verdict_and_wins(study) | {
+        "Friedman": friedman(function_standings(study, names)).p_value < ALPHA,
+        "intervals": ends[:, 0].max() > ends[:, 1].min(),
+        "league": ratings.low[:2].max() > ratings.high[:2].min(),
+    }
+
+
+def against_controls(results: Results) -> Found:
+    """For an agent with random actions, constants and baselines."""
+    results.exposure[:] = 1 + results.runs["function"] % 2
+    rows = verdict_table(Study.of(results)).rows
+    paths = {"random": 0, "constants": 1, "baselines": 2, "by label": -3}
+    return {path: rows[k][6] != "not distinguishable" for path, k in paths.items()}
+
+
+def of_a_recipe(results: Results) -> Found:
+    """All methods but the last are its training seeds."""
+    about = {
+        name: About("agent", "", "recipe", {"config": {"agent": "ppo", "seed": seed}})
+        for seed, name in enumerate(results.methods[:-1])
+    }
+    return _verdict_and_wins(Study.of(replace(results, about=about)))
+
+
+def dealt(pool: Results, names: Sequence[str], seeds: Ints, rival: str = "de") -> Results:
+    """Each name gets a row of `seeds`: the first name from `de`, the others from the rival."""
     parts = [
         np.flatnonzero((pool.runs["method"] == method) & np.isin(pool.runs["seed"], own))
-        for method, own in zip(["de", *[rival] * (len(names) - 1)], seeds, strict=True)
+        for method, own in zip(["de", *[rival] * (len(names) - 1)], seeds, strict=False)
     ]
     results = replace(pool.take(np.concatenate(parts)), about={})
-    results.runs["method"] = np.repeat(names, len(parts[0]))
-    results.exposure[:] = 1 + results.runs["function"] % 2
+    results.runs["method"] = np.repeat([*names], len(parts[0]))
     measure_from_best_seen(results)
-    return Study.of(results)
+    return results
 
 
-def differences(pool: Results, runs: int, rival: str, trial: int) -> dict[str, bool]:
-    """Whether each path tells methods apart, in either direction."""
+def dealt_trial(pool: Results, runs: int, rival: str, trial: int) -> Found:
+    seeds = np.random.default_rng(trial).permutation(POOL).reshape(-1, runs)
+    found = {
+        f"{path} of {len(names)}": is_apart
+        for names in ("ab", "abcde")
+        for path, is_apart in among_baselines(dealt(pool, names, seeds, rival)).items()
+    }
+    return found | against_controls(dealt(pool, CONTROLLED, seeds, rival))
+
+
+def recipe_trial(pool: Results, members: int, trial: int) -> Found:
+    """Normal figures. Seeds have the same runs, or differ by some times the runs' deviation."""
     rng, found = np.random.default_rng(trial), {}
-    for count in (2, 5):
-        study = dealt(pool, PLAIN[:count], runs, rival, rng)
-        found[f"leader of {count}"] = metaopt.verdict(study)[0].outcome != "not distinguishable"
-        tests = next(iter(run_rank_tests(study).values()))
-        found[f"wins of {count}"] = any(test.outcome != "tie" for test in tests.values())
-        test = friedman(function_standings(study, PLAIN[:count]))
-        is_apart = np.ptp(test.mean_ranks) > test.critical_difference
-        found[f"Nemenyi of {count}"] = is_apart and not test.p_value >= ALPHA
-        ratings = rate(study)
-        found[f"league of {count}"] = ratings.low[:2].max() > ratings.high[:2].min()
-    rows = verdict_table(dealt(pool, CONTROLLED, runs, rival, rng)).rows
-    paths = {"random": 0, "constants": 1, "baselines": 2, "by label": -3}
-    return found | {path: rows[k][6] != "not distinguishable" for path, k in paths.items()}
+    results = dealt(pool, "abcdef"[: members + 1], np.tile(range(5), (members + 1, 1)))
+    for spread in ("same", 0, 0.5, 2):
+        figures = rng.normal(size=(members + 1, len(results.runs) // (members + 1)))
+        if spread == "same":
+            figures[:-1] = figures[0]
+        else:
+            figures[:-1] += rng.normal(0, spread, (members, 1))
+        results.runs["best"], results.runs["error"] = figures.ravel(), 10 ** figures.ravel()
+        found |= {f"{path}, {spread}": each for path, each in of_a_recipe(results).items()}
+    return found
+
+
+def print_table(title: str, designs: dict[str, Callable[[int], Found]], trials: int) -> None:
+    for number, (design, run) in enumerate(designs.items()):
+        found = [run(trial) for trial in range(trials)]
+        if number == 0:
+            print(f"{f'{title}, % of {trials:,}':40}", *found[0], sep="  ")
+        rates = (f"{100 * np.mean([f[path] for f in found]):{len(path)}.1f}" for path in found[0])
+        print(f"{design:40}", *rates, sep="  ", flush=True)
 
 
 def print_rates(trials: int) -> None:
-    pools = {
-        problems: metaopt.compare(["de", "random-search"], problems, BUDGET, runs=POOL, workers=1)
-        for problems in DESIGNS
-    }
+    run = partial(metaopt.compare, budget=BUDGET, runs=POOL, workers=1, progress=False)
+    pools = {problems: run(["de", "random-search"], problems) for problems in DESIGNS}
     for rival, repeats in (("de", trials), ("random-search", max(1, trials // 10))):
-        rows = {
-            f"{problems}, {runs} runs": [
-                differences(pools[problems], runs, rival, trial) for trial in range(repeats)
-            ]
+        designs = {
+            f"{problems}, {runs} runs": partial(dealt_trial, pools[problems], runs, rival)
             for problems, counts in DESIGNS.items()
             for runs in counts
         }
-        paths = [*next(iter(rows.values()))[0]]
-        print(f"{f'de against {rival}, % of {repeats:,}':38}", *paths, sep="  ")
-        for design, found in rows.items():
-            rates = (f"{100 * np.mean([f[path] for f in found]):{len(path)}.1f}" for path in paths)
-            print(f"{design:38}", *rates, sep="  ", flush=True)
+        print_table(f"de against {rival}", designs, repeats)
+    designs = {
+        f"{members} seeds, like {problems}": partial(recipe_trial, pools[problems], members)
+        for problems in ("bbob:f3:i1:d2", "applied:f2,4,7")
+        for members in (2, 3, 5)
+    }
+    print_table("training seeds", designs, trials)
 
 
 @dataclass(frozen=True)

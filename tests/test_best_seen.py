@@ -216,7 +216,7 @@ def test_no_figure_depends_on_units_or_offset():
         kept = "scores", "verdict", "wins", "ranks", "rank-tests", "best-baselines"
         tables = {each.name: each.cells() for each in _make_tables(study)}
         return (
-            metaopt.summary(results), [tables[name] for name in kept], np.array(rate(study)).tolist(),
+            metaopt.summary(results), [tables[name] for name in kept], str(rate(study)),
             [line.get_xydata().tolist() for line in ax.lines], tables["best-seen"][0][2:],
             [[row[k] for k in (2, 6, 7, 8)] for row in tables["functions"]],
         )  # fmt: skip
@@ -239,7 +239,7 @@ def test_known_optima_keep_their_measures_beside_unknown_ones():
 
 def test_members_duel_alike_in_any_units():
     outcomes = np.zeros((3, 50, 3))
-    outcomes[..., 0] = np.random.default_rng(0).normal(size=(3, 50)) + [[0], [1], [2]]
+    outcomes[..., 0] = np.random.default_rng(0).normal([[0], [1], [2]], size=(3, 50))
     plain, tiny = (
         duel_fitness(np.zeros(3), outcomes * [scale, 1, 1], np.random.default_rng(0)).tolist()
         for scale in (1, 1e-12)

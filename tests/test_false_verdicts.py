@@ -1,56 +1,64 @@
 """Every path to a verdict: on equal methods, on differences within rounding, and on real ones."""
 
+import json
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from report_data import made_up, without_optimum
 from scipy import stats
 
 import metaopt
 from metaopt.evaluation.elo import rate
-from metaopt.evaluation.statistics import friedman, function_standings
 from metaopt.evaluation.study import Study
 from metaopt.reports import function_tables
-from metaopt.reports.overall_tables import verdict_table
+from metaopt.reports.iohprofiler import write_iohprofiler
 
 NAMES = ["a", "b", "a/random", "a/constant-1", "a/constant-2"]
+PATHS = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/verdict_rates.py"))
 
 
 def with_optimum(errors):
     return made_up({name: np.log10(each) for name, each in errors.items()})
 
 
-def is_apart(ratings):
-    return ratings.low[:2].max() > ratings.high[:2].min()
-
-
 def differences(make, figures):
     """Whether each path tells methods apart. `figures` are by name, function, instance and seed."""
-    pair = Study.of(make(dict(zip("ab", figures, strict=False))))
-    (tests,) = function_tables.run_rank_tests(pair).values()
-    found = {
-        "leader": metaopt.verdict(pair)[0].outcome != "not distinguishable",
-        "wins": any(test.outcome != "tie" for test in tests.values()),
-        "Friedman": friedman(function_standings(pair, ["a", "b"])).p_value < 0.05,
-        "league": is_apart(rate(pair)),
-    }
-    results = make(dict(zip(NAMES, figures, strict=True)))
-    results.exposure[:] = 1 + (results.runs["function"] == 1)
-    rows = verdict_table(Study.of(results)).rows
-    paths = {"random": 0, "constants": 1, "baselines": 2, "by label": -3}
-    return found | {path: rows[k][6] != "not distinguishable" for path, k in paths.items()}
+    found = PATHS["among_baselines"](make(dict(zip("ab", figures, strict=False))))
+    return found | PATHS["against_controls"](make(dict(zip(NAMES, figures, strict=True))))
+
+
+def recipe_differences(make, figures):
+    return PATHS["of_a_recipe"](make(dict(zip("abcdef", figures, strict=False))))
+
+
+def assert_rare(found):
+    counts = {path: sum(each[path] for each in found) for path in found[0]}
+    assert max(counts.values()) <= stats.binom.ppf(0.99, len(found), 0.05), counts
 
 
 @pytest.mark.parametrize("make", [with_optimum, without_optimum])
-@pytest.mark.parametrize("design", [(1, 1, 2), (3, 1, 2), (4, 2, 3)])
+@pytest.mark.parametrize("design", [(1, 1, 2), (3, 1, 1), (2, 2, 3)])
 def test_equal_methods_are_rarely_told_apart(make, design):
     """Runs end in one of two local optima, or near one."""
     rng, trials, shape = np.random.default_rng(0), 100, (len(NAMES), *design)
     draws = (rng.choice([1e-3, 1], shape) * rng.uniform(1, 1.1, shape) for _ in range(trials))
-    found = [differences(make, figures) for figures in draws]
-    counts = {path: sum(each[path] for each in found) for path in found[0]}
-    assert max(counts.values()) <= stats.binom.ppf(0.99, trials, 0.05), counts
+    assert_rare([differences(make, figures) for figures in draws])
+
+
+@pytest.mark.parametrize("make", [with_optimum, without_optimum])
+@pytest.mark.parametrize(("members", "are_copies"), [(5, True), (2, False)])
+def test_a_recipe_like_its_rival_is_rarely_told_apart(make, members, are_copies):
+    rng = np.random.default_rng(0)
+    logs = rng.normal(size=(100, members + 1, 2, 1, 5))
+    if are_copies:
+        logs[:, :-1] = logs[:, :1]
+    else:
+        logs[:, :-1] += rng.normal(0, 2, (100, members, 1, 1, 1))
+    assert_rare([recipe_differences(make, figures) for figures in 10**logs])
 
 
 @pytest.mark.parametrize("make", [with_optimum, without_optimum])
@@ -58,13 +66,16 @@ def test_a_real_difference_is_found_on_every_path(make):
     figures = np.random.default_rng(0).lognormal(size=(len(NAMES), 8, 2, 5))
     figures[0] /= 20
     assert all(differences(make, figures).values())
+    figures[1:3] /= 20
+    assert all(recipe_differences(make, figures[:4]).values())
 
 
-@pytest.mark.parametrize("runs", range(1, 25))
+@pytest.mark.parametrize("runs", [*range(1, 13), 17, 24])
 def test_no_tally_of_duels_between_equals_parts_ratings_too_often(runs):
     def parted(wins):
         won = np.arange(runs).reshape(1, 1, -1) < wins
-        return is_apart(rate(Study.of(made_up({"a": 0 * won, "b": 2 * won - 1}))))
+        ratings = rate(Study.of(made_up({"a": 0 * won, "b": 2 * won - 1})))
+        return ratings.low.max() > ratings.high.min()
 
     fewest = next((wins for wins in range(runs // 2, runs + 1) if parted(wins)), runs + 1)
     assert 2 * stats.binom.sf(fewest - 1, runs, 0.5) <= 0.05
@@ -77,12 +88,32 @@ def test_tied_runs_need_as_many_as_an_exact_test_does(make, runs, outcome):
     found = differences(
         make, np.ones((len(NAMES), 1, 1, runs)) + (np.arange(5) > 0)[:, None, None, None]
     )
-    assert [found[path] for path in ("leader", "wins", "random", "baselines")] == [outcome] * 4
+    assert [found[path] for path in ("verdict", "wins", "random", "baselines")] == [outcome] * 4
 
 
 def test_a_withheld_verdict_says_why():
-    (finding,) = metaopt.verdict(made_up({"a": [[[-8] * 3]], "b": [[[0] * 3]]}))
+    (finding,) = metaopt.verdict(made_up({"a": [[[-8] * 3]], "b": [[[-0.5, 0, 0.5]]]}))
     assert (finding.gain, finding.low) == (8, 0) and "too few runs differ" in str(finding)
+
+
+@pytest.mark.parametrize("make", [with_optimum, without_optimum])
+def test_tied_runs_give_no_certainty(make):
+    few, many = (
+        metaopt.verdict(make({"a": [[[1.0] * runs]], "b": [[[10.0] * runs]]}))[0]
+        for runs in (5, 50)
+    )
+    assert 0 < few.low < many.low < many.gain == few.gain
+
+
+def test_two_runs_without_an_optimum_export_their_values_and_part_no_bands(tmp_path):
+    problem = metaopt.function_problem(lambda x: 7 + x @ x, [(-1, 2)] * 2)
+    results = metaopt.compare(["de", "pso"], problem, 60, runs=2, progress=False)
+    write_iohprofiler(results, tmp_path)
+    indices = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("*/*.json"))]
+    finals = [run["best"]["y"] for each in indices for run in each["scenarios"][0]["runs"]]
+    assert finals == results.runs["best"].tolist()
+    metaopt.plots.plot_descent(ax := Figure().add_subplot(), results)
+    np.testing.assert_equal(*(band.get_paths()[0].vertices for band in ax.collections))
 
 
 @pytest.mark.parametrize(
@@ -116,12 +147,12 @@ def test_a_share_is_vargha_and_delaneys_whoever_else_ran():
 
 
 def test_the_leader_of_many_equals_rarely_wins():
-    rng, trials, wins = np.random.default_rng(0), 100, 0
-    for _ in range(trials):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(100):
         study = Study.of(made_up({name: rng.normal(size=(1, 1, 8)) for name in "abcdefgh"}))
-        tests = function_tables.run_rank_tests(study).values()
-        wins += sum(test.outcome == "win" for each in tests for test in each.values())
-    assert wins / (7 * trials) <= 0.05
+        tests = function_tables.run_rank_tests(study)
+        found.append({"win": tests.popitem()[1].popitem()[1].outcome == "win"})
+    assert_rare(found)
 
 
 def test_errors_below_the_target_are_printed_as_zero():

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import expit
 
-from metaopt.evaluation.intervals import ALPHA, Interval, small_sample_factor
+from metaopt.evaluation.intervals import ALPHA, Interval, small_sample_factor, unseen_share
 from metaopt.evaluation.study import Study
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.problem import TARGET_ERROR
@@ -55,11 +55,11 @@ def fit_ratings(points: Floats) -> Floats:
 def _unseen_shifts(duels: Floats, ratings: Floats) -> Floats:
     """How far each rating would fall and rise, were a share of the cases all lost or all won.
 
-    It is the largest share that so many cases could have missed. The bootstrap knows only the
-    cases that it was given, so it would be certain of a player who won three out of three.
+    The bootstrap knows only the cases that it was given, so it would be certain of a player who
+    won three out of three.
     """
     cases, players = duels.shape[:2]
-    share, own = 1 - (ALPHA / 2) ** (1 / cases), np.eye(players)
+    share, own = unseen_share(cases), np.eye(players)
     beats_all = own[:, :, None] - own[:, None, :]  # by player, then as `points`
     points, shifts = duels.sum(axis=0), []
     for sign in (-1, 1):

@@ -70,7 +70,7 @@ def sign_flip_tail(gains: Floats, sampling: Sampling, level: float, rounding: fl
     """
 
     def student(values: Floats) -> Floats:
-        return values.mean(axis=0) / (standard_error(values[None], sampling) + rounding)
+        return values.mean(axis=0) / (standard_error(values, sampling) + rounding)
 
     differ, count = np.flatnonzero(gains), max(_FEWEST_FLIPS, math.ceil(10 / level))
     if len(differ) > _MOST_PAIRS:
@@ -78,7 +78,7 @@ def sign_flip_tail(gains: Floats, sampling: Sampling, level: float, rounding: fl
     if 2 ** len(differ) <= count:
         signs = np.array([*itertools.product((1, -1), repeat=len(differ))])
     else:
-        signs = np.random.default_rng(0).choice(np.int8([1, -1]), (count, len(differ)))
+        signs = np.random.default_rng(0).choice(np.array([1, -1], np.int8), (count, len(differ)))
         signs[0] = 1
     found = []
     for part in np.array_split(signs, 1 + len(signs) * len(gains) // _CELLS_AT_ONCE):

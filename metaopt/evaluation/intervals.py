@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import gammaln, ndtri, stdtrit
 
 from metaopt.kernels.arrays import Floats, Ints
 
 ALPHA = 0.05
 _RESAMPLES = 2_000
+_FEWEST_CASES = 3  # two runs end in the same local optimum too often to show a spread
 
 
 class Interval(NamedTuple):
@@ -69,44 +70,67 @@ class Sampling:
 
 
 def _variance(values: Floats, sampling: Sampling) -> tuple[Floats, Floats]:
-    """The mean's variance, and its degrees of freedom after Welch and Satterthwaite."""
-    seeds, cases = values.shape[:2]
-    totals, variances, freedoms = sampling.totals(values.mean(axis=0)), [], []
+    """The variance of a mean over cases, and Welch and Satterthwaite's degrees of freedom."""
+    totals, variances, freedoms = sampling.totals(values), [], []
     for units in sampling.strata:
         shares = sampling.sizes[units] / sampling.sizes[units].sum()
         residuals = totals[units] - np.multiply.outer(shares, totals[units].sum(axis=0))
-        variances.append((residuals**2).sum(axis=0) * len(units) / (len(units) - 1) / cases**2)
+        variances.append((residuals**2).sum(axis=0) * len(units) / (len(units) - 1))
         freedoms.append(len(units) - 1)
-    if seeds > 1:
-        variances.append(values.mean(axis=1).var(axis=0, ddof=1) / seeds)
-        freedoms.append(seeds - 1)
     variance = np.sum(variances, axis=0)
     parts = np.array(variances) / np.maximum(variance, 1e-300)
-    return variance, 1 / np.maximum((parts.T**2 / freedoms).T.sum(axis=0), 1e-9)
+    return variance / len(values) ** 2, 1 / np.maximum((parts.T**2 / freedoms).T.sum(axis=0), 1e-9)
 
 
 def standard_error(values: Floats, sampling: Sampling) -> Floats:
     return np.sqrt(_variance(values, sampling)[0])
 
 
+def _margins(values: Floats, sampling: Sampling, alpha: float) -> tuple[Floats, Floats]:
+    """Student's margin of error, and the standard error."""
+    parts = [_variance(values.mean(axis=0), sampling)]
+    if (seeds := len(values)) > 1:
+        # Seeds keep their own quantile (Banerjee). Welch's would trust two that happen to agree.
+        parts.append((values.mean(axis=1).var(axis=0, ddof=1) / seeds, np.array(seeds - 1.0)))
+    squares = sum(stdtrit(freedom, 1 - alpha / 2) ** 2 * variance for variance, freedom in parts)
+    return np.sqrt(squares), np.sqrt(sum(variance for variance, _ in parts))
+
+
 def t_interval(values: Floats, sampling: Sampling, alpha: float = ALPHA) -> Interval:
     """Student's interval, for `values[training seed, case, ...]`."""
     mean = values.mean(axis=(0, 1))
-    if len(sampling.starts) == 1:
-        return Interval(mean, mean - np.inf, mean + np.inf)
-    variance, freedom = _variance(values, sampling)
-    half = stdtrit(freedom, 1 - alpha / 2) * np.sqrt(variance)
+    half = _margins(values, sampling, alpha)[0] if values.shape[1] >= _FEWEST_CASES else np.inf
     return Interval(mean, mean - half, mean + half)
 
 
 def small_sample_factor(values: Floats, sampling: Sampling) -> float:
     """Student's quantile over the normal one: how much too narrow a percentile interval is."""
-    return float(stdtrit(_variance(values, sampling)[1], 1 - ALPHA / 2) / ndtri(1 - ALPHA / 2))
+    margin, error = _margins(values, sampling, ALPHA)
+    return float(margin / error / ndtri(1 - ALPHA / 2)) if error else 1.0
+
+
+def unseen_share(trials: float) -> float:
+    """The largest share of outcomes that so many trials could all have missed."""
+    return 1 - (ALPHA / 2) ** (1 / trials)
+
+
+def allow_for_unseen(interval: Interval, problems: Ints, least: float, most: float) -> Interval:
+    """Widens an interval for a figure in [least, most], so that runs which agree give no certainty.
+
+    Two methods' n runs on a problem can end in C(2n, n) orders, which count as log2 of that trials.
+    """
+    mean, low, high = interval
+    if not np.isfinite(low).all():
+        return interval
+    runs = np.bincount(problems)
+    share = unseen_share((gammaln(2 * runs + 1) - 2 * gammaln(runs + 1)).sum() / np.log(2))
+    low = np.minimum(low, mean + share * (least - mean)).clip(min=least)
+    return Interval(mean, low, np.maximum(high, mean + share * (most - mean)).clip(max=most))
 
 
 def bootstrap_intervals(samples: list[Floats], sampling: Sampling) -> list[Interval]:
     """Stratified percentile intervals, one for each `values[training seed, case]`."""
-    if len(sampling.starts) == 1:
+    if sampling.sizes.sum() < _FEWEST_CASES:
         return [t_interval(values, sampling) for values in samples]
     rng = np.random.default_rng(0)
     totals = np.column_stack([sampling.totals(values.mean(axis=0)) for values in samples])

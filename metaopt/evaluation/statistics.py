@@ -62,24 +62,44 @@ class RankTest:
 
     @property
     def outcome(self) -> str:
-        return (
-            "tie" if self.adjusted >= self.level - 1e-12 else "win" if self.effect > 0.5 else "loss"
-        )
+        if self.adjusted >= self.level - 1e-12:  # exact p-values can equal the level
+            return "tie"
+        return "win" if self.effect > 0.5 else "loss"
+
+
+def rank_sums(own: Floats, other: Floats, blocks: list[Ints]) -> Floats:
+    """One-sided p-values that our spans are better and worse, on blocks of cases.
+
+    Each training seed is tested alone, and the p-values are averaged. The seeds share their runs'
+    random numbers, so pooling them could count one lucky run several times.
+    """
+    pairs = zip(*np.broadcast_arrays(own, other), strict=True)
+    return np.mean([rank_sum_tails([(a[k], b[k]) for k in blocks]) for a, b in pairs], axis=0)
+
+
+def _across_seeds(study: Study, method: str, rival: str) -> float:
+    """The p-value of Student's test that the gain holds for other training seeds."""
+    gains = study.gains(method, rival).mean(axis=1)
+    if np.ptp(gains) == 0:
+        return 0.0
+    return 2 * float(stats.t.sf(abs(gains.mean()) / stats.sem(gains), len(gains) - 1))
 
 
 def rank_tests(study: Study, method: str, rival: str, level: float = ALPHA) -> dict[str, RankTest]:
-    """A two-sided rank-sum test on each function, over all training seeds' runs."""
+    """A two-sided rank-sum test on each function."""
     own, other = study.run_spans(method), study.run_spans(rival)
-    p_values, effects = [], []
+    p_values, effects, floors = [], [], []
     for cases in study.functions.values():
         # Without an optimum, values on different instances have nothing in common.
         parts = groups_of(study.problems[cases] * study.best_seen[cases].any())
-        blocks = [(own[:, cases[part]], other[:, cases[part]]) for part in parts]
-        p_values.append(min(1.0, 2 * min(rank_sum_tails(blocks))))
-        beaten = [ranks_among(theirs, ours).ravel() for ours, theirs in blocks]
+        blocks = [cases[part] for part in parts]
+        p_values.append(min(1.0, 2 * rank_sums(own, other, blocks).min()))
+        beaten = [ranks_among(other[:, block], own[:, block]).ravel() for block in blocks]
         effects.append(float(np.concatenate(beaten).mean()))
-    figures = zip(study.functions, p_values, holm(p_values).tolist(), effects, strict=True)
-    return {function: RankTest(*each, level=level) for function, *each in figures}
+        floors.append(_across_seeds(study.on(cases), method, rival) if len(own) > 1 else 0.0)
+    plain, adjusted = np.maximum(np.array([p_values, holm(p_values)]), floors).tolist()
+    figures = zip(study.functions, plain, adjusted, effects, strict=True)
+    return {function: RankTest(p, holms, effect, level) for function, p, holms, effect in figures}
 
 
 def function_scores(study: Study, names: list[str]) -> Floats:

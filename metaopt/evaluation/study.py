@@ -135,6 +135,12 @@ class Study:
         ranks = ranks_by_problem(np.concatenate(spans), self.problems)
         return np.split(ranks, np.cumsum([len(each) for each in spans])[:-1])
 
+    def gains(self, method: str, rival: str) -> Floats:
+        """The rival's log error less the method's; or its rank, if an optimum is unknown."""
+        names = method, rival
+        own, other = self.ranks_of(names) if self.is_ranked else map(self.logs, names)
+        return (other if len(other) == len(own) else other.mean(axis=0)) - own
+
     def run_scores(self, name: str) -> Floats:
         return self.ranks[self.entrants[name].rows] if self.is_ranked else self.logs(name)
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaopt.evaluation.exact import rank_sum_tails, sign_flip_tail
+from metaopt.evaluation.exact import sign_flip_tail
 from metaopt.evaluation.exposure import LABELS
-from metaopt.evaluation.intervals import ALPHA, t_interval
-from metaopt.evaluation.statistics import LOG_ROUNDING
+from metaopt.evaluation.intervals import ALPHA, Interval, allow_for_unseen, t_interval
+from metaopt.evaluation.statistics import LOG_ROUNDING, rank_sums
 from metaopt.evaluation.study import ResultsLike, Study
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.storage.ranks import groups_of
@@ -50,7 +50,7 @@ class Finding:
         if self.kind not in ("random", "blind"):
             rival += f" ({self.rival.rpartition('/constant-')[2]})"
         if not np.isfinite(self.low):
-            return f"not distinguishable from {rival}: one run gives no interval"
+            return f"not distinguishable from {rival}: one run gives no interval, nor do two"
         if self.unit == SHARE:
             wins, low, high = (f"{0.5 + each:z.0%}" for each in (self.gain, self.low, self.high))
             link = "from" if self.outcome == "not distinguishable" else "than"
@@ -70,10 +70,16 @@ class Finding:
         return "; too few runs differ to rule out chance" * is_withheld
 
 
-def _gains(study: Study, method: str, rival: str) -> Floats:
-    names = method, rival
-    own, other = study.ranks_of(names) if study.is_ranked else map(study.logs, names)
-    return (other if len(other) == len(own) else other.mean(axis=0)) - own
+def _interval(study: Study, gains: Floats, alpha: float) -> Interval:
+    interval = t_interval(gains, study.sampling, alpha)
+    if study.is_ranked:
+        return allow_for_unseen(interval, study.problems, -0.5, 0.5)
+    if interval.high - interval.low >= _LEAST_GAIN:
+        return interval
+    # The runs are tied, and so show no spread. Others might have ended the other way round.
+    size = abs(float(interval.mean))
+    _, low, high = allow_for_unseen(interval, study.problems, -size, size)
+    return Interval(interval.mean, np.minimum(low, interval.low), np.maximum(high, interval.high))
 
 
 def _is_ahead(study: Study, method: str, rival: str, level: float) -> bool:
@@ -82,7 +88,7 @@ def _is_ahead(study: Study, method: str, rival: str, level: float) -> bool:
     Student's interval alone is too sure of a few runs that happen to agree, as runs that end in
     the same local optimum do.
     """
-    gains = _gains(study, method, rival).mean(axis=0)
+    gains = study.gains(method, rival).mean(axis=0)
     if gains.mean() < _LEAST_GAIN:
         return False
     gains[np.abs(gains) < (1e-12 if study.is_ranked else LOG_ROUNDING)] = 0
@@ -90,8 +96,7 @@ def _is_ahead(study: Study, method: str, rival: str, level: float) -> bool:
         return sign_flip_tail(gains, study.sampling, level, LOG_ROUNDING) <= level
     # Too few pairs differ for that test ever to pass, so runs meet all others on their problem.
     own, other = study.run_spans(method), study.run_spans(rival)
-    blocks = [(own[:, cases], other[:, cases]) for cases in groups_of(study.problems)]
-    return rank_sum_tails(blocks)[0] <= level
+    return bool(rank_sums(own, other, groups_of(study.problems))[0] <= level)
 
 
 def _against_best(
@@ -103,18 +108,16 @@ def _against_best(
     (an intersection-union test), and the upper end has Bonferroni's correction for the pick.
     An end that the permutation test does not bear out is moved to 0.
     """
-    gains = {rival: _gains(study, method, rival) for rival in study.ranked(rivals)}
+    gains = {rival: study.gains(method, rival) for rival in study.ranked(rivals)}
     below, above = ALPHA / picked_from, ALPHA / len(rivals)
-    low = min(float(t_interval(each, study.sampling, below).low) for each in gains.values())
-    highs = {r: float(t_interval(each, study.sampling, above).high) for r, each in gains.items()}
+    low = min(float(_interval(study, each, below).low) for each in gains.values())
+    highs = {r: float(_interval(study, each, above).high) for r, each in gains.items()}
     high, level = min(highs.values()), ALPHA / max(2, picked_from)
     if low > 0 and not all(_is_ahead(study, method, rival, level) for rival in gains):
         low = 0.0
     if not any(highs[r] < 0 and _is_ahead(study, r, method, above / 2) for r in gains):
         high = max(high, 0.0)
     best = min(gains, key=lambda rival: round(gains[rival].mean(), 12))
-    if study.is_ranked and np.isfinite(low):
-        low, high = max(low, -0.5), min(high, 0.5)
     unit = SHARE if study.is_ranked else DECADES
     return Finding(method, kind, best, float(gains[best].mean()), low, high, unit)
 

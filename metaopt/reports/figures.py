@@ -21,7 +21,7 @@ _GROUPS = {
     "cec2021": {"unimodal": 1, "basic": 4, "hybrid": 7, "composition": 10},
     "cec2022": {"unimodal": 1, "basic": 5, "hybrid": 8, "composition": 12},
 }  # fmt: skip
-_BAND = "with a 95% band that is cut to the range of the runs."
+_BAND = "with a 95% band that is cut to the range of all runs shown."
 _PROGRESS: dict[str, tuple[Callable[..., None], str, str]] = {
     "log-error": (plots.plot_log_error, "Log error", f"The mean, {_BAND}"),
     "descent": (
@@ -94,13 +94,8 @@ def _finals(study: Study) -> Iterator[Sheet]:
     count = len(study.shown)
     figure = sheets.single(partial(plots.plot_final_errors, results=study), 7, 1 + 0.3 * count)
     caption = "Quartiles and extremes of all runs. The marker is the score."
-    yield Sheet(
-        "Overall",
-        "final-errors",
-        "Final ranks" if study.is_ranked else "Final errors",
-        caption,
-        figure,
-    )
+    title = "Final ranks" if study.is_ranked else "Final errors"
+    yield Sheet("Overall", "final-errors", title, caption, figure)
     if count > 1 and len(study.functions) > 1:
         draw = partial(plots.plot_critical_difference, results=study)
         caption = "A bar joins methods whose mean ranks Nemenyi's test cannot tell apart at 5%."

@@ -57,8 +57,7 @@ def win_table(tests: Tests) -> Table:
         f"Functions on which a rank-sum test tells the two apart at {100 * level:.2g}%, after "
         "Holm's correction over the functions."
         + " That is below 5% since the method was picked as the best." * (level < ALPHA)
-        + " The tests take the checkpoints as given. A is the chance that one of the method's runs "
-        "beats one of the rival's.",
+        + " A is the chance that one of the method's runs beats one of the rival's.",
         [("method", ""), ("rival", ""), ("wins", "d"), ("ties", "d"), ("losses", "d"),
          ("mean A", ".2f")],
         rows,

@@ -9,6 +9,7 @@ import numpy as np
 
 from metaopt.kernels.arrays import Ints
 from metaopt.reports.sheets import slug
+from metaopt.storage.best_seen import excess
 from metaopt.storage.files import write_whole
 from metaopt.storage.results import LARGEST_ERROR, Results
 
@@ -17,15 +18,18 @@ _LAYOUT_VERSION = "0.3.18"  # readers go by the version of ioh whose layout this
 
 def _run(results: Results, row: int) -> tuple[dict[str, Any], str]:
     """A run's entry in the index, and its block of the data file."""
-    run, curve = results.runs[row], np.minimum(results.curves[row], LARGEST_ERROR)
-    spent, error = int(run["evaluations"]), min(float(run["error"]), LARGEST_ERROR)
+    run, curve = results.runs[row], results.curves[row]
+    final = run["best" if results.best_seen[row] else "error"].clip(-LARGEST_ERROR, LARGEST_ERROR)
+    if results.best_seen[row]:  # an error of 0 would tell readers that the problem was solved
+        curve = np.where(np.isnan(curve), np.nan, excess(curve, run["error"]) + final)
+    curve, spent, final = np.minimum(curve, LARGEST_ERROR), int(run["evaluations"]), float(final)
     # Readers start a new run at evaluation 1. A bare run only shows that it ended as it did.
     curve = np.append(LARGEST_ERROR, curve[1:]) if np.isnan(curve[0]) else curve
     improves = (np.diff(curve, prepend=np.inf) < 0) & (results.marks < spent)
     points = [*zip(results.marks[improves].tolist(), curve[improves].tolist(), strict=True)]
-    points.append((spent, error))
-    reached = next(count for count, value in points if value <= error)
-    best = {"evals": reached, "y": error, "x": []}
+    points.append((spent, final))
+    reached = next(count for count, value in points if value <= final)
+    best = {"evals": reached, "y": final, "x": []}
     entry = {"instance": int(run["instance"]), "evals": spent, "best": best}
     return entry, "evaluations raw_y\n" + "".join(f"{n} {value!r}\n" for n, value in points)
 
@@ -38,14 +42,14 @@ def _write_function(results: Results, rows: Ints, folder: Path) -> None:
         path = f"data_f{function}/IOHprofiler_f{function}_DIM{dim}.dat"
         write_whole(folder / path, "".join(blocks))
         scenarios.append({"dimension": dim, "path": path, "runs": entries})
-    above = ", above the best value seen" if results.best_seen[rows].any() else ""
+    figure = "value" if results.best_seen[rows].any() else "error"
     index = {
         "version": _LAYOUT_VERSION,
         "suite": suite,
         "function_id": function,
         "function_name": f"{suite}:f{function}",
         "maximization": False,
-        "algorithm": {"name": method, "info": f"raw_y is the best error so far{above}"},
+        "algorithm": {"name": method, "info": f"raw_y is the best {figure} so far"},
         "attributes": ["evaluations", "raw_y"],
         "scenarios": scenarios,
     }

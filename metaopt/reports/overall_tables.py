@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from metaopt.evaluation import statistics
-from metaopt.evaluation.intervals import bootstrap_intervals
+from metaopt.evaluation.intervals import Interval, allow_for_unseen, bootstrap_intervals
 from metaopt.evaluation.study import Study
 from metaopt.evaluation.verdict import Finding, cases_by_exposure, judge, verdict
+from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.reports.table import Table
 from metaopt.storage.provenance import spell_problems
 
@@ -21,11 +22,12 @@ def score_table(study: Study, names: Sequence[str]) -> Table:
     intervals = bootstrap_intervals([study.run_scores(name) for name in names], study.sampling)
     known, rows = study.with_optimum, []
     is_mixed = study.is_ranked and not study.best_seen.all()
-    for name, interval in zip(names, intervals, strict=True):
-        is_bounded = study.is_ranked and np.isfinite(interval.low)
+    for name, (mean, low, high) in zip(names, intervals, strict=True):
+        rounding = statistics.LOG_ROUNDING / 2 * (mean > np.log10(TARGET_ERROR))
+        score = Interval(mean, min(low, mean - rounding), max(high, mean + rounding))
+        score = allow_for_unseen(score, study.problems, 0, 1) if study.is_ranked else score
         rows.append([
-            name, *(np.clip(interval, 0, 1) if is_bounded else interval),
-            statistics.success_rate(known.errors(name)),
+            name, *score, statistics.success_rate(known.errors(name)),
             statistics.mean_area_over_curve(known, name), study.column(name, "evaluations").mean(),
             *([known.score(name)] if is_mixed else []),
         ])  # fmt: skip

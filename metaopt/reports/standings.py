@@ -6,6 +6,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+from metaopt.errors import true_or_false
 from metaopt.evaluation.contest import Contest
 from metaopt.evaluation.league import Rating, find_players, rate_players
 from metaopt.objectives.parsing import ProblemsLike
@@ -80,6 +81,7 @@ def league(
     A training folder enters all its periodic checkpoints. With `out`, a new or empty folder, the
     runs, league.json and the plots are written there.
     """
+    progress = true_or_false("progress", progress)
     contest, pool = Contest(methods, problems, budget, runs, seed, cec_data), Workers(workers, ray)
     with contest.journal("league", out, pool) as journal:
         return run_league(contest, pool, journal, progress)

@@ -1,6 +1,7 @@
 """Progress against evaluations."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 from metaopt.engine.ledger import TARGETS
 from metaopt.engine.outcome import log_error
 from metaopt.errors import InputError
-from metaopt.evaluation.intervals import t_interval
+from metaopt.evaluation.intervals import allow_for_unseen, t_interval
 from metaopt.evaluation.study import Names, ResultsLike, Study
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.reports.plots.style import add_method_legend, look, tidy
@@ -75,17 +76,26 @@ def _draw(ax: Axes, study: Study, name: str, x: Floats, y: Floats) -> None:
 
 
 def _mean_curves(
-    ax: Axes, study: Study, part: Study, names: Sequence[str], measure: Callable[[str], Floats]
+    ax: Axes,
+    study: Study,
+    part: Study,
+    names: Sequence[str],
+    measure: Callable[[str], Floats],
+    are_ranks: bool = False,
 ) -> None:
-    marks, bands = study.results.marks, []
+    marks, bands, extremes = study.results.marks, [], []
     for name in names:
         values = measure(name)
-        mean, low, high = t_interval(values, part.sampling)
+        band = t_interval(values, part.sampling)
+        mean, low, high = allow_for_unseen(band, part.problems, 0, 1) if are_ranks else band
         _draw(ax, study, name, marks.astype(float), mean)
-        bands.append(np.clip([low, high], values.min(axis=(0, 1)), values.max(axis=(0, 1))))
+        bands.append([low, high])
+        extremes += [values.min(axis=(0, 1)), values.max(axis=(0, 1))]
     ax.set_ylim(ax.get_ylim())  # the means set the scale, however wide a band is
     opacity = min(0.15, 0.8 / len(names))
-    for name, (low, high) in zip(names, bands, strict=True):
+    # Cut to its own few runs, a band would part from an equal method's far too often.
+    cut = np.clip(bands, np.min(extremes, axis=0), np.max(extremes, axis=0))
+    for name, (low, high) in zip(names, cut, strict=True):
         ax.fill_between(marks, low, high, color=look(study, name)["color"], alpha=opacity, lw=0)
 
 
@@ -122,7 +132,7 @@ def plot_log_error(
 ) -> None:
     """Mean log10 error, or rank if an optimum is unknown, with 95% bands. It ends at the score."""
     study, part, names = _select(results, methods, functions)
-    _mean_curves(ax, study, part, names, lambda name: _score_curves(part, name))
+    _mean_curves(ax, study, part, names, partial(_score_curves, part), part.is_ranked)
     ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))

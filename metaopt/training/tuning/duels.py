@@ -19,6 +19,7 @@ def duel_fitness(before: Floats, outcomes: Floats, rng: np.random.Generator) -> 
     spans = spans_of(costs, are_errors)
     total = np.zeros(len(before))
     for episode, opponents in enumerate(rng.integers(len(before), size=costs.shape)):
-        points = duel_points(*(each[None, episode] for each in (spans, evaluations, are_errors)))[0]
+        one = slice(episode, episode + 1)
+        points = duel_points(spans[one], evaluations[one], are_errors[one])[0]
         total += points[np.arange(len(before)), opponents]
     return _KEPT * before + (1 - _KEPT) * total
