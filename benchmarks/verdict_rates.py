@@ -91,32 +91,34 @@ def of_a_recipe(results: Results) -> Found:
     return _verdict_and_wins(Study.of(replace(results, about=about)))
 
 
-def dealt(pool: Results, names: Sequence[str], seeds: Ints, rival: str = "de") -> Results:
-    """Each name gets a row of `seeds`: the first name from `de`, the others from the rival."""
-    parts = [
-        np.flatnonzero((pool.runs["method"] == method) & np.isin(pool.runs["seed"], own))
-        for method, own in zip(["de", *[rival] * (len(names) - 1)], seeds, strict=False)
-    ]
+def dealt(
+    pool: Results, names: Sequence[str], runs: int, rival: str, rng: np.random.Generator
+) -> Results:
+    """Each name gets runs of its own: the first name those of `de`, and the others the rival's."""
+    rows = np.arange(len(pool.runs)).reshape(2, -1, POOL)  # by method, problem and seed
+    hands = np.split(rng.permuted(rows, axis=2)[..., : len(names) * runs], len(names), axis=2)
+    parts = [hand[pool.methods.index(rival) if k else 0].ravel() for k, hand in enumerate(hands)]
     results = replace(pool.take(np.concatenate(parts)), about={})
     results.runs["method"] = np.repeat([*names], len(parts[0]))
+    results.runs["seed"] = np.arange(len(results.runs)) % runs
     measure_from_best_seen(results)
     return results
 
 
 def dealt_trial(pool: Results, runs: int, rival: str, trial: int) -> Found:
-    seeds = np.random.default_rng(trial).permutation(POOL).reshape(-1, runs)
+    deal = partial(dealt, pool, runs=runs, rival=rival, rng=np.random.default_rng(trial))
     found = {
         f"{path} of {len(names)}": is_apart
         for names in ("ab", "abcde")
-        for path, is_apart in among_baselines(dealt(pool, names, seeds, rival)).items()
+        for path, is_apart in among_baselines(deal(names)).items()
     }
-    return found | against_controls(dealt(pool, CONTROLLED, seeds, rival))
+    return found | against_controls(deal(CONTROLLED))
 
 
 def recipe_trial(pool: Results, members: int, trial: int) -> Found:
     """Normal figures. Seeds have the same runs, or differ by some times the runs' deviation."""
     rng, found = np.random.default_rng(trial), {}
-    results = dealt(pool, "abcdef"[: members + 1], np.tile(range(5), (members + 1, 1)))
+    results = dealt(pool, "abcdef"[: members + 1], 5, "de", rng)
     for spread in ("same", 0, 0.5, 2):
         figures = rng.normal(size=(members + 1, len(results.runs) // (members + 1)))
         if spread == "same":
@@ -185,7 +187,7 @@ def outcomes(env: str, trial: int) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=200, help="of agents")
-    parser.add_argument("--deals", type=int, default=1_000, help="of the runs of de")
+    parser.add_argument("--deals", type=int, default=500, help="of the runs of de")
     options = parser.parse_args()
     trials = options.trials
     print_rates(options.deals)
