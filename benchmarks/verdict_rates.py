@@ -33,7 +33,7 @@ from metaopt.evaluation.intervals import ALPHA
 from metaopt.evaluation.statistics import friedman, function_standings
 from metaopt.evaluation.study import Study
 from metaopt.evaluation.tester import run_methods
-from metaopt.kernels.arrays import Floats, Ints
+from metaopt.kernels.arrays import Floats
 from metaopt.reports.function_tables import run_rank_tests
 from metaopt.reports.overall_tables import score_table, verdict_table
 from metaopt.solvers.controls import fixed_controls
@@ -118,14 +118,15 @@ def dealt_trial(pool: Results, runs: int, rival: str, trial: int) -> Found:
 def recipe_trial(pool: Results, members: int, trial: int) -> Found:
     """Normal figures. Seeds have the same runs, or differ by some times the runs' deviation."""
     rng, found = np.random.default_rng(trial), {}
-    results = dealt(pool, "abcdef"[: members + 1], 5, "de", rng)
-    for spread in ("same", 0, 0.5, 2):
+    results = dealt(pool, "abcdefgh"[: members + 1], 5, "de", rng)
+    for spread in ("same", 0, 2, 10):
         figures = rng.normal(size=(members + 1, len(results.runs) // (members + 1)))
         if spread == "same":
             figures[:-1] = figures[0]
         else:
             figures[:-1] += rng.normal(0, spread, (members, 1))
-        results.runs["best"], results.runs["error"] = figures.ravel(), 10 ** figures.ravel()
+        logs = figures.ravel() / 10  # so that no run reaches the target
+        results.runs["best"], results.runs["error"] = logs, 10**logs
         found |= {f"{path}, {spread}": each for path, each in of_a_recipe(results).items()}
     return found
 
@@ -152,7 +153,7 @@ def print_rates(trials: int) -> None:
     designs = {
         f"{members} seeds, like {problems}": partial(recipe_trial, pools[problems], members)
         for problems in ("bbob:f3:i1:d2", "applied:f2,4,7")
-        for members in (2, 3, 5)
+        for members in (2, 4, 7)
     }
     print_table("training seeds", designs, trials)
 

@@ -32,7 +32,7 @@ def differences(make, figures):
 
 
 def recipe_differences(make, figures):
-    return PATHS["of_a_recipe"](make(dict(zip("abcdef", figures, strict=False))))
+    return PATHS["of_a_recipe"](make(dict(zip("abcdefgh", figures, strict=False))))
 
 
 def assert_rare(found):
@@ -50,15 +50,15 @@ def test_equal_methods_are_rarely_told_apart(make, design):
 
 
 @pytest.mark.parametrize("make", [with_optimum, without_optimum])
-@pytest.mark.parametrize(("members", "are_copies"), [(5, True), (2, False)])
-def test_a_recipe_like_its_rival_is_rarely_told_apart(make, members, are_copies):
+@pytest.mark.parametrize(("members", "spread"), [(5, None), (2, 2), (7, 10)])
+def test_a_recipe_like_its_rival_is_rarely_told_apart(make, members, spread):
     rng = np.random.default_rng(0)
-    logs = rng.normal(size=(100, members + 1, 2, 1, 5))
-    if are_copies:
+    logs = rng.normal(size=(100, members + 1, 1, 1, 5))
+    if spread is None:  # the seeds act alike
         logs[:, :-1] = logs[:, :1]
     else:
-        logs[:, :-1] += rng.normal(0, 2, (100, members, 1, 1, 1))
-    assert_rare([recipe_differences(make, figures) for figures in 10**logs])
+        logs[:, :-1] += rng.normal(0, spread, (100, members, 1, 1, 1))
+    assert_rare([recipe_differences(make, figures) for figures in 10 ** (logs / 10)])
 
 
 @pytest.mark.parametrize("make", [with_optimum, without_optimum])

@@ -9,14 +9,15 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from metaopt.engine.outcome import log_error
-from metaopt.evaluation.exact import friedman_tail, rank_sum_tails
-from metaopt.evaluation.intervals import ALPHA
+from metaopt.evaluation.exact import friedman_tail, rank_sum_tails, sign_flip_tail
+from metaopt.evaluation.intervals import ALPHA, Sampling
 from metaopt.evaluation.study import Study
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.storage.ranks import ERROR_ROUNDING, groups_of, ranks_among
 
 LOG_ROUNDING = math.log10(1 + ERROR_ROUNDING)  # in decades
+_FEWEST_FOR_SIGNS = 6  # training seeds; with fewer, a permutation test cannot reach 5%
 _AOCC_RANGE = (-8.0, 2.0)  # of log10 error
 
 
@@ -77,12 +78,22 @@ def rank_sums(own: Floats, other: Floats, blocks: list[Ints]) -> Floats:
     return np.mean([rank_sum_tails([(a[k], b[k]) for k in blocks]) for a, b in pairs], axis=0)
 
 
-def _across_seeds(study: Study, method: str, rival: str) -> float:
-    """The p-value of Student's test that the gain holds for other training seeds."""
+def across_seeds(study: Study, *pair: str) -> float:
+    """The two-sided p-value that a difference holds for other training seeds; 0 for one seed."""
+    method, rival = sorted(pair, key=lambda name: -len(study.entrants[name].members))
     gains = study.gains(method, rival).mean(axis=1)
     if np.ptp(gains) == 0:
         return 0.0
-    return 2 * float(stats.t.sf(abs(gains.mean()) / stats.sem(gains), len(gains) - 1))
+    seeds, student = len(gains), abs(gains.mean()) / stats.sem(gains)
+    if not study.is_ranked or seeds < _FEWEST_FOR_SIGNS:
+        # Seeds that differ widely and all beat the rival have ranks whose t is √(3n + 3), however
+        # near the rival is. Two degrees of freedom refuse that.
+        return 2 * float(stats.t.sf(student, min(seeds - 1, 2 if study.is_ranked else seeds)))
+    own, other, leads = study.run_spans(method), study.run_spans(rival), np.zeros(seeds)
+    for cases in groups_of(study.problems):
+        leads += (0.5 - ranks_among(own[:, cases], other[:, cases])).sum(axis=1)
+    sampling = Sampling.of(np.zeros(seeds, int), np.arange(seeds))
+    return min(1.0, 2 * sign_flip_tail(leads * np.sign(gains.mean()), sampling, ALPHA / 2, 1e-12))
 
 
 def rank_tests(study: Study, method: str, rival: str, level: float = ALPHA) -> dict[str, RankTest]:
@@ -96,7 +107,7 @@ def rank_tests(study: Study, method: str, rival: str, level: float = ALPHA) -> d
         p_values.append(min(1.0, 2 * rank_sums(own, other, blocks).min()))
         beaten = [ranks_among(other[:, block], own[:, block]).ravel() for block in blocks]
         effects.append(float(np.concatenate(beaten).mean()))
-        floors.append(_across_seeds(study.on(cases), method, rival) if len(own) > 1 else 0.0)
+        floors.append(across_seeds(study.on(cases), method, rival) if len(own) > 1 else 0.0)
     plain, adjusted = np.maximum(np.array([p_values, holm(p_values)]), floors).tolist()
     figures = zip(study.functions, plain, adjusted, effects, strict=True)
     return {function: RankTest(p, holms, effect, level) for function, p, holms, effect in figures}

@@ -8,7 +8,7 @@ import numpy as np
 from metaopt.evaluation.exact import sign_flip_tail
 from metaopt.evaluation.exposure import LABELS
 from metaopt.evaluation.intervals import ALPHA, Interval, allow_for_unseen, t_interval
-from metaopt.evaluation.statistics import LOG_ROUNDING, rank_sums
+from metaopt.evaluation.statistics import LOG_ROUNDING, across_seeds, rank_sums
 from metaopt.evaluation.study import ResultsLike, Study
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.storage.ranks import groups_of
@@ -89,7 +89,7 @@ def _is_ahead(study: Study, method: str, rival: str, level: float) -> bool:
     the same local optimum do.
     """
     gains = study.gains(method, rival).mean(axis=0)
-    if gains.mean() < _LEAST_GAIN:
+    if gains.mean() < _LEAST_GAIN or across_seeds(study, method, rival) > ALPHA:
         return False
     gains[np.abs(gains) < (1e-12 if study.is_ranked else LOG_ROUNDING)] = 0
     if 0.5 ** np.count_nonzero(gains) <= level:
