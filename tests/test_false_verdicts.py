@@ -91,6 +91,14 @@ def test_tied_runs_need_as_many_as_an_exact_test_does(make, runs, outcome):
     assert [found[path] for path in ("verdict", "wins", "random", "baselines")] == [outcome] * 4
 
 
+def test_de_does_not_beat_itself_without_an_optimum():
+    pool = metaopt.compare("de", "applied:f2,4,7", 1_000, runs=300, workers=1, progress=False)
+    pool.runs["method"] = np.where(pool.runs["seed"] % 2, "a", "b")
+    pairs = (pool.take(np.flatnonzero(pool.runs["seed"] // 2 == k)) for k in range(150))
+    findings = [metaopt.verdict(metaopt.load_results(pair))[0] for pair in pairs]
+    assert sum(each.outcome == "better" for each in findings) <= 7
+
+
 def test_a_withheld_verdict_says_why():
     (finding,) = metaopt.verdict(made_up({"a": [[[-8] * 3]], "b": [[[-0.5, 0, 0.5]]]}))
     assert (finding.gain, finding.low) == (8, 0) and "too few runs differ" in str(finding)
