@@ -13,8 +13,10 @@ from metaopt.storage.results import About
 
 LABELS = ("seen instances", "unseen instances", "unseen functions", "unseen suite")
 
+Group = dict[str, Any]  # a suite, with ranges of functions, instances and dimensions
+
 _BBOB = ("bbob", "ioh-bbob", "coco-bbob")  # the very same problems
-_MADE_FROM_BBOB = ("kinked-bbob", "ioh-sbox")
+_MADE_FROM_BBOB = ("kinked-bbob", "ioh-sbox", "coco-bbob-boxed", "coco-bbob-largescale")
 
 
 class SeenInstancesWarning(UserWarning):
@@ -31,24 +33,38 @@ def _family(suite: str) -> str:
     return "bbob" if suite in _BBOB + _MADE_FROM_BBOB else split_label(suite)[0]
 
 
-def _distance(problem: Problem, group: dict[str, Any]) -> int:
-    def holds(key: str, number: int) -> bool:
-        return any(first <= number <= last for first, last in group[key])
+def _as_built_in(group: Group) -> Group:
+    """ioh has MA-BBOB and the official CEC2022 under names and numbers of its own."""
+    if group["suite"] == "ioh-ManyAffine":
+        return group | {"suite": "ma-bbob", "functions": [[1, 1]]}
+    if group["suite"].startswith("ioh-CEC2022"):
+        functions = [[first - 1000, last - 1000] for first, last in group["functions"]]
+        return group | {"suite": "cec2022", "functions": functions, "instances": [[0, 0]]}
+    return group
 
-    own, seen = _family(problem.suite.name), _family(group["suite"])
+
+def _distance(problem: Problem, group: Group) -> int:
+    numbers = {"functions": problem.function, "instances": problem.instance, "dims": problem.dim}
+    tested: Group = {"suite": problem.suite.name} | {key: [[n, n]] for key, n in numbers.items()}
+    tested, group = _as_built_in(tested), _as_built_in(group)
+
+    def holds(key: str) -> bool:
+        return any(first <= tested[key][0][0] <= last for first, last in group[key])
+
+    own, seen = _family(tested["suite"]), _family(group["suite"])
     if {own, seen} == {"bbob", "ma-bbob"}:
         return 1  # the mixtures are made of all the BBOB functions
     if own != seen:
         return 3
-    if not holds("functions", problem.function):
+    if not holds("functions"):
         return 2
-    names = {problem.suite.name, group["suite"]}
+    names = {tested["suite"], group["suite"]}
     if len(names) > 1 and not names.isdisjoint(_MADE_FROM_BBOB):
         return 1
     # Without shift and rotation, a function's instances differ by a permutation at most.
     all_alike = all(map(_lacks_instances, names))
-    is_seen = all_alike or holds("instances", problem.instance)
-    return 0 if is_seen and holds("dims", problem.dim) else 1
+    is_seen = all_alike or holds("instances")
+    return 0 if is_seen and holds("dims") else 1
 
 
 def exposure(name: str, about: About, problems: Sequence[Problem]) -> Ints:

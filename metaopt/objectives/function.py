@@ -8,7 +8,15 @@ import numpy as np
 
 from metaopt.errors import InputError, is_name
 from metaopt.kernels.arrays import Floats, Ints
-from metaopt.objectives.adapters import Description, describe
+from metaopt.objectives.adapters import (
+    Description,
+    begin_run,
+    check_box,
+    check_unobserved,
+    describe,
+    from_library,
+    logs_unseen,
+)
 from metaopt.objectives.box import Box, checked_bounds, real_array
 from metaopt.objectives.calls import Objective, one_value
 from metaopt.objectives.problem import TARGET_ERROR, Evaluator, Problem, Suite
@@ -18,10 +26,11 @@ from metaopt.objectives.suites import is_built_in
 class FunctionEvaluator(Evaluator):
     def __init__(self, slots: int, max_dim: int) -> None:
         self._suites: dict[int, FunctionSuite] = {}
+        self._is_fresh = [False] * slots
 
     def load(self, slot: int, problem: Problem) -> float:
         assert isinstance(problem.suite, FunctionSuite)
-        self._suites[slot] = problem.suite
+        self._suites[slot], self._is_fresh[slot] = problem.suite, True
         return problem.suite.optimum
 
     def evaluate(
@@ -29,6 +38,9 @@ class FunctionEvaluator(Evaluator):
     ) -> None:
         for slot in slots:
             suite = self._suites[slot]
+            if unit_box and self._is_fresh[slot]:  # only a run asks in the unit box
+                begin_run(suite.source, is_alone=len(self._is_fresh) == 1)
+                self._is_fresh[slot] = False
             asked = points[slot, : counts[slot], : len(suite.box)]
             asked = suite.scaling.from_unit(asked) if unit_box else asked.copy()
             for index, point in enumerate(asked):
@@ -47,11 +59,13 @@ class FunctionSuite(Suite):
         self.fun, self.box, self.optimum = about.fun, about.bounds, about.optimum
         self.name, self.functions = about.name, (about.function,)
         self.numbers = about.function, about.instance, len(self.box)
-        self.scaling = Box(self.box)
+        self.scaling, self.source = Box(self.box), about.source
+        self.runs_alone = logs_unseen(about.source)
 
     def check(self, function: int, instance: int, dim: int) -> None:
         if (function, instance, dim) != self.numbers:
             raise InputError(f"{self.name} has only the problem {Problem(self, *self.numbers)}")
+        check_unobserved(self.source)
 
     def bounds(self, function: int) -> Floats:
         return self.box
@@ -94,6 +108,8 @@ def function_problem(
             "objective in a problem-set file"
         )
     box = checked_bounds(own.bounds if bounds is None else bounds)
+    if from_library(fun):
+        check_box(own, box)
     if optimum is not None:
         lowest = own.sign * _checked_optimum(optimum)
     elif bounds is None or own.bounds is None:
