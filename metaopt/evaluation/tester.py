@@ -189,7 +189,10 @@ class Tester:
 
     def _cut(self, runs: list[int]) -> list[list[int]]:
         size, suites = max(len(runs), 1), (self._plan.run(k).problem.suite for k in runs)
-        if self._kept and any(isinstance(suite, FunctionSuite) for suite in suites):
+        own = [suite for suite in suites if isinstance(suite, FunctionSuite)]
+        if any(suite.runs_alone for suite in own):
+            size = 1
+        elif self._kept and own:
             size = _LARGEST_BATCH_OF_OWN_FUNCTIONS
         return [runs[first : first + size] for first in range(0, len(runs), size)]
 
