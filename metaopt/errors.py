@@ -116,3 +116,12 @@ def check_format(source: object, version: object, newest: int) -> None:
         raise InputError(
             f"{source} has format {version!r}, but this release reads formats up to {newest}"
         )
+
+
+def attach_result(error: BaseException, result: object) -> None:
+    """Let an exception carry the work so far. A `result` of the exception's own stays."""
+    carried = vars(error)  # also of an exception that forbids setting attributes
+    was_ours = "metaopt_result" in carried and carried["metaopt_result"] is carried.get("result")
+    if was_ours or not hasattr(error, "result"):
+        carried["result"] = result
+    carried["metaopt_result"] = result

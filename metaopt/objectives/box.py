@@ -3,6 +3,7 @@
 import itertools
 import math
 import operator
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,13 +13,24 @@ from metaopt.errors import InputError, brief
 from metaopt.kernels.arrays import Floats
 from metaopt.limits import MAX_DIM
 
+_LISTS = list, tuple, deque
+
+
+def without_tensors(given: Any) -> Any:
+    """With lists in place of tensors, which NumPy cannot read with a gradient or from a GPU."""
+    if hasattr(given, "detach") and hasattr(given, "tolist"):
+        return given.tolist()
+    if type(given) is np.ndarray and given.dtype == object:
+        return without_tensors(given.tolist())
+    return [without_tensors(each) for each in given] if isinstance(given, _LISTS) else given
+
 
 def real_array(name: str, given: Any, expected: str) -> Floats:
     """A float64 copy of `given`. `expected` completes the sentence "`name` must be …"."""
     try:
-        if not np.iscomplexobj(given):
-            return np.array(given, dtype=np.float64)
-    except (TypeError, ValueError, OverflowError):
+        if not np.iscomplexobj(plain := without_tensors(given)):
+            return np.array(plain, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError, RecursionError):
         pass
     raise InputError(f"{name} must be {expected}, not {brief(given)}")
 
@@ -26,7 +38,8 @@ def real_array(name: str, given: Any, expected: str) -> Floats:
 def checked_bounds(bounds: Any) -> Floats:
     """A (lower, upper) row for each coordinate, from pairs or from `scipy.optimize.Bounds`."""
     if hasattr(bounds, "lb") and hasattr(bounds, "ub"):
-        bounds = np.stack(np.broadcast_arrays(np.atleast_1d(bounds.lb), bounds.ub), axis=-1)
+        lower, upper = without_tensors([bounds.lb, bounds.ub])
+        bounds = np.stack(np.broadcast_arrays(np.atleast_1d(lower), upper), axis=-1)
     if isinstance(bounds, Iterator):
         bounds = list(itertools.islice(bounds, MAX_DIM + 1))
     if operator.length_hint(bounds) > MAX_DIM:

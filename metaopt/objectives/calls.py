@@ -12,6 +12,7 @@ import numpy as np
 
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats
+from metaopt.objectives.box import without_tensors
 
 _OBJECTIVE = "the objective must return"
 
@@ -25,10 +26,8 @@ def _real(number: numbers.Real | Decimal) -> float:
 
 def _real_values(returned: Any, demand: str) -> Floats:
     """A float64 copy, in which masked entries are NaN."""
-    if hasattr(returned, "detach"):  # a tensor, which may carry a gradient or live on a GPU
-        returned = returned.detach().tolist()
     try:
-        values = np.asanyarray(returned)
+        values = np.asanyarray(without_tensors(returned))
     except ValueError:  # such as a value with its gradient
         raise InputError(f"{demand} numbers of one shape, not parts of unequal shapes") from None
     if values.dtype.kind in "biuf":
@@ -67,10 +66,17 @@ class Objective:
         if not callable(self.fun):
             raise InputError(f"the objective must be callable, not {self.fun!r}")
 
-    def __call__(self, points: Floats) -> Floats:
-        """A value for each row. The function gets a copy, which it may alter or keep."""
+    def __call__(self, points: Floats, keep: Callable[[float], object]) -> None:
+        """Hand each row's value to `keep` as soon as it is known, so that a failure loses none.
+
+        The function gets a copy of the points, which it may alter or keep.
+        """
         fun, args = self.fun, self.args
         if self.vectorized:
             hint = f"; with vectorized=True each row of its {points.shape} argument is a point"
-            return many_values(fun(points.copy(), *args), len(points), _OBJECTIVE, hint)
-        return np.array([one_value(fun(point, *args)) for point in points.copy()])
+            values = many_values(fun(points.copy(), *args), len(points), _OBJECTIVE, hint)
+            for value in values.tolist():
+                keep(value)
+        else:
+            for point in points.copy():
+                keep(one_value(fun(point, *args)))

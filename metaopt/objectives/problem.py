@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints, aligned_zeros, padded
+from metaopt.objectives.box import real_array
 
 TARGET_ERROR = 1e-8  # a run that gets this close to a known optimum has solved its problem
 
@@ -89,7 +90,7 @@ class Problem:
             return evaluator, evaluator.load(0, self)
 
     def __call__(self, x: ArrayLike) -> float | Floats:
-        given = np.asarray(x, dtype=np.float64)
+        given = real_array("x", x, "a point, or a row for each of several")
         if given.ndim not in (1, 2) or given.shape[-1] != self.dim:
             raise InputError(
                 f"{self} takes an array of shape ({self.dim},) or (n, {self.dim}), "

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
-from metaopt.errors import InputError, located
+from metaopt.errors import InputError, located, true_or_false
 from metaopt.kernels.arrays import Floats
-from metaopt.objectives.box import real_array
+from metaopt.objectives.box import real_array, without_tensors
 from metaopt.objectives.calls import many_values
 from metaopt.reading import PathLike, given_path
 from metaopt.solvers.lookup import DEFAULT_METHOD, MethodLike, find_method, method_kind, methods
@@ -46,7 +46,7 @@ class AskTell:
         x0: ArrayLike | None = None,
         target: float | None = None,
     ) -> None:
-        self._begin(checked_search(bounds, budget, seed, x0, target))
+        self._begin(checked_search(bounds, budget, seed, x0, without_tensors(target)))
         self._use(method)
 
     @property
@@ -94,8 +94,12 @@ class AskTell:
         tally.add(*partial)
         return OptimizeResult(tally.result() | self._tally.state())
 
-    def save(self, path: PathLike) -> None:
-        """Write the search, with the points that wait. The file is replaced in one step."""
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the search, with the points that wait. The file is replaced in one step.
+
+        Without `overwrite`, a file is refused if it holds evaluations that this search lacks, or
+        is not a search.
+        """
         search, batches = self._search, [*self._log, self._batch]
         SavedSearch(
             search.bounds, search.budget, search.seed,
@@ -106,7 +110,7 @@ class AskTell:
             told=np.append(np.ones(self._tally.count, np.bool_), ~self._waits),
             batch_sizes=np.array([n for batch in batches if (n := len(batch.values))], np.int64),
             resumed_at=self._resumed_at,
-        ).save(given_path("path", path))  # fmt: skip
+        ).save(given_path("path", path), true_or_false("overwrite", overwrite))  # fmt: skip
 
     @classmethod
     def load(cls, path: PathLike, *, method: MethodLike | None = None) -> "AskTell":

@@ -1,20 +1,24 @@
 """Runs one method on a user's function."""
 
+import contextlib
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
-from metaopt.errors import InputError
+from metaopt.errors import InputError, attach_result
 from metaopt.kernels.arrays import Floats
+from metaopt.objectives.adapters import check_box, from_library
+from metaopt.objectives.box import without_tensors
 from metaopt.objectives.calls import Objective
 from metaopt.solvers.lookup import DEFAULT_METHOD, MethodLike, find_method
 from metaopt.solvers.search import Batch, Seed, checked_search
-from metaopt.solvers.spreading import MapLike, spreading
-from metaopt.solvers.tally import Tally
+from metaopt.solvers.spreading import Finished, MapLike, spreading
+from metaopt.solvers.tally import UNDER_WAY, Tally
 
 DEFAULT_BUDGET = 20_000
 
@@ -62,7 +66,8 @@ def minimize(
     """Search `bounds` for the lowest value of `fun(x, *args)`, in at most `budget` evaluations.
 
     Args:
-        fun: Returns one number. NaN and +inf count as worst; -inf ends the search.
+        fun: Returns one number. NaN and +inf count as worst; -inf ends the search. An ioh
+            problem that is maximised gets its highest value, and `target` is in its own sign.
         bounds: A finite (lower, upper) pair for each coordinate, or SciPy's `Bounds`.
         method: A name from `metaopt.methods()`, a training folder, or your own optimizer.
         seed: A whole number, a NumPy generator, or None for a fresh one.
@@ -76,26 +81,48 @@ def minimize(
 
     Returns:
         SciPy's result, with `x`, `fun`, `nfev`, `nit`, `success`, `status`, `message`, and
-        `history`, the best value after each evaluation.
+        `history`, the best value after each evaluation. An exception that ends the search, Ctrl-C
+        included, carries the result so far as its attribute `result`.
     """
     objective = Objective(fun, args if isinstance(args, tuple) else (args,), bool(vectorized))
-    search = checked_search(bounds, budget, seed, x0, target)
+    search, sign = checked_search(bounds, budget, seed, x0, without_tensors(target)), 1.0
+    if known := from_library(fun):
+        check_box(known, search.bounds)
+        sign = known.sign
+    if search.target is not None:
+        search = replace(search, target=sign * search.target)
     wants_to_stop = None if callback is None else _stop_test(callback)
-    spread, found, tally = spreading(objective, workers), find_method(method), Tally(search)
+    found, tally = find_method(method), Tally(search)
     search.check_room(found, spends_all=target is None and callback is None)
+
+    def result(final: bool = True) -> OptimizeResult:
+        so_far = tally.result(final)
+        if sign < 0:
+            so_far.update(fun=-so_far.fun, history=-so_far.history)
+        return so_far
 
     def answer(batch: Batch) -> Floats | None:
         points = batch.points
-        if vectorized and tally.count == 0 and len(points) == points.shape[1] > 1:
-            # On a square array, a function that reads points from columns would go unnoticed.
-            values = np.concatenate([evaluate(points[:1]), evaluate(points[1:])])
-        else:
-            values = evaluate(points)
-        tally.add(points, values)
-        if wants_to_stop and wants_to_stop(tally.result(final=False)):
+        # On a square array, a function that reads points from columns would go unnoticed.
+        is_square = vectorized and tally.count == 0 and len(points) == points.shape[1] > 1
+        finished = Finished(points)
+        try:
+            for part in (points[:1], points[1:]) if is_square else (points,):
+                evaluate(part, finished)
+        finally:
+            if len(values := sign * np.array(finished.values)):
+                tally.add(finished.points(), values)
+        if wants_to_stop and wants_to_stop(result(final=False)):
             tally.is_stopped = True
         return None if tally.is_over else values
 
-    with spread as evaluate:
-        search.run(found, answer)
-    return tally.result()
+    try:
+        with contextlib.ExitStack() as cleanup:
+            evaluate = spreading(objective, workers, cleanup)
+            search.run(found, answer)
+    except BaseException as error:
+        so_far, message = result(), f"{type(error).__name__} ended the search."
+        so_far.update(success=False, status=UNDER_WAY, message=message)
+        attach_result(error, so_far)
+        raise
+    return result()

@@ -2,71 +2,130 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from metaopt.kernels.arrays import Floats
-from metaopt.limits import EVERY_CORE, checked_workers
+from metaopt.limits import checked_workers
 from metaopt.objectives.calls import Objective, many_values
-from metaopt.workers.local import usable_cores
 from metaopt.workers.pool import Workers
 
 MapLike = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-Evaluate = Callable[[Floats], Floats]
+Spread = Callable[[Floats], Iterable[Any]]
 
 _SHARES_PER_PROCESS = 4  # so that one slow point does not leave the others idle
+
+
+class Finished:
+    """The evaluations of a batch so far, in the order asked."""
+
+    def __init__(self, asked: Floats) -> None:
+        self._asked = asked
+        self.values: list[float] = []
+        self.skipped: list[int] = []  # the rows that a failure left without a value
+
+    def points(self) -> Floats:
+        points = np.delete(self._asked, self.skipped, axis=0) if self.skipped else self._asked
+        return points[: len(self.values)]
+
+
+Evaluate = Callable[[Floats, Finished], None]
 
 
 class _Carried(Exception):
     """Holds the objective's own StopIteration, which a `map` would take for its end."""
 
 
-def _carrying(objective: Objective, points: Floats) -> Floats:
+def _noted_values(objective: Objective, notes: Path, points: Floats) -> list[float]:
+    """Also appends each point and value to `notes`: a `map` that fails gives back few or none."""
+    values: list[float] = []
+
+    def keep(value: float) -> None:
+        row = np.append(points[len(values)], value)
+        values.append(value)
+        with contextlib.suppress(OSError), notes.open("ab", buffering=0) as file:
+            file.write(row.tobytes())  # fails on another machine
+
     try:
-        return objective(points)
+        objective(points, keep)
     except StopIteration as error:
         raise _Carried(error) from None
+    return values
 
 
-def _value_of(objective: Objective, point: Floats) -> float:
-    return float(_carrying(objective, point[None])[0])
+def _noted_value(objective: Objective, notes: Path, point: Floats) -> float:
+    return _noted_values(objective, notes, point[None])[0]
 
 
-def _gather(spread: MapLike, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+def _recover(notes: Path, points: Floats, returned: list[Any], finished: Finished) -> None:
+    """Enter the values that were `returned` in order before a failure, and those in `notes`."""
+    content, width = notes.read_bytes(), points.shape[1] + 1
+    rows = np.frombuffer(content, count=len(content) // (8 * width) * width).reshape(-1, width)
+    noted: dict[bytes, list[float]] = {}
+    for row in rows:
+        noted.setdefault(row[:-1].tobytes(), []).append(row[-1])
+    first = len(finished.values)
+    for k, point in enumerate(points):
+        if values := noted.get(point.tobytes()):
+            finished.values.append(values.pop(0))
+        elif k < len(returned) and isinstance(returned[k], float):
+            finished.values.append(returned[k])
+        else:
+            finished.skipped.append(first + k)
+
+
+def _gather(spread: Spread, notes: Path, points: Floats, finished: Finished) -> None:
+    returned: list[Any] = []
     try:
-        return list(spread(work, items))
-    except _Carried as carried:
-        (error,) = carried.args
-    raise error
+        returned.extend(spread(points))
+        whole, returned = returned, []  # if their number is wrong, so may their order be
+        values = many_values(whole, len(points), "workers must return values of")
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            _recover(notes, points, returned, finished)
+        if not isinstance(error, _Carried):
+            raise
+        (carried,) = error.args
+    else:
+        finished.values += values.tolist()
+        with contextlib.suppress(OSError):
+            notes.write_bytes(b"")
+        return
+    raise carried
 
 
-def _through_map(spread: MapLike, objective: Objective, points: Floats) -> Floats:
-    values = _gather(spread, functools.partial(_value_of, objective), list(points.copy()))
-    return many_values(values, len(points), "workers must return values of")
+def _through_map(spread: MapLike, objective: Objective, notes: Path) -> Spread:
+    work = functools.partial(_noted_value, objective, notes)
+    return lambda points: spread(work, list(points.copy()))
 
 
-@contextlib.contextmanager
-def _on_processes(objective: Objective, count: int) -> Iterator[Evaluate]:
-    shares = count if objective.vectorized else count * _SHARES_PER_PROCESS
-    work = functools.partial(_carrying, objective)
+def _on_processes(pool: Workers, objective: Objective, notes: Path) -> Spread:
+    shares = pool.count if objective.vectorized else pool.count * _SHARES_PER_PROCESS
+    work = functools.partial(_noted_values, objective, notes)
 
-    def evaluate(points: Floats) -> Floats:
+    def spread(points: Floats) -> list[float]:
         parts = np.array_split(points, min(shares, len(points)))
-        return np.concatenate(_gather(pool.map, work, parts))
+        with contextlib.closing(pool.map(work, parts)) as done:
+            return [value for part in done for value in part]
 
-    with Workers(count) as pool:
-        yield evaluate
+    return spread
 
 
 def spreading(
-    objective: Objective, workers: int | MapLike | None
-) -> contextlib.AbstractContextManager[Evaluate]:
-    """A function from a batch of points to their values, for as long as the context lasts."""
+    objective: Objective, workers: int | MapLike | None, cleanup: contextlib.ExitStack
+) -> Evaluate:
+    """A function that evaluates points into a `Finished`, until `cleanup` closes."""
+    if workers is None or (not callable(workers) and checked_workers(workers) == 1):
+        return lambda points, finished: objective(points, finished.values.append)
+    folder = tempfile.TemporaryDirectory(prefix="metaopt-", ignore_cleanup_errors=True)
+    notes = Path(cleanup.enter_context(folder), "evaluations")
+    notes.touch()
     if callable(workers):
-        return contextlib.nullcontext(functools.partial(_through_map, workers, objective))
-    count = 1 if workers is None else checked_workers(workers)  # unasked, users' code stays here
-    if count == 1:
-        return contextlib.nullcontext(objective)
-    return _on_processes(objective, usable_cores() if count == EVERY_CORE else count)
+        spread = _through_map(workers, objective, notes)
+    else:
+        spread = _on_processes(cleanup.enter_context(Workers(workers)), objective, notes)
+    return functools.partial(_gather, spread, notes)
