@@ -1,8 +1,10 @@
 """Policies that cannot have learned from the state, in an agent's own environment."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 import numpy as np
 
@@ -12,7 +14,8 @@ from metaopt.envs.parts import ActionSet
 from metaopt.kernels.arrays import Floats
 from metaopt.solvers.steered import Chooser, ConstantActions, RandomActions, Steered
 
-_MOST_CONSTANTS = 48
+TUNED = "constant-tuned"  # the ending of the constant that a search has found
+_MOST_CONSTANTS, _LONGEST_NAME = 48, 48
 # Parameters are in percent of their range. DE's usual settings lie off an even grid.
 _DE_GRID = list(itertools.product((30, 50, 70, 90), (10, 50, 90, 100)))
 _DE_SETTINGS_PER_OPERATOR = [(50, 10), (50, 90), (80, 90)]
@@ -26,18 +29,36 @@ def _parameter_grid(names: Sequence[str], choices: int) -> Sequence[Sequence[int
     return list(itertools.product(middles, repeat=len(names)))
 
 
+def spell_action(actions: ActionSet, flat: Sequence[float]) -> str:
+    """Its choices, then its parameters in percent of their range."""
+    layout = ActionLayout(actions.space)
+    picks, values = flat[: len(layout.choices)], flat[len(layout.choices) :]
+    words = [actions.names[part][int(k)] for part, k in zip(layout.slices, picks, strict=True)]
+    parameters = zip(actions.names[layout.logits :], values, strict=True)
+    return "-".join(words + [f"{name}{round(50 * value + 50, 1):g}" for name, value in parameters])
+
+
+def is_grid_complete(actions: ActionSet) -> bool:
+    layout = ActionLayout(actions.space)
+    return not layout.continuous and math.prod(layout.choices) <= _MOST_CONSTANTS
+
+
 def constant_actions(actions: ActionSet) -> dict[str, ConstantActions]:
     """Every action, or a grid of at most 48 where there are more."""
-    layout, constants = ActionLayout(actions.space), {}
-    count = int(np.prod(layout.choices))
-    numbers = np.linspace(0, count - 1, min(count, _MOST_CONSTANTS)).round().astype(int)
+    layout, constants = ActionLayout(actions.space), dict[str, ConstantActions]()
+    count = math.prod(layout.choices)  # may be far beyond int64
+    size = min(count, _MOST_CONSTANTS)
+    numbers = [round(Fraction(k * (count - 1), max(1, size - 1))) for k in range(size)]
     parameters = actions.names[layout.logits :]
-    for number, percents in itertools.product(numbers, _parameter_grid(parameters, len(numbers))):
-        picks = np.unravel_index(number, layout.choices) if layout.choices else ()
-        words = [actions.names[part][k] for part, k in zip(layout.slices, picks, strict=True)]
-        words += [f"{name}{percent}" for name, percent in zip(parameters, percents, strict=True)]
-        flat = *map(float, picks), *(percent / 50 - 1 for percent in percents)
-        constants["-".join(words)] = ConstantActions(flat)
+    for number, percents in itertools.product(numbers, _parameter_grid(parameters, size)):
+        picks, rest = [], number
+        for options in reversed(layout.choices):
+            rest, pick = divmod(rest, options)
+            picks.append(float(pick))
+        flat = *reversed(picks), *(percent / 50 - 1 for percent in percents)
+        name = spell_action(actions, flat)
+        is_short = len(name) <= _LONGEST_NAME and f"constant-{name}" != TUNED
+        constants[name if is_short else f"grid-{len(constants) + 1}"] = ConstantActions(flat)
     return constants
 
 

@@ -1,0 +1,203 @@
+"""Searches for an environment's best constant action, on runs that no test makes.
+
+It is an evolution strategy that starts from the grid, and whose candidates all make the same runs.
+The best few then make fresh ones, so that luck on the first does not decide.
+"""
+
+import contextlib
+import functools
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from metaopt.agents.actions import ActionLayout
+from metaopt.engine.footprint import evaluator_bytes
+from metaopt.engine.outcome import log_error
+from metaopt.envs.episodes import Episodes
+from metaopt.envs.parts import ActionSet
+from metaopt.evaluation.batches import Batch, KeptBatches
+from metaopt.evaluation.plan import Plan
+from metaopt.kernels.arrays import Floats
+from metaopt.limits import MAX_INSTANCE, MAX_SEED
+from metaopt.objectives.function import FunctionSuite
+from metaopt.objectives.problem_set import VALIDATION_INSTANCES
+from metaopt.progress import ProgressBar
+from metaopt.solvers.controls import constant_actions
+from metaopt.solvers.footprint import run_needs
+from metaopt.solvers.method import Run
+from metaopt.solvers.steered import Steered
+from metaopt.storage.results import LARGEST_ERROR
+from metaopt.workers.pool import Workers
+
+Action = tuple[float, ...]  # flat
+
+_ENOUGH_RUNS = 24  # of a candidate, unless there are more functions
+_LEVELS, _OFFSPRING_PER_ENTRY, _MOST_OFFSPRING, _GENERATIONS = 9, 60, 240, 12
+_FINALISTS, _FINAL_ROUNDS = 6, 4
+_STEPS = 0.03, 0.4  # the range of a mutation's deviation, where an action's range is 2
+_OPEN_RANGE = 4.0  # how much further it looks along an entry without bounds
+_LARGEST_BATCH, _LARGEST_BATCH_BYTES, _LARGEST_BATCH_OF_OWN_FUNCTIONS = 192, 5 * 10**8, 4
+
+
+class _Trial(NamedTuple):
+    number: int
+    action: Action
+    run: Run
+
+
+def _play(agent: Steered, budget: int, trials: Sequence[_Trial]) -> Batch:
+    """Runs in one dimension, each with its own action."""
+    numbers, actions, runs = zip(*trials, strict=True)
+    problems, seeds = zip(*runs, strict=True)
+    episodes = Episodes(agent.env, len(runs), [problems[0].dim], budget, **agent.options)
+    layout, flat = ActionLayout(episodes.actions.space), np.array(actions)
+    episodes.begin(every := np.arange(len(runs)), problems, seeds)
+    while len(rows := np.flatnonzero(~episodes.engine.finished)):
+        episodes.step(rows, layout.to_space(flat[rows]))
+    return Batch(agent.name, np.array(numbers), episodes.engine.outcome(every), 0.0, None)
+
+
+def validation_runs(plan: Plan, count: int, first: int = 0) -> list[Run]:
+    """Runs on the plan's functions, in its proportions, with instances and seeds that it lacks.
+
+    A problem without other instances stands for itself, so there only the seed is new.
+    """
+    tested = {each.instance for each in plan.listed if each.suite.has_instances}
+    free = (k for k in range(VALIDATION_INSTANCES[0], MAX_INSTANCE + 1) if k not in tested)
+    runs = []
+    for k, instance in enumerate(itertools.islice(free, first, first + count)):
+        problem = plan.listed[(2 * k + 1) * len(plan.listed) // (2 * count)]
+        if problem.suite.has_instances:
+            problem = replace(problem, instance=instance)
+        runs.append(Run(problem, MAX_SEED + first + k))
+    return runs
+
+
+def _ranking(found: Floats) -> list[int]:
+    """Candidates by their mean log error, from the best value and the optimum of each run."""
+    best, optimum = found.clip(-LARGEST_ERROR, LARGEST_ERROR).transpose(2, 0, 1)
+    # Without an optimum, the runner-up's gap is the unit, so that no winner gains many decades.
+    gaps = best - best.min(axis=0)
+    unit = np.where(gaps > 0, gaps, LARGEST_ERROR).min(axis=0)
+    logs = np.where(np.isnan(optimum), np.log10(gaps + unit), log_error(best - optimum))
+    return logs.mean(axis=1).argsort(kind="stable").tolist()
+
+
+class _Proposals:
+    """Some treat all of an action's entries alike: with many, few other moves would pay."""
+
+    def __init__(self, actions: ActionSet) -> None:
+        self._layout, self._rng = ActionLayout(actions.space), np.random.default_rng(0)
+        self._choices, self._split = np.array(self._layout.choices), len(self._layout.choices)
+        self._reach = np.where(self._layout.bounded, 1.0, _OPEN_RANGE)
+        self._made: set[Action] = set()
+        grid = [np.array(each.action) for each in constant_actions(actions).values()]
+        alike = (
+            np.append(np.floor(share * self._choices), (2 * share - 1) * self._reach)
+            for share in (np.arange(_LEVELS) + 0.5) / _LEVELS
+        )
+        self.first = [*self._new([*grid, *alike])]
+
+    def offspring(self, ranked: Sequence[Action], count: int, is_early: bool) -> list[Action]:
+        """Early on, the parents differ in their choices: each needs parameters of its own."""
+        families = defaultdict(list)
+        for action in ranked:
+            families[action[: self._split]].append(action)
+        leaders = [each[0] for each in families.values()]
+        parents = leaders if is_early and len(leaders) > 1 else ranked
+        odds = 0.2 if is_early else 0.4
+        ranks = np.minimum(self._rng.geometric(odds, 20 * count), len(parents)) - 1
+        mutants = (self._mutant(parents[k], families[parents[k][: self._split]]) for k in ranks)
+        return [*itertools.islice(self._new(mutants), count)]
+
+    def _mutant(self, parent: Action, family: Sequence[Action]) -> Floats:
+        rng, flat = self._rng, np.array(parent)
+        picks, values = np.split(flat, [self._split])
+        if len(picks) and (not len(values) or rng.random() < 0.2):
+            some = rng.permutation(len(picks))[: round(len(picks) ** rng.random())]
+            picks[some] = np.floor(rng.random() * self._choices[some])
+            return flat
+        if rng.random() < 0.5:  # a mean of the best cancels their noise
+            values[:] = np.mean(family[: 1 + len(family) // 4][:8], axis=0)[self._split :]
+        step = np.exp(rng.uniform(*np.log(_STEPS))) * self._reach
+        values += step * rng.normal(size=1 if rng.random() < 0.2 else len(values))
+        return flat
+
+    def _new(self, proposed: Iterable[Floats]) -> Iterator[Action]:
+        """To a thousandth of their range, which is how they are printed."""
+        for flat in proposed:
+            picks, values = np.split(flat, [self._split])
+            values = np.where(self._layout.bounded, values.clip(-1, 1), values)
+            action = *picks.tolist(), *(np.round(500 * values) / 500).tolist()
+            if action not in self._made:
+                self._made.add(action)
+                yield action
+
+
+class ConstantSearch:
+    """In the environment of `agent`, whose name its batches bear. It makes at most `size` runs."""
+
+    def __init__(self, agent: Steered, actions: ActionSet, plan: Plan) -> None:
+        self.agent, self._plan, self._proposals = agent, plan, _Proposals(actions)
+        functions = len({(each.suite, each.function, each.dim) for each in plan.listed})
+        self._runs = functions * max(1, min(len(plan), _ENOUGH_RUNS) // functions)
+        offspring = min(_MOST_OFFSPRING, _OFFSPRING_PER_ENTRY * ActionLayout(actions.space).width)
+        self._brood = offspring // _GENERATIONS
+        rounds = len(self._proposals.first) + offspring + _FINALISTS * _FINAL_ROUNDS
+        self.size = rounds * self._runs
+        self._play = functools.partial(_play, agent, plan.budget)
+
+    def run(self, workers: Workers, kept: KeptBatches | None, bar: ProgressBar) -> Action:
+        """It takes the same course each time, so runs that are `kept` are not made again."""
+        self._workers, self._kept, self._bar, self._count = workers, kept, bar, 0
+        self._found: dict[int, tuple[float, float]] = {}  # by trial: the best value, the optimum
+        for batch in kept.of([self.agent.name]) if kept else ():
+            self._enter(batch)
+        tried, runs = self._proposals.first, validation_runs(self._plan, self._runs)
+        found = self._try(tried, runs)
+        for generation in range(_GENERATIONS):
+            ranked, is_early = [tried[k] for k in _ranking(found)], generation < _GENERATIONS // 2
+            if new := self._proposals.offspring(ranked, self._brood, is_early):
+                tried, found = tried + new, np.concatenate([found, self._try(new, runs)])
+        finalists = _ranking(found)[:_FINALISTS]
+        fresh = validation_runs(self._plan, _FINAL_ROUNDS * self._runs, self._runs)
+        again = self._try([tried[k] for k in finalists], fresh)
+        bar.update(self.size - self._count)
+        return tried[finalists[_ranking(np.hstack([found[finalists], again]))[0]]]
+
+    def _try(self, actions: Sequence[Action], runs: Sequence[Run]) -> Floats:
+        pairs = enumerate(itertools.product(actions, runs), self._count)
+        trials = [_Trial(number, *pair) for number, pair in pairs]
+        self._count += len(trials)
+        jobs = self._batches([trial for trial in trials if trial.number not in self._found])
+        with contextlib.closing(self._workers.map(self._play, jobs)) as done:
+            for batch in done:
+                if self._kept:
+                    self._kept.add(batch)
+                self._enter(batch)
+        return np.reshape([self._found[each.number] for each in trials], (len(actions), -1, 2))
+
+    def _enter(self, batch: Batch) -> None:
+        figures = zip(batch.outcome.best, batch.outcome.optimum, strict=True)
+        self._found.update(zip(batch.runs.tolist(), figures, strict=True))
+        self._bar.update(len(batch.runs))
+
+    def _batches(self, trials: Sequence[_Trial]) -> Iterator[list[_Trial]]:
+        alike = defaultdict(list)
+        for trial in trials:
+            problem, most = trial.run.problem, _LARGEST_BATCH
+            if isinstance(problem.suite, FunctionSuite):
+                most = _LARGEST_BATCH_OF_OWN_FUNCTIONS if self._kept else most
+                most = 1 if problem.suite.runs_alone else most
+            alike[problem.dim, most].append(trial)
+        for (dim, most), some in alike.items():
+            size = run_needs(self.agent, dim, self._plan.budget)[1]
+            size += evaluator_bytes(self._plan.problems, dim)
+            fitting, shares = min(most, max(1, _LARGEST_BATCH_BYTES // size)), self._workers.count
+            count = min(len(some), shares * math.ceil(len(some) / (shares * fitting)))
+            yield from (some[first::count] for first in range(count))
