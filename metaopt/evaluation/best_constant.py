@@ -1,7 +1,7 @@
 """Searches for an environment's best constant action, on runs that no test makes.
 
 It is an evolution strategy that starts from the grid, and whose candidates all make the same runs.
-The best few then make fresh ones, so that luck on the first does not decide.
+Successive halving on fresh runs then picks among the best, so that luck does not decide.
 """
 
 import contextlib
@@ -37,8 +37,9 @@ from metaopt.workers.pool import Workers
 Action = tuple[float, ...]  # flat
 
 _ENOUGH_RUNS = 24  # of a candidate, unless there are more functions
-_LEVELS, _OFFSPRING_PER_ENTRY, _MOST_OFFSPRING, _GENERATIONS = 9, 60, 240, 12
-_FINALISTS, _FINAL_ROUNDS = 6, 4
+_LEVELS, _BROOD_PER_ENTRY, _LARGEST_BROOD = 9, 6, 24
+_BREADTHS = 9, 9, 9, 9, 6, 6, 6, 6, 4, 4, 4, 4  # by generation, the families that breed
+_FINALISTS, _HALVINGS, _FINAL_ROUNDS = 8, 3, 24  # each halving costs as much as so many candidates
 _STEPS = 0.03, 0.4  # the range of a mutation's deviation, where an action's range is 2
 _OPEN_RANGE = 4.0  # how much further it looks along an entry without bounds
 _LARGEST_BATCH, _LARGEST_BATCH_BYTES, _LARGEST_BATCH_OF_OWN_FUNCTIONS = 192, 5 * 10**8, 4
@@ -103,37 +104,50 @@ class _Proposals:
         )
         self.first = [*self._new([*grid, *alike])]
 
-    def offspring(self, ranked: Sequence[Action], count: int, is_early: bool) -> list[Action]:
-        """Early on, the parents differ in their choices: each needs parameters of its own."""
+    def offspring(self, ranked: Sequence[Action], count: int, breadth: int) -> list[Action]:
+        """The best `breadth` families take turns, since each needs parameters of its own."""
+        families = itertools.cycle(self._families(ranked)[:breadth])
+        mutants = map(self._mutant, itertools.islice(families, 20 * count))
+        return [*itertools.islice(self._new(mutants), count)]
+
+    def finalists(self, ranked: Sequence[Action]) -> list[Action]:
+        families = self._families(ranked)[: _FINALISTS // 2]
+        centres = [self._rounded(self._centre(family)) for family in families]
+        leaders = [family[0] for family in families]
+        return [*dict.fromkeys([*leaders, *centres, *ranked])][:_FINALISTS]
+
+    def _families(self, ranked: Sequence[Action]) -> list[list[Action]]:
+        """Actions with the same choices."""
         families = defaultdict(list)
         for action in ranked:
             families[action[: self._split]].append(action)
-        leaders = [each[0] for each in families.values()]
-        parents = leaders if is_early and len(leaders) > 1 else ranked
-        odds = 0.2 if is_early else 0.4
-        ranks = np.minimum(self._rng.geometric(odds, 20 * count), len(parents)) - 1
-        mutants = (self._mutant(parents[k], families[parents[k][: self._split]]) for k in ranks)
-        return [*itertools.islice(self._new(mutants), count)]
+        return [*families.values()]
 
-    def _mutant(self, parent: Action, family: Sequence[Action]) -> Floats:
-        rng, flat = self._rng, np.array(parent)
+    @staticmethod
+    def _centre(family: Sequence[Action]) -> Floats:
+        """A mean of the best, which cancels their luck."""
+        return np.mean(family[: 1 + len(family) // 5][:6], axis=0)
+
+    def _mutant(self, family: Sequence[Action]) -> Floats:
+        rng = self._rng
+        flat = self._centre(family) if rng.random() < 0.5 else np.array(family[0])
         picks, values = np.split(flat, [self._split])
-        if len(picks) and (not len(values) or rng.random() < 0.2):
+        if len(picks) and (not len(values) or rng.random() < 0.15):
             some = rng.permutation(len(picks))[: round(len(picks) ** rng.random())]
             picks[some] = np.floor(rng.random() * self._choices[some])
-            return flat
-        if rng.random() < 0.5:  # a mean of the best cancels their noise
-            values[:] = np.mean(family[: 1 + len(family) // 4][:8], axis=0)[self._split :]
-        step = np.exp(rng.uniform(*np.log(_STEPS))) * self._reach
-        values += step * rng.normal(size=1 if rng.random() < 0.2 else len(values))
+        else:
+            step = np.exp(rng.uniform(*np.log(_STEPS))) * self._reach
+            values += step * rng.normal(size=1 if rng.random() < 0.2 else len(values))
         return flat
 
-    def _new(self, proposed: Iterable[Floats]) -> Iterator[Action]:
+    def _rounded(self, flat: Floats) -> Action:
         """To a thousandth of their range, which is how they are printed."""
-        for flat in proposed:
-            picks, values = np.split(flat, [self._split])
-            values = np.where(self._layout.bounded, values.clip(-1, 1), values)
-            action = *picks.tolist(), *(np.round(500 * values) / 500).tolist()
+        picks, values = np.split(flat, [self._split])
+        values = np.where(self._layout.bounded, values.clip(-1, 1), values)
+        return *picks.tolist(), *(np.round(500 * values) / 500).tolist()
+
+    def _new(self, proposed: Iterable[Floats]) -> Iterator[Action]:
+        for action in map(self._rounded, proposed):
             if action not in self._made:
                 self._made.add(action)
                 yield action
@@ -146,10 +160,9 @@ class ConstantSearch:
         self.agent, self._plan, self._proposals = agent, plan, _Proposals(actions)
         functions = len({(each.suite, each.function, each.dim) for each in plan.listed})
         self._runs = functions * max(1, min(len(plan), _ENOUGH_RUNS) // functions)
-        offspring = min(_MOST_OFFSPRING, _OFFSPRING_PER_ENTRY * ActionLayout(actions.space).width)
-        self._brood = offspring // _GENERATIONS
-        rounds = len(self._proposals.first) + offspring + _FINALISTS * _FINAL_ROUNDS
-        self.size = rounds * self._runs
+        self._brood = min(_LARGEST_BROOD, _BROOD_PER_ENTRY * ActionLayout(actions.space).width)
+        candidates = len(self._proposals.first) + len(_BREADTHS) * self._brood
+        self.size = (candidates + _HALVINGS * _FINAL_ROUNDS) * self._runs
         self._play = functools.partial(_play, agent, plan.budget)
 
     def run(self, workers: Workers, kept: KeptBatches | None, bar: ProgressBar) -> Action:
@@ -158,17 +171,24 @@ class ConstantSearch:
         self._found: dict[int, tuple[float, float]] = {}  # by trial: the best value, the optimum
         for batch in kept.of([self.agent.name]) if kept else ():
             self._enter(batch)
-        tried, runs = self._proposals.first, validation_runs(self._plan, self._runs)
+        proposals, runs = self._proposals, validation_runs(self._plan, self._runs)
+        tried = proposals.first
         found = self._try(tried, runs)
-        for generation in range(_GENERATIONS):
-            ranked, is_early = [tried[k] for k in _ranking(found)], generation < _GENERATIONS // 2
-            if new := self._proposals.offspring(ranked, self._brood, is_early):
+        for breadth in _BREADTHS:
+            if new := proposals.offspring(
+                [tried[k] for k in _ranking(found)], self._brood, breadth
+            ):
                 tried, found = tried + new, np.concatenate([found, self._try(new, runs)])
-        finalists = _ranking(found)[:_FINALISTS]
-        fresh = validation_runs(self._plan, _FINAL_ROUNDS * self._runs, self._runs)
-        again = self._try([tried[k] for k in finalists], fresh)
+        left = proposals.finalists([tried[k] for k in _ranking(found)])
+        found = np.zeros((len(left), 0, 2))
+        while len(left) > 1:
+            count = _FINAL_ROUNDS // len(left) * self._runs
+            fresh = validation_runs(self._plan, count, self._runs + found.shape[1])
+            found = np.hstack([found, self._try(left, fresh)])
+            better = _ranking(found)[: len(left) // 2]
+            left, found = [left[k] for k in better], found[better]
         bar.update(self.size - self._count)
-        return tried[finalists[_ranking(np.hstack([found[finalists], again]))[0]]]
+        return left[0]
 
     def _try(self, actions: Sequence[Action], runs: Sequence[Run]) -> Floats:
         pairs = enumerate(itertools.product(actions, runs), self._count)
