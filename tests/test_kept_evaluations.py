@@ -136,6 +136,8 @@ def test_a_comparison_without_a_folder_carries_its_finished_runs():
     with pytest.raises(KeyboardInterrupt) as caught:
         compared(["de", "pso"], failing_after(450, KeyboardInterrupt()))
     assert caught.value.result.runs.tolist() == compared(["de"], bowl).runs.tolist()
+    with pytest.raises(InputError, match="bowl:f1:i1:d3"):
+        metaopt.load_results(caught.value.result, compared(["pso"], lambda x: 2 * bowl(x)))
     assert "after 3 of 6 runs" in " ".join(metaopt.summary(caught.value.result).split())
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from metaopt.errors import InputError, true_or_false
+from metaopt.errors import InputError, attach_result, true_or_false
 from metaopt.evaluation.arguments import as_text, problem_digests
 from metaopt.evaluation.experiment import run_experiment
 from metaopt.evaluation.fingerprinting import method_fingerprints, problem_fingerprints
@@ -79,18 +79,30 @@ class Contest:
             journal.hold_to(problem_digests(text, described), is_last=False)
             journal.hold_to_code(take)
         before = journal.job.fingerprints if journal else take()
-        results = run_experiment(
-            line_up, self.plan, workers, self._controls, showcase, progress, journal
-        )
-        seen, steady = results.fingerprints, without_state(before, take())
-        found = {
-            name: replace(joined(each, seen.get(name, each)), parts=each.parts)
-            for name, each in steady.items()
-        }
-        for name, about in results.about.items():
-            if about.role == "agent":  # its name may stand for several, which merging tells apart
-                found.pop(subject("method", name), None)
-        results = replace(results, fingerprints=found, notes=(*results.notes, *_notes(results)))
+
+        def marked(results: Results) -> Results:
+            seen, steady = results.fingerprints, without_state(before, take())
+            found = {
+                name: replace(joined(each, seen.get(name, each)), parts=each.parts)
+                for name, each in steady.items()
+            }
+            for name, about in results.about.items():
+                if (
+                    about.role == "agent"
+                ):  # its name may stand for several, which merging tells apart
+                    found.pop(subject("method", name), None)
+            return replace(results, fingerprints=found, notes=(*results.notes, *_notes(results)))
+
+        try:
+            results = marked(
+                run_experiment(
+                    line_up, self.plan, workers, self._controls, showcase, progress, journal
+                )
+            )
+        except BaseException as error:
+            if isinstance(finished := getattr(error, "metaopt_result", None), Results):
+                attach_result(error, marked(finished))
+            raise
         if journal:
             results.save(journal.folder)
         return results
