@@ -67,9 +67,16 @@ def test_it_beats_a_well_set_de_and_never_sees_a_test_run(monkeypatch):
     assert "a/constant-tuned is " in metaopt.summary(results)
 
 
+@pytest.mark.filterwarnings("ignore:.*given optimum")
 @pytest.mark.parametrize(
     ("actions", "centre", "optimum", "bound"),
-    [(Aim, 0.6, 0, 0.1), (Aim, 0.6, None, 0.1), (Switches, np.repeat([1, -1], [90, 10]), 0, 40)],
+    [
+        (Aim, 0.6, 0, 0.1),
+        (Aim, 0.6, None, 0.1),
+        (Aim, 0.6, 20, 0.1),  # only the search undercuts this optimum
+        (Aim, 0.6, 300, 0.1),  # every run would end on its first point
+        (Switches, np.repeat([1, -1], [90, 10]), 0, 40),
+    ],
 )
 def test_a_hundred_actions_are_searched_under_short_names(actions, centre, optimum, bound):
     def distance(x):
@@ -80,7 +87,7 @@ def test_a_hundred_actions_are_searched_under_short_names(actions, centre, optim
     results = metaopt.compare([agent], problem, 2, runs=1)
     best = dict(results.runs[["method", "best"]].tolist())
     assert best["a/constant-tuned"] == min(best.values()) < bound
-    assert max(map(len, best)) <= 20 and len(results.notes[0]) < 200
+    assert max(map(len, best)) <= 20 and max(map(len, results.notes)) < 200
 
 
 def test_a_complete_grid_needs_no_search():
@@ -100,7 +107,6 @@ def test_validation_runs_keep_the_proportions_of_the_test():
 def test_agents_share_a_search_that_survives_a_kill(tmp_path, monkeypatch):
     monkeypatch.setattr("metaopt.reports.comparison._write", lambda *_: None)
     agents = [Steered(name, "parameter", {}, Midpoint(2)) for name in "ab"]
-    expected = metaopt.compare(agents, "bbob:f8:i1:d2", 200)
     played, begin = [], Episodes.begin
 
     def counted(self, rows, problems, seeds):
@@ -108,11 +114,13 @@ def test_agents_share_a_search_that_survives_a_kill(tmp_path, monkeypatch):
         begin(self, rows, problems, seeds)
 
     monkeypatch.setattr(Episodes, "begin", counted)
-    with killed_at_write(30):
+    expected = metaopt.compare(agents, "bbob:f8:i1:d2", 200)
+    whole, played[:] = len(played), []
+    with killed_at_write(32):
         metaopt.compare(agents, "bbob:f8:i1:d2", 200, out=tmp_path)
-    before, played[:] = len(played), []
+    assert 0.2 * whole < len(played) < 0.8 * whole
     metaopt.resume(tmp_path)
-    assert 0 < len(played) < before
+    assert whole <= len(played) < 1.1 * whole  # the kill costs one batch
     runs = metaopt.load_results(tmp_path).runs
     assert runs.tolist() == expected.runs.tolist()
     assert len({*runs["error"][np.char.endswith(runs["method"], "-tuned")]}) == 3

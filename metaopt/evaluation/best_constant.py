@@ -5,11 +5,12 @@ Successive halving on fresh runs then picks among the best, so that luck does no
 """
 
 import contextlib
+import copy
 import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from metaopt.evaluation.plan import Plan
 from metaopt.kernels.arrays import Floats
 from metaopt.limits import MAX_INSTANCE, MAX_SEED
 from metaopt.objectives.function import FunctionSuite
+from metaopt.objectives.problem import TARGET_ERROR, Problem
 from metaopt.objectives.problem_set import VALIDATION_INSTANCES
 from metaopt.progress import ProgressBar
 from metaopt.solvers.controls import constant_actions
@@ -63,10 +65,13 @@ def _play(agent: Steered, budget: int, trials: Sequence[_Trial]) -> Batch:
     return Batch(agent.name, np.array(numbers), episodes.engine.outcome(every), 0.0, None)
 
 
-def validation_runs(plan: Plan, count: int, first: int = 0) -> list[Run]:
+def validation_runs(
+    plan: Plan, count: int, first: int = 0, unknown: Container[Problem] = ()
+) -> list[Run]:
     """Runs on the plan's functions, in its proportions, with instances and seeds that it lacks.
 
-    A problem without other instances stands for itself, so there only the seed is new.
+    A problem without other instances stands for itself, so there only the seed is new. One whose
+    optimum has turned out to be `unknown` loses it.
     """
     tested = {each.instance for each in plan.listed if each.suite.has_instances}
     free = (k for k in range(VALIDATION_INSTANCES[0], MAX_INSTANCE + 1) if k not in tested)
@@ -75,6 +80,8 @@ def validation_runs(plan: Plan, count: int, first: int = 0) -> list[Run]:
         problem = plan.listed[(2 * k + 1) * len(plan.listed) // (2 * count)]
         if problem.suite.has_instances:
             problem = replace(problem, instance=instance)
+        elif problem in unknown and isinstance(suite := copy.copy(problem.suite), FunctionSuite):
+            suite.optimum, problem = math.nan, replace(problem, suite=suite)
         runs.append(Run(problem, MAX_SEED + first + k))
     return runs
 
@@ -82,10 +89,11 @@ def validation_runs(plan: Plan, count: int, first: int = 0) -> list[Run]:
 def _ranking(found: Floats) -> list[int]:
     """Candidates by their mean log error, from the best value and the optimum of each run."""
     best, optimum = found.clip(-LARGEST_ERROR, LARGEST_ERROR).transpose(2, 0, 1)
-    # Without an optimum, the runner-up's gap is the unit, so that no winner gains many decades.
+    # Where no optimum holds, the runner-up's gap is the unit, so that no winner gains decades.
     gaps = best - best.min(axis=0)
     unit = np.where(gaps > 0, gaps, LARGEST_ERROR).min(axis=0)
-    logs = np.where(np.isnan(optimum), np.log10(gaps + unit), log_error(best - optimum))
+    holds = (best >= optimum - TARGET_ERROR * np.maximum(1, np.abs(optimum))).all(axis=0)
+    logs = np.where(holds, log_error(best - optimum), np.log10(gaps + unit))
     return logs.mean(axis=1).argsort(kind="stable").tolist()
 
 
@@ -165,13 +173,19 @@ class ConstantSearch:
         self.size = (candidates + _HALVINGS * _FINAL_ROUNDS) * self._runs
         self._play = functools.partial(_play, agent, plan.budget)
 
-    def run(self, workers: Workers, kept: KeptBatches | None, bar: ProgressBar) -> Action:
+    def run(
+        self,
+        workers: Workers,
+        kept: KeptBatches | None,
+        bar: ProgressBar,
+        unknown: Container[Problem],
+    ) -> Action:
         """It takes the same course each time, so runs that are `kept` are not made again."""
         self._workers, self._kept, self._bar, self._count = workers, kept, bar, 0
         self._found: dict[int, tuple[float, float]] = {}  # by trial: the best value, the optimum
         for batch in kept.of([self.agent.name]) if kept else ():
             self._enter(batch)
-        proposals, runs = self._proposals, validation_runs(self._plan, self._runs)
+        proposals, runs = self._proposals, validation_runs(self._plan, self._runs, 0, unknown)
         tried = proposals.first
         found = self._try(tried, runs)
         for breadth in _BREADTHS:
@@ -183,7 +197,7 @@ class ConstantSearch:
         found = np.zeros((len(left), 0, 2))
         while len(left) > 1:
             count = _FINAL_ROUNDS // len(left) * self._runs
-            fresh = validation_runs(self._plan, count, self._runs + found.shape[1])
+            fresh = validation_runs(self._plan, count, self._runs + found.shape[1], unknown)
             found = np.hstack([found, self._try(left, fresh)])
             better = _ranking(found)[: len(left) // 2]
             left, found = [left[k] for k in better], found[better]

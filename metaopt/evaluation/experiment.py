@@ -1,7 +1,7 @@
 """A whole comparison: the methods, each agent's controls, and what plots need to know."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from metaopt.envs.parts import ActionSet
 from metaopt.errors import InputError, attach_result
 from metaopt.evaluation.batches import KeptBatches
-from metaopt.evaluation.best_constant import ConstantSearch
+from metaopt.evaluation.best_constant import Action, ConstantSearch
 from metaopt.evaluation.exposure import exposure
 from metaopt.evaluation.plan import Plan
 from metaopt.evaluation.recording import Recorder
@@ -17,7 +17,14 @@ from metaopt.evaluation.showcase import trace_population
 from metaopt.evaluation.tester import Tester
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
 from metaopt.progress import ProgressBar
-from metaopt.solvers.controls import TUNED, Blind, fixed_controls, is_grid_complete, spell_action
+from metaopt.solvers.controls import (
+    TUNED,
+    Blind,
+    fixed_controls,
+    is_grid_complete,
+    random_actions,
+    spell_action,
+)
 from metaopt.solvers.learned import Shipped
 from metaopt.solvers.method import Method
 from metaopt.solvers.steered import ConstantActions, Steered
@@ -92,8 +99,8 @@ class _Controls:
     def spell(self, name: str) -> str:
         return spell_action(self._actions[self.about[name].agent], self.constants[name])
 
-    def tune(self, workers: Workers, kept: KeptBatches | None, bar: ProgressBar) -> list[Steered]:
-        found = {name: search.run(workers, kept, bar) for name, search in self.searches.items()}
+    def tuned(self, find: Callable[[ConstantSearch], Action]) -> list[Steered]:
+        found = {name: find(search) for name, search in self.searches.items()}
         for name in filter(self.is_tuned, self.about):
             self.constants[name] = found[self.copies.get(name, name)]
         return [
@@ -113,7 +120,9 @@ class _Controls:
         return [
             Blind(
                 f"{name}/blind", agent.env, agent.options,
-                fixed_controls(self._actions[name])["random"], schedule=recorders[name].schedule(),
+                # Its flat actions mean what they meant to the agent.
+                random_actions(self._actions[name], getattr(agent.chooser, "layout", None)),
+                schedule=recorders[name].schedule(),
             )
             for name, agent in self._agents.items()
         ]  # fmt: skip
@@ -173,7 +182,10 @@ def run_experiment(
         with workers, ProgressBar(total=total, unit="run", disable=not progress) as bar:
             traces = {m.name: trace_population(m, plan.budget) if showcase else {} for m in methods}
             tester.measure([*methods, *others.fixed], bar, recorders)
-            if fitted := [*others.tune(workers, kept, bar), *others.blind(recorders)]:
+            lacks_optimum = tester.results.best_seen.reshape(len(about), -1).any(axis=0)
+            unknown = {plan.run(k).problem for k in np.flatnonzero(lacks_optimum).tolist()}
+            tuned = others.tuned(lambda search: search.run(workers, kept, bar, unknown))
+            if fitted := [*tuned, *others.blind(recorders)]:
                 tester.measure(fitted, bar)
     except BaseException as error:
         attach_result(error, _finished_runs(tester.results, about, error))

@@ -62,12 +62,15 @@ def constant_actions(actions: ActionSet) -> dict[str, ConstantActions]:
     return constants
 
 
+def random_actions(actions: ActionSet, layout: ActionLayout | None = None) -> RandomActions:
+    # With even odds, an untrained agent would beat random actions by its prior alone.
+    return RandomActions(layout or ActionLayout(actions.space), actions.prior)
+
+
 def fixed_controls(actions: ActionSet) -> dict[str, Chooser]:
     """The controls that depend on the environment alone, by the ending of their names."""
-    # With even odds, an untrained agent would beat random actions by its prior alone.
-    random = RandomActions(ActionLayout(actions.space), actions.prior)
     constants = {f"constant-{name}": each for name, each in constant_actions(actions).items()}
-    return {"random": random, **constants}
+    return {"random": random_actions(actions), **constants}
 
 
 @dataclass(frozen=True)
