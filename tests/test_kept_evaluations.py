@@ -1,5 +1,7 @@
 """No exception, Ctrl-C or save loses an evaluation, and tensors count as the numbers they hold."""
 
+import itertools
+import pickle
 import shutil
 import signal
 import threading
@@ -14,6 +16,7 @@ from searches import BOX, Recorder, assert_same, bowl
 
 import metaopt
 from metaopt import AskTell, InputError
+from metaopt.solvers.tally import Tally
 
 SETTINGS = {"budget": 1_000, "method": "de"}
 SAMPLES = Path(__file__).parent / "data" / "0.1.0"
@@ -91,6 +94,21 @@ def test_a_real_ctrl_c_in_a_vectorized_objective():
     assert_holds(caught.value.result, asked, values)
 
 
+def test_ctrl_c_in_the_middle_of_counting(monkeypatch):
+    add, turns = Tally.add, itertools.count()
+
+    def interrupted(self, points, values):
+        if next(turns) == 3:
+            self.point = None
+            raise KeyboardInterrupt
+        add(self, points, values)
+
+    monkeypatch.setattr(Tally, "add", interrupted)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        metaopt.minimize(fun := Recorder(bowl), BOX, **SETTINGS)
+    assert_holds(caught.value.result, fun.points, fun.values)
+
+
 def all_then_raise(function, points):
     """As `multiprocessing.Pool.map`, which gives back nothing if one point fails."""
     with ThreadPoolExecutor(3) as pool:
@@ -114,6 +132,14 @@ def test_a_failing_worker_loses_no_finished_evaluation(workers):
         assert_holds(result, points, values)
     else:  # the other process may be within one of the eight shares
         assert 90 <= result.nfev <= 99 and result.fun == bowl(result.x) <= min(whole.values[:50])
+
+
+def test_a_map_may_give_values_back_in_any_order():
+    def backwards(function, points):
+        return pickle.loads(pickle.dumps([function(point) for point in points[::-1]]))
+
+    expected = metaopt.minimize(bowl, BOX, **SETTINGS)
+    assert_same(metaopt.minimize(bowl, BOX, workers=backwards, **SETTINGS), expected)
 
 
 def test_an_exceptions_own_result_stays_and_an_inner_searchs_does_not():

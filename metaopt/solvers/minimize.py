@@ -1,6 +1,7 @@
 """Runs one method on a user's function."""
 
 import contextlib
+import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
@@ -98,20 +99,21 @@ def minimize(
     def result(final: bool = True) -> OptimizeResult:
         so_far = tally.result(final)
         if sign < 0:
-            so_far.update(fun=-so_far.fun, history=-so_far.history)
+            message = so_far.message.replace(repr(so_far.fun), repr(-so_far.fun))
+            so_far.update(fun=-so_far.fun, history=-so_far.history, message=message)
         return so_far
 
+    # The latest batch and the tally before it, since Ctrl-C may come in the middle of counting.
+    latest = copy.copy(tally), Finished(search.bounds[:0])
+
     def answer(batch: Batch) -> Floats | None:
-        points = batch.points
+        nonlocal latest
+        latest = copy.copy(tally), (finished := Finished(points := batch.points))
         # On a square array, a function that reads points from columns would go unnoticed.
         is_square = vectorized and tally.count == 0 and len(points) == points.shape[1] > 1
-        finished = Finished(points)
-        try:
-            for part in (points[:1], points[1:]) if is_square else (points,):
-                evaluate(part, finished)
-        finally:
-            if len(values := sign * np.array(finished.values)):
-                tally.add(finished.points(), values)
+        for part in (points[:1], points[1:]) if is_square else (points,):
+            evaluate(part, finished)
+        tally.add(points, values := sign * np.array(finished.values))
         if wants_to_stop and wants_to_stop(result(final=False)):
             tally.is_stopped = True
         return None if tally.is_over else values
@@ -121,6 +123,9 @@ def minimize(
             evaluate = spreading(objective, workers, cleanup)
             search.run(found, answer)
     except BaseException as error:
+        tally, finished = latest
+        if finished.values:
+            tally.add(finished.points(), sign * np.array(finished.values))
         so_far, message = result(), f"{type(error).__name__} ended the search."
         so_far.update(success=False, status=UNDER_WAY, message=message)
         attach_result(error, so_far)

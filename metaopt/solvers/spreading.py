@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -57,33 +58,46 @@ def _noted_values(objective: Objective, notes: Path, points: Floats) -> list[flo
     return values
 
 
-def _noted_value(objective: Objective, notes: Path, point: Floats) -> float:
-    return _noted_values(objective, notes, point[None])[0]
+class _Value(float):
+    """Knows its point, since a `map` may give values back in any order."""
+
+    point: bytes
+
+
+def _noted_value(objective: Objective, notes: Path, point: Floats) -> _Value:
+    value = _Value(_noted_values(objective, notes, point[None])[0])
+    value.point = point.tobytes()
+    return value
+
+
+def _by_point(points: Floats, returned: list[Any], noted: bytes = b"") -> list[float | None]:
+    """Each point's value, if that was `returned` or `noted`."""
+    width, found = points.shape[1] + 1, defaultdict(list)
+    for row in np.frombuffer(noted, count=len(noted) // (8 * width) * width).reshape(-1, width):
+        found[row[:-1].tobytes()].append(row[-1])
+    for value in [
+        each for each in returned if isinstance(each, _Value) and each.point not in found
+    ]:
+        found[value.point].append(value)
+    return [values.pop(0) if (values := found[point.tobytes()]) else None for point in points]
 
 
 def _recover(notes: Path, points: Floats, returned: list[Any], finished: Finished) -> None:
-    """Enter the values that were `returned` in order before a failure, and those in `notes`."""
-    content, width = notes.read_bytes(), points.shape[1] + 1
-    rows = np.frombuffer(content, count=len(content) // (8 * width) * width).reshape(-1, width)
-    noted: dict[bytes, list[float]] = {}
-    for row in rows:
-        noted.setdefault(row[:-1].tobytes(), []).append(row[-1])
-    first = len(finished.values)
-    for k, point in enumerate(points):
-        if values := noted.get(point.tobytes()):
-            finished.values.append(values.pop(0))
-        elif k < len(returned) and isinstance(returned[k], float):
-            finished.values.append(returned[k])
+    noted = notes.read_bytes() if notes.exists() else b""
+    for row, value in enumerate(_by_point(points, returned, noted), len(finished.values)):
+        if value is None:
+            finished.skipped.append(row)
         else:
-            finished.skipped.append(first + k)
+            finished.values.append(value)
 
 
 def _gather(spread: Spread, notes: Path, points: Floats, finished: Finished) -> None:
     returned: list[Any] = []
     try:
         returned.extend(spread(points))
-        whole, returned = returned, []  # if their number is wrong, so may their order be
-        values = many_values(whole, len(points), "workers must return values of")
+        values = many_values(returned, len(points), "workers must return values of")
+        if isinstance(returned[0], _Value) and None not in (ordered := _by_point(points, returned)):
+            values = np.array(ordered)
     except BaseException as error:
         with contextlib.suppress(OSError):
             _recover(notes, points, returned, finished)
