@@ -8,6 +8,7 @@ from gymnasium import spaces
 from interruptions import killed_at_write
 
 import metaopt
+from metaopt.agents.actions import ActionLayout
 from metaopt.envs.episodes import Episodes, make_actions
 from metaopt.evaluation import best_constant
 from metaopt.evaluation.plan import Plan
@@ -135,3 +136,19 @@ def test_a_journal_lists_and_numbers_the_methods_as_the_release_did(tmp_path):
     inputs = json.loads((tmp_path / "resume" / "job.json").read_bytes())["inputs"]
     assert inputs["the list of methods"] == "771f561498b52a4c"
     assert all((tmp_path / "resume" / f"batch-{k}-0.npz").exists() for k in (0, 51, 55))
+
+
+def test_controls_in_a_box_without_an_upper_bound():
+    class Open(Aim):
+        space, names = spaces.Box(10, np.inf, (1,)), ("size",)
+
+        def act(self, action):
+            self.point = np.tanh(np.array(action, float) / 100)
+
+    released = Midpoint(1)
+    released.layout = ActionLayout(Open.space)
+    released.layout.scale_boxes(opens=False)
+    problem = metaopt.function_problem(lambda x: abs(x[0] - np.tanh(0.7)), [(-1, 1)], 0, "seventy")
+    agent = Steered("a", "parameter", {"actions": Open}, released)
+    best = dict(metaopt.compare([agent], problem, 2, runs=1).runs[["method", "best"]].tolist())
+    assert best["a/blind"] == best["a"] and best["a/constant-tuned"] < 0.01

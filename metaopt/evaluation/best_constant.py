@@ -43,7 +43,6 @@ _LEVELS, _BROOD_PER_ENTRY, _LARGEST_BROOD = 9, 6, 24
 _BREADTHS = 9, 9, 9, 9, 6, 6, 6, 6, 4, 4, 4, 4  # by generation, the families that breed
 _FINALISTS, _HALVINGS, _FINAL_ROUNDS = 8, 3, 24  # each halving costs as much as so many candidates
 _STEPS = 0.03, 0.4  # the range of a mutation's deviation, where an action's range is 2
-_OPEN_RANGE = 4.0  # how much further it looks along an entry without bounds
 _LARGEST_BATCH, _LARGEST_BATCH_BYTES, _LARGEST_BATCH_OF_OWN_FUNCTIONS = 192, 5 * 10**8, 4
 
 
@@ -103,11 +102,10 @@ class _Proposals:
     def __init__(self, actions: ActionSet) -> None:
         self._layout, self._rng = ActionLayout(actions.space), np.random.default_rng(0)
         self._choices, self._split = np.array(self._layout.choices), len(self._layout.choices)
-        self._reach = np.where(self._layout.bounded, 1.0, _OPEN_RANGE)
         self._made: set[Action] = set()
         grid = [np.array(each.action) for each in constant_actions(actions).values()]
         alike = (
-            np.append(np.floor(share * self._choices), (2 * share - 1) * self._reach)
+            np.append(np.floor(share * self._choices), self._spread(2 * share - 1))
             for share in (np.arange(_LEVELS) + 0.5) / _LEVELS
         )
         self.first = [*self._new([*grid, *alike])]
@@ -123,6 +121,10 @@ class _Proposals:
         centres = [self._rounded(self._centre(family)) for family in families]
         leaders = [family[0] for family in families]
         return [*dict.fromkeys([*leaders, *centres, *ranked])][:_FINALISTS]
+
+    def _spread(self, level: float) -> Floats:
+        """An entry without bounds is tried at many sizes."""
+        return np.where(self._layout.bounded, level, np.sinh(5 * level))
 
     def _families(self, ranked: Sequence[Action]) -> list[list[Action]]:
         """Actions with the same choices."""
@@ -144,7 +146,7 @@ class _Proposals:
             some = rng.permutation(len(picks))[: round(len(picks) ** rng.random())]
             picks[some] = np.floor(rng.random() * self._choices[some])
         else:
-            step = np.exp(rng.uniform(*np.log(_STEPS))) * self._reach
+            step = np.exp(rng.uniform(*np.log(_STEPS))) * np.maximum(1.0, np.abs(values))
             values += step * rng.normal(size=1 if rng.random() < 0.2 else len(values))
         return flat
 
