@@ -9,6 +9,7 @@ from metaopt.contracts import Contract, check_contract, class_of
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.streams import fill_uniform
+from metaopt.objectives.box import without_tensors
 from metaopt.optimizers.base import Board, Optimizer
 
 OPTIMIZER: Contract = {
@@ -41,7 +42,7 @@ def _ask(instance: Any, dim: int) -> _Generation:
     name, asked = type(instance).__name__, instance.ask()
     demand = f"{name}.ask must return points in an array of shape (n, {dim})"
     try:
-        points = np.array(asked, np.float64)
+        points = np.array(without_tensors(asked), np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{demand}, not this {type(asked).__name__}") from None
     if points.ndim != 2 or points.shape[1] != dim or len(points) == 0:
