@@ -1,14 +1,27 @@
-"""Checks that a user's plain class has the methods that its role needs."""
+"""What users' code must have for its role, and what it may return."""
 
 import functools
 import inspect
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from metaopt.errors import InputError
 
 # Each method's name, and the arguments that it is called with.
 Contract = Mapping[str, Sequence[str]]
+
+
+def without_tensors(given: Any) -> Any:
+    """With lists in place of tensors, which NumPy cannot read with a gradient or from a GPU."""
+    if hasattr(given, "detach") and hasattr(given, "tolist"):
+        return given.tolist()
+    if type(given) is np.ndarray and given.dtype == object:
+        return without_tensors(given.tolist())
+    is_list = isinstance(given, list | tuple | deque)
+    return [without_tensors(each) for each in given] if is_list else given
 
 
 def class_of(part: Any) -> Any:

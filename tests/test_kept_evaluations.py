@@ -8,11 +8,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
 from scipy.optimize import Bounds
-from searches import BOX, Recorder, assert_same, bowl
+from searches import BOX, Recorder, Scatter, assert_same, bowl
 
 import metaopt
 from metaopt import AskTell, InputError
@@ -278,3 +279,22 @@ def test_tensors_stand_wherever_numbers_do():
     problem = metaopt.function_problem(loss, box, with_gradient(0))
     assert problem(with_gradient([1, 2, 3])) == bowl(np.array([1, 2, 3]))
     assert metaopt.minimize(lambda x: loss(x).bfloat16(), BOX, **SETTINGS).fun < 0.1
+
+
+def test_parts_and_actions_may_be_tensors_with_gradients():
+    def tracked(values):
+        return torch.tensor(values, dtype=torch.float64, requires_grad=True)
+
+    class Tracked(Scatter):
+        def ask(self):
+            return tracked(super().ask())
+
+    found = [metaopt.minimize(bowl, BOX, budget=50, method=each).fun for each in (Tracked, Scatter)]
+    assert found[0] == found[1]
+
+    def best(form):
+        env = gymnasium.make("metaopt/Parameter-v0", problems="bbob:f1:d2").unwrapped
+        env.reset(seed=0)
+        return env.step(form([0.25, 0.5]))[4]["best"]
+
+    assert best(tracked) == best(np.array)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
+from metaopt.contracts import without_tensors
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Ints
 
@@ -18,7 +19,7 @@ def checked_actions(space: Space[Any], actions: Any, count: int, rows: Ints) -> 
         return tuple(checked_actions(part, given, count, rows) for part, given in pairs)
     shape = (count, *(space.shape or ()))
     try:
-        array = np.asarray(actions)
+        array = np.asarray(without_tensors(actions))
     except ValueError:
         raise InputError(f"expected actions of shape {shape}, not rows of unequal length") from None
     if array.shape != shape:

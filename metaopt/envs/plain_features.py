@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.contracts import check_contract, checked_names, class_of
+from metaopt.contracts import check_contract, checked_names, class_of, without_tensors
 from metaopt.engine.engine import Engine
 from metaopt.envs.parts import ActionSet, FeatureSet
 from metaopt.envs.plain_actions import PlainActions
@@ -72,7 +72,7 @@ class PlainFeatures(FeatureSet):
         owner, returned = type(observer).__name__, observer.observe(self._view(run))
         demand = f"{owner}.observe must return a number for each name, shape ({len(names)},)"
         try:
-            features = np.atleast_1d(np.array(returned, np.float64))
+            features = np.atleast_1d(np.array(without_tensors(returned), np.float64))
         except (TypeError, ValueError):
             raise InputError(f"{demand}, not this {type(returned).__name__}") from None
         if features.shape != (len(names),) or returned is None:

@@ -3,26 +3,15 @@
 import itertools
 import math
 import operator
-from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from metaopt.contracts import without_tensors
 from metaopt.errors import InputError, brief
 from metaopt.kernels.arrays import Floats
 from metaopt.limits import MAX_DIM
-
-_LISTS = list, tuple, deque
-
-
-def without_tensors(given: Any) -> Any:
-    """With lists in place of tensors, which NumPy cannot read with a gradient or from a GPU."""
-    if hasattr(given, "detach") and hasattr(given, "tolist"):
-        return given.tolist()
-    if type(given) is np.ndarray and given.dtype == object:
-        return without_tensors(given.tolist())
-    return [without_tensors(each) for each in given] if isinstance(given, _LISTS) else given
 
 
 def real_array(name: str, given: Any, expected: str) -> Floats:

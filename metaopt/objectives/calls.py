@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from metaopt.contracts import without_tensors
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats
-from metaopt.objectives.box import without_tensors
 
 _OBJECTIVE = "the objective must return"
 

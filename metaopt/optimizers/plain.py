@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.contracts import Contract, check_contract, class_of
+from metaopt.contracts import Contract, check_contract, class_of, without_tensors
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.streams import fill_uniform
-from metaopt.objectives.box import without_tensors
 from metaopt.optimizers.base import Board, Optimizer
 
 OPTIMIZER: Contract = {

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
+from metaopt.contracts import without_tensors
 from metaopt.errors import InputError, located, true_or_false
 from metaopt.kernels.arrays import Floats
-from metaopt.objectives.box import real_array, without_tensors
+from metaopt.objectives.box import real_array
 from metaopt.objectives.calls import many_values
 from metaopt.reading import PathLike, given_path
 from metaopt.solvers.lookup import DEFAULT_METHOD, MethodLike, find_method, method_kind, methods

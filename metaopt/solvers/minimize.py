@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
+from metaopt.contracts import without_tensors
 from metaopt.errors import InputError, attach_result
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.adapters import check_box, from_library
-from metaopt.objectives.box import without_tensors
 from metaopt.objectives.calls import Objective
 from metaopt.solvers.lookup import DEFAULT_METHOD, MethodLike, find_method
 from metaopt.solvers.search import Batch, Seed, checked_search
