@@ -5,6 +5,7 @@ import tempfile
 import time
 import tomllib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,16 @@ from scipy import stats
 import metaopt
 from metaopt.engine.outcome import log_error
 from metaopt.envs.episodes import make_actions
+from metaopt.evaluation.best_constant import ConstantSearch
+from metaopt.evaluation.plan import Plan
 from metaopt.evaluation.tester import run_methods
+from metaopt.progress import ProgressBar
 from metaopt.solvers.controls import fixed_controls
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Method
-from metaopt.solvers.steered import Steered
+from metaopt.solvers.steered import ConstantActions, Steered
 from metaopt.storage.config import make_config
+from metaopt.workers.pool import Workers
 
 HALVES = {"full": {}, "rl alone": {"evolution": False}, "evolution alone": {"rl": False}}
 HOPPER = NARROW | {
@@ -73,12 +78,12 @@ def p_values(own: np.ndarray, rival: np.ndarray) -> str:
 
 
 def parameter(seeds: list[int]) -> None:
-    controls = fixed_controls(make_actions("parameter", {}))
-    fixed = {
-        name: log_errors(Steered(name, "parameter", {}, each)) for name, each in controls.items()
-    }
-    random, best = fixed.pop("random"), min(fixed, key=lambda name: fixed[name].mean())
-    print(f"random actions: {random.mean():.2f}; the best, {best}: {fixed[best].mean():.2f}")
+    actions = make_actions("parameter", {})
+    control = Steered("control", "parameter", {}, fixed_controls(actions)["random"])
+    search = ConstantSearch(control, actions, Plan(TEST, BUDGET, RUNS))
+    best = search.run(Workers(1), None, ProgressBar(disable=True), ())
+    random, constant = map(log_errors, (control, replace(control, chooser=ConstantActions(best))))
+    print(f"random actions: {random.mean():.2f}; the best constant, {best}: {constant.mean():.2f}")
     for name in ("de", "l-shade"):
         print(f"{name}: {log_errors(find_method(name)).mean():.2f}", flush=True)
     # Alone, the RL policy also plays the population's episodes, so generations are as long.
