@@ -7,13 +7,25 @@ import functools
 import inspect
 import linecache
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import CodeType
 from typing import Any
 
 _PADDING = ("NOP", "EXTENDED_ARG", "RESUME", "PRECALL", "PUSH_NULL")
-_TELLS = re.compile(r"print|(.+\.)?(debug|info|warn|warning|error|sleep|touch)")
+_TELLS = re.compile(
+    r"print|(.+\.)?(debug|info|warn|warning|error|sleep|touch)|(?i:.*logg.*|wandb|mlflow)\.\w+"
+)
+_RECORDS = re.compile(r"(?!np|numpy|torch).+\.(append(left)?|extend|add|write(lines|rows?)?|flush)")
+_SAVES = re.compile(r".+\.(save\w*|dump|to_(csv|json|pickle)|write\w*|flush)")
+_OPENS_TO_WRITE = re.compile(r"(?:.+\.)?open\((?:.+, )?(?:mode=)?'([aw])[bt+]*'(?:, .+)?\)")
+_HARMLESS = re.compile(
+    r"(.+\.)?(time|perf_counter|monotonic|now|getpid|len|min|max|float|int|str|round|copy|array|"
+    r"tolist|get|getenv)"
+)
+_NEVER_CAUGHT = ("KeyboardInterrupt", "SystemExit")
 _STOPS = re.compile(r"(.+\.)?(exit|_exit|abort|kill|killpg|raise_signal)")
+
+Needs = frozenset[str]
 
 
 def _constant(value: Any) -> Any:
@@ -68,48 +80,114 @@ def _calls(node: ast.AST, names: re.Pattern[str]) -> bool:
     return isinstance(call, ast.Call) and bool(names.fullmatch(ast.unparse(call.func)))
 
 
-def _is_aside(node: ast.AST) -> bool:
-    if isinstance(node, ast.If):
-        stops = isinstance(node.body[-1], ast.Raise) or _calls(node.body[-1], _STOPS)
-        return all(map(_is_aside, node.orelse if stops else node.body + node.orelse))
-    return isinstance(node, ast.Raise | ast.Assert) or _calls(node, _TELLS) or _calls(node, _STOPS)
+def _only_computes(value: ast.AST) -> bool:
+    calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
+    return all(_HARMLESS.fullmatch(ast.unparse(call.func)) for call in calls)
 
 
-def _asides_in(function: ast.FunctionDef) -> list[Any]:
-    """With the assignments to local variables that nothing else reads."""
-    nodes = [*ast.walk(function)]
-    found = [*filter(_is_aside, nodes)]
-    others = {*nodes}.difference(*map(ast.walk, found))
-    read = {n.id for n in others if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
-    read.update(*(n.names for n in nodes if isinstance(n, ast.Global | ast.Nonlocal)))
-    only_there = {n.id for n in {*nodes} - others if isinstance(n, ast.Name)} - read
-    assignments = (n for n in nodes if isinstance(n, ast.Assign))
-    return found + [n for n in assignments if {*map(ast.unparse, n.targets)} <= only_there]
+def _path(place: ast.expr) -> list[str]:
+    """The names and text keys of `a.b["c"][k]`. Of any other expression the first is empty."""
+    if isinstance(place, ast.Attribute):
+        return [*_path(place.value), place.attr]
+    if isinstance(place, ast.Subscript):
+        key = place.slice.value if isinstance(place.slice, ast.Constant) else None
+        return _path(place.value) + ([key] if isinstance(key, str) else [])
+    return [place.id if isinstance(place, ast.Name) else ""]
+
+
+def _union(found: Iterable[Needs | None]) -> Needs | None:
+    parts = [*found]
+    return None if None in parts else frozenset().union(*filter(None, parts))
+
+
+class _Asides:
+    """A function's statements that only print, stop or keep a record.
+
+    Each `needs` some name to be used elsewhere before it can bear on a value: the list that it
+    appends to, say, or the exception that it raises.
+    """
+
+    def __init__(self, function: ast.FunctionDef) -> None:
+        nodes = [*ast.walk(function)]
+        names = [n for n in nodes if isinstance(n, ast.Name)]
+        self._locals = {n.id for n in names if isinstance(n.ctx, ast.Store)}
+        self._locals |= {n.arg for n in nodes if isinstance(n, ast.arg)} - {"self"} | {""}
+        self._locals -= {
+            name for n in nodes if isinstance(n, ast.Global | ast.Nonlocal) for name in n.names
+        }
+        self.needs = {n: needs for n in nodes if (needs := self._of(n)) is not None}
+        assignments = (n for n in nodes if isinstance(n, ast.Assign) and _only_computes(n.value))
+        for node in sorted(assignments, key=lambda n: -n.lineno):  # of locals that only they read
+            if (targets := {*map(ast.unparse, node.targets)}) <= self._locals:
+                inside = {n: needs for each, needs in self.needs.items() for n in ast.walk(each)}
+                reads = [n for n in names if n.id in targets and n not in node.targets]
+                if reads and (needs := _union(map(inside.get, reads))) is not None:
+                    self.needs[node] = needs
+
+    def _of(self, node: ast.AST, is_occasional: bool = False) -> Needs | None:
+        """None unless it is an aside. A file that is written each time may be a program's input."""
+        match node:
+            case ast.If(body=[*_, last] as body, orelse=rest):
+                stops = isinstance(last, ast.Raise) or _calls(last, _STOPS)
+                return _union(self._of(each, True) for each in ([last] if stops else body) + rest)
+            case ast.With(items=[item], body=body):
+                mode = _OPENS_TO_WRITE.fullmatch(ast.unparse(item.context_expr))
+                if mode and (is_occasional or mode[1] == "a"):
+                    return _union(self._of(each, True) for each in body)
+            case ast.Assert():
+                return frozenset({"AssertionError", "Exception"})
+            case ast.Raise(exc=error) if error:
+                name = _path(error.func if isinstance(error, ast.Call) else error)[-1]
+                return frozenset({name, "Exception"} if name not in _NEVER_CAUGHT else ())
+            case ast.AugAssign(target=place, value=value) if _only_computes(value):
+                return self._keeping(place, whole=False)
+            case ast.Assign(targets=places, value=value) if _only_computes(value):
+                return _union(self._keeping(place, whole=True) for place in places)
+            case ast.Expr(value=ast.Call(func=func, keywords=keywords)):
+                files = {ast.unparse(each.value) for each in keywords if each.arg == "file"}
+                is_told = _calls(node, _TELLS) and (is_occasional or not files & self._locals)
+                if is_told or _calls(node, _STOPS) or (is_occasional and _calls(node, _SAVES)):
+                    return frozenset()
+                if isinstance(func, ast.Attribute) and _calls(node, _RECORDS):
+                    return self._keeping(func.value, whole=False)
+        return None
+
+    def _keeping(self, place: ast.expr, whole: bool) -> Needs | None:
+        """With `whole`, as for `model.depth = k`, it may matter to any use of its holders."""
+        if (
+            (path := _path(place))[0] in self._locals
+            or path == ["self"]
+            or {"stdin", "environ"} & {*path}
+        ):
+            return None
+        return frozenset(path if whole else path[-1:]) - {"self"}
 
 
 @functools.lru_cache(maxsize=32)
-def _asides(source: str) -> list[tuple[Any, Any]]:
+def _asides(source: str) -> list[tuple[Any, Any, Needs]]:
+    """An outer statement comes before those in it."""
     try:
         functions = [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.FunctionDef)]
     except SyntaxError:  # a notebook's cell, or a file that is being edited
         return []
-    nodes = (node for each in functions for node in _asides_in(each))
-    return [((n.lineno, n.col_offset), (n.end_lineno, n.end_col_offset)) for n in nodes]
+    found: list[Any] = [item for each in functions for item in _Asides(each).needs.items()]
+    spans = (((n.lineno, n.col_offset), (n.end_lineno, n.end_col_offset), k) for n, k in found)
+    return sorted(spans, key=lambda span: span[0])
 
 
-def operands(code: CodeType) -> Iterator[tuple[str, Any]]:
-    """Each operation with its name or constant, but for statements that only print or stop.
+def operands(code: CodeType) -> Iterator[tuple[str, Any, Needs | None]]:
+    """Each operation with its name or constant, and for one in an aside, what that needs.
 
-    So a flag such as `VERBOSE` is not among them.
+    So a flag such as `VERBOSE`, a counter or a log's name is set apart.
     """
     asides = _asides("".join(linecache.getlines(code.co_filename)))
     for each in dis.get_instructions(code):
         line, _, column, _ = each.positions or dis.Positions()
-        if any(start <= (line or 0, column or 0) < end for start, end in asides):
-            continue
+        place = line or 0, column or 0
+        needs = next((needs for start, end, needs in asides if start <= place < end), None)
         if isinstance(each.argval, CodeType):
             yield from operands(each.argval)
         elif isinstance(each.argval, str):
-            yield each.opname, each.argval
+            yield each.opname, each.argval, needs
         elif isinstance(each.argval, tuple) and each.opname == "LOAD_CONST":
-            yield from ((each.opname, part) for part in each.argval if isinstance(part, str))
+            yield from ((each.opname, part, needs) for part in each.argval if isinstance(part, str))

@@ -12,7 +12,7 @@ import os
 import re
 import sys
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from metaopt.contracts import class_of
-from metaopt.objectives.bytecode import arithmetic, operands, outline
+from metaopt.objectives.bytecode import Needs, arithmetic, operands, outline
 from metaopt.objectives.function import FunctionSuite
 from metaopt.objectives.problem import Problem
 from metaopt.references import is_library, is_users_file, is_users_module
@@ -34,7 +34,7 @@ _CALLED_UNNAMED = re.compile(r"forward|__(call|getitem|getattr|iter|len|r?(add|s
 # Names through which chance, the clock or another program may enter a value.
 _MAY_VARY = re.compile(
     r"(?i).*(rand|rng|nois).*|normal|uniform|gauss|rvs|sample|choice|shuffle|Generator|time|"
-    r"perf_counter|now|subprocess|system|popen|socket|urllib|http|ctypes"
+    r"perf_counter|now|next|subprocess|system|popen|socket|urllib|http|ctypes"
 )
 _STEADY_LIBRARIES = ("metaopt", "numpy", "scipy", "numba", "pandas", "ioh", "cocoex")
 _KNOWN_BY = {"ioh": "meta_data", "cocoex": "id"}
@@ -78,6 +78,7 @@ class _Walk:
         self._words: set[str] = set()  # every attribute and text in the code so far
         self._assigned: set[str] = set()
         self._holders: list[tuple[str, dict[str, Any], bool]] = []  # wait for their names' use
+        self._asides: list[tuple[Needs, Callable[[], None]]] = []  # likewise
         self._texts: set[str] = set()  # those in the code, which may name files
         self._folders = {Path(): None}  # where to look for them
         self._visited: dict[int, Any] = {}
@@ -95,6 +96,7 @@ class _Walk:
                 key, thing, depth = self._queue.popleft()
                 with contextlib.suppress(Exception):  # such as a closed file; it is left out
                     self._visit(key[:_LONGEST_KEY], thing, depth)
+            self._open_asides()
             self._open_holders()
         self.may_vary |= any(map(_MAY_VARY.fullmatch, self._words))
         if any(map(_READS.fullmatch, self._words)):
@@ -111,6 +113,12 @@ class _Walk:
 
     def _follow(self, key: str, things: Any, depth: int = 0) -> None:
         self._queue.extend((key, each, depth) for each in things)
+
+    def _open_asides(self) -> None:
+        while due := [each for each in self._asides if each[0] & self._words]:
+            self._asides = [each for each in self._asides if each not in due]
+            for _, read in due:
+                read()
 
     def _open_holders(self) -> None:
         for form, held, is_instance in self._holders:
@@ -131,7 +139,9 @@ class _Walk:
         if isinstance(thing, str | Path):
             if not depth:
                 self._text(key, thing)
-        elif isinstance(thing, numbers.Number | np.bool_ | bytes | range | enum.Enum | None):
+        elif isinstance(
+            thing, numbers.Number | np.bool_ | bytes | range | slice | enum.Enum | None
+        ):
             if not depth:
                 self._note(key, f"{thing:.12g}" if isinstance(thing, numbers.Real) else repr(thing))
         elif isinstance(thing, np.ndarray):
@@ -232,29 +242,37 @@ class _Walk:
         self._note(key, outline(code))
         self.compiled.add(key.lstrip(".") or _CODE)
         self._note(f"the arithmetic of {key.lstrip('.') or _CODE}", sorted(arithmetic(code)))
-        found = [*dict.fromkeys(operands(code))]
-        words = {name for operation, name in found if "FAST" not in operation}
-        self._words |= words
-        assigned = {name for op, name in found if op == "STORE_GLOBAL"}
-        assigned |= {name for op, name in found if op == "STORE_DEREF"} & cells.keys()
-        if code.co_name not in _MAKERS:
-            self._assigned |= {name for op, name in found if op == "STORE_ATTR"}
-        for operation, name in found:
-            scope = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": cells}.get(operation, {})
-            if name in scope and name not in assigned:
-                self._follow(f"{key}.{name}", [scope[name]])
-            elif operation == "IMPORT_NAME":
-                self._imported(name)
-            elif operation == "LOAD_CONST":
-                self._texts.add(name)
-                self._folders[Path(code.co_filename).parent] = None
-                if name in os.environ and words & {"environ", "getenv"}:
-                    self._text(f"the environment variable {name}", os.environ[name])
+        every = [*dict.fromkeys(operands(code))]
+        assigned = {name for op, name, _ in every if op == "STORE_GLOBAL"}
+        assigned |= {name for op, name, _ in every if op == "STORE_DEREF"} & cells.keys()
+        if code.co_name in _MAKERS:  # a library may read what they set
+            every = [(op, name, None if needs else needs) for op, name, needs in every]
+        else:
+            self._assigned |= {name for op, name, _ in every if op == "STORE_ATTR"}
         last_first = code.co_varnames[: code.co_argcount][::-1]
         defaults = dict(zip(last_first, (function.__defaults__ or ())[::-1], strict=False))
-        for name, each in (defaults | (function.__kwdefaults__ or {})).items():
-            if any(used == name for _, used in found):
-                self._follow(f"{key}.{name}", [each])
+        defaults |= function.__kwdefaults__ or {}
+        scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": cells}
+
+        def read(part: Needs | None) -> None:
+            found = [(op, name) for op, name, needs in every if needs == part]
+            self._words |= (words := {name for op, name in found if "FAST" not in op})
+            for operation, name in found:
+                if name in (scope := scopes.get(operation, {})) and name not in assigned:
+                    self._follow(f"{key}.{name}", [scope[name]])
+                elif operation == "IMPORT_NAME":
+                    self._imported(name)
+                elif operation == "LOAD_CONST":
+                    self._texts.add(name)
+                    self._folders[Path(code.co_filename).parent] = None
+                    if name in os.environ and words & {"environ", "getenv"}:
+                        self._text(f"the environment variable {name}", os.environ[name])
+            for name in sorted(defaults.keys() & {name for _, name in found}):
+                self._follow(f"{key}.{name}", [defaults[name]])
+
+        read(None)
+        asides = dict.fromkeys(needs for *_, needs in every if needs)
+        self._asides += [(needs, functools.partial(read, needs)) for needs in asides]
         self._holders.append((f"{key}.\0", dict(vars(function)), True))
 
     def _imported(self, module: str) -> None:

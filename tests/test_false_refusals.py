@@ -1,0 +1,79 @@
+"""What a function only counts, logs or writes does not make it another function."""
+
+import importlib
+import linecache
+import sys
+from pathlib import Path
+
+import pytest
+
+import metaopt
+from metaopt import InputError, function_problem
+
+BOX = [(-1, 2)] * 2
+QUIET = {"workers": 1, "progress": False}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_without_figures(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
+    yield
+    sys.modules.pop("mine", None)
+
+
+def load(source, k=1):
+    """As a new process would."""
+    head = f"import json, logging, time, numpy as np\nK = {k}\n"
+    Path("mine.py").write_text(head + source, encoding="utf-8")
+    sys.modules.pop("mine", None)
+    importlib.invalidate_caches()
+    linecache.clearcache()
+    return importlib.import_module("mine")
+
+
+def run(method, fun, seed=0):
+    problem = function_problem(fun, BOX, name="own")
+    return metaopt.compare([method], problem, 10, runs=1, seed=seed, **QUIET)
+
+
+RECORDS = {
+    "start time": "log = []\ndef f(x):\n t = time.time() - K\n log.append((t, x))\n return x @ x",
+    "attribute": "class F:\n log, start = [], K\n def __call__(self, x):\n"
+    "  self.log.append(self.start)\n  return x @ x\nf = F()",
+    "counter": "n = {'calls': K}\ndef f(x):\n n['calls'] += 1\n return x @ x",
+    "label": "n = [0] * 3\ndef make(k):\n def f(x):\n  n[k] += 1\n  return x @ x\n return f\n"
+    "f = make(K)",
+    "best": "best = [-K]\ndef f(x):\n v = x @ x\n if v < best[0]:\n  best[0] = v\n"
+    "  np.save('x', x)\n return v",
+    "file": "def f(x):\n with open('log', 'a') as file: json.dump(K, file)\n return x @ x",
+    "logger": "def f(x):\n logging.getLogger().log(5, K)\n return x @ x",
+    "drawn noise": "z = iter(np.arange(99) + K)\ndef f(x): return x @ x + next(z) + 2",
+}
+INPUTS = {
+    "list": "terms = []\ndef g(): return terms.pop()\ndef f(x):\n terms.append(K)\n return g()",
+    "state": "class F:\n def step(self): self.y += K\n def __call__(self, x):\n  self.y = 0\n"
+    "  self.step()\n  return self.y\nf = F()",
+    "in place": "def g(y): y[0] += K\ndef f(x):\n g(x)\n return x @ x",
+    "setting": "C = {}\ndef f(x):\n C['k'] = K\n return sum(C.values())",
+    "printed": "def f(x):\n with open('in', 'w') as file: print(K, x, file=file)\n return 1",
+    "checked": "def f(x):\n code = np.save('in', K * x)\n if code: raise OSError\n return 1",
+    "caught": "def g(x):\n if x[0] > K: raise ValueError\n return 0\n"
+    "def f(x):\n try: return g(x)\n except ValueError: return 9",
+    "slice": "S = slice(K)\ndef f(x): return x[S].sum()",
+}
+
+
+@pytest.mark.parametrize("kind", RECORDS)
+def test_what_is_only_recorded_does_not_count(kind):
+    one, other = run("de", load(RECORDS[kind]).f), run("pso", load(RECORDS[kind], 2).f)
+    assert metaopt.load_results(one, other).methods == ["de", "pso"]
+
+
+@pytest.mark.parametrize("kind", INPUTS)
+def test_what_only_looks_like_a_record_counts(kind):
+    one, other = run("de", load(INPUTS[kind]).f), run("pso", load(INPUTS[kind], 2).f, seed=7)
+    with pytest.raises(InputError, match="is not the same"):
+        metaopt.load_results(one, other)
