@@ -2,10 +2,13 @@
 
 import importlib
 import linecache
+import pickle
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
+from interruptions import killed_at_write
 
 import metaopt
 from metaopt import InputError, function_problem
@@ -77,3 +80,46 @@ def test_what_only_looks_like_a_record_counts(kind):
     one, other = run("de", load(INPUTS[kind]).f), run("pso", load(INPUTS[kind], 2).f, seed=7)
     with pytest.raises(InputError, match="is not the same"):
         metaopt.load_results(one, other)
+
+
+def on_a_copy(_, work, jobs, prepare=None):
+    """As on Ray, where the caller's own copy of the code never runs."""
+    copy = pickle.loads(pickle.dumps(work))
+    copy.prepare()
+    yield from map(copy, jobs)
+
+
+TALLY = """def note(log): log.append(1)
+class F:
+ def __init__(self): self.log = [1] * K
+ def __call__(self, x): note(self.log); return x @ x
+f = F()"""
+
+
+def test_a_counter_that_moves_only_in_workers_does_not_count(monkeypatch):
+    def problem(calls):
+        return function_problem(load(TALLY, calls).f, BOX, name="own")
+
+    monkeypatch.setattr("metaopt.workers.pool.Workers.map", on_a_copy)
+    one, other = run("de", load(TALLY).f), run("pso", load(TALLY, 2).f)
+    assert metaopt.load_results(one, other).methods == ["de", "pso"]
+    with killed_at_write(5):
+        metaopt.compare(["de", "pso"], problem(1), 10, out="run", **QUIET)
+    assert any(Path("run/resume").glob("batch*"))
+    metaopt.resume("run", problems=problem(2), **QUIET)
+
+
+SIMULATOR = f"""import metaopt, shutil
+def simulate(x):
+ np.savetxt('input', x)
+ shutil.copytree('run', 'killed', dirs_exist_ok=True)
+ return np.loadtxt('input').sum() + np.loadtxt('data')
+P = [metaopt.function_problem(each, {BOX}) for each in (np.sum, simulate)]"""
+
+
+def test_a_kill_in_a_functions_first_batch_does_not_make_its_own_files_an_edit():
+    for name in "input", "data":
+        Path(name).write_text("1", encoding="utf-8")
+    metaopt.compare(["de"], load(SIMULATOR).P, 2, runs=4, out="run", **QUIET)
+    assert any(Path("killed/resume").glob("batch*"))
+    metaopt.resume(shutil.copytree("killed", "copy"), **QUIET)

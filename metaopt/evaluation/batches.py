@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,10 +11,11 @@ import numpy as np
 
 from metaopt.engine.outcome import Outcome
 from metaopt.errors import InputError
-from metaopt.evaluation.fingerprinting import SEEN
+from metaopt.evaluation.fingerprinting import SEEN, State
 from metaopt.evaluation.recording import Recording
 from metaopt.kernels.arrays import Ints, Records
 from metaopt.storage.array_files import read_arrays, write_arrays
+from metaopt.storage.fingerprints import UNTRIED
 from metaopt.storage.journal import FORMAT, Journal
 
 _KIND = "batch of runs"
@@ -27,6 +28,7 @@ class Batch(NamedTuple):
     seconds: float
     recording: Recording | None
     seen: Records = np.zeros(0, SEEN)  # the first values of the runs on users' functions
+    state: State | None = None  # what a worker saw the code change in itself
 
 
 def _as_arrays(recording: Recording) -> dict[str, Any]:
@@ -57,8 +59,13 @@ class KeptBatches:
         self._folder, self._numbers = journal.own_folder, {n: k for k, n in enumerate(names)}
         self.journal, self._added = journal, list[Path]()
 
-    def add(self, batch: Batch, is_second: bool = False) -> None:
+    def add(self, batch: Batch, is_second: bool = False, problems: Iterable[str] = ()) -> None:
         """A second batch of the same runs is read after the first, and so replaces it."""
+        held = self.journal.job.fingerprints
+        tried = [name for name in problems if name in held and UNTRIED in held[name].parts]
+        self.journal.forget(batch.state or {})
+        if tried or not self._added:
+            self.journal.forget_state(tried)
         arrays = {"runs": batch.runs, "seconds": np.array(batch.seconds)} | vars(batch.outcome)
         arrays["first_values"] = batch.seen
         if batch.recording:
@@ -66,8 +73,6 @@ class KeptBatches:
         name = f"batch-{self._numbers[batch.method]}-{'second-' * is_second}{batch.runs[0]}.npz"
         write_arrays(self._folder / name, _KIND, FORMAT, arrays)
         self._added.append(self._folder / name)
-        if len(self._added) == 1:
-            self.journal.forget_state()
 
     def take_back(self) -> None:
         """Remove those that this process added."""

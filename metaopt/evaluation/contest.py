@@ -81,15 +81,15 @@ class Contest:
         before = journal.job.fingerprints if journal else take()
 
         def marked(results: Results) -> Results:
-            seen, steady = results.fingerprints, without_state(before, take())
+            seen = results.fingerprints  # with the values, and the parts that changed in workers
+            in_workers = {name: joined(each, seen.get(name, each)) for name, each in before.items()}
+            steady = without_state(without_state(before, take()), in_workers)
             found = {
                 name: replace(joined(each, seen.get(name, each)), parts=each.parts)
                 for name, each in steady.items()
             }
             for name, about in results.about.items():
-                if (
-                    about.role == "agent"
-                ):  # its name may stand for several, which merging tells apart
+                if about.role == "agent":  # its name may stand for several, as folds do
                     found.pop(subject("method", name), None)
             return replace(results, fingerprints=found, notes=(*results.notes, *_notes(results)))
 

@@ -1,10 +1,11 @@
 """Takes the fingerprints of a job's problems and methods, and notes the values that runs see."""
 
+import contextlib
 import copy
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from metaopt.errors import InputError
 from metaopt.evaluation.plan import Plan
 from metaopt.kernels.arrays import Floats, Records
 from metaopt.objectives.cec.suite import CECSuite
-from metaopt.objectives.fingerprint import READS_FILES, array_bytes, digests
+from metaopt.objectives.fingerprint import READS_FILES, WRITES_FILES, array_bytes, digests
 from metaopt.objectives.function import FunctionSuite
 from metaopt.objectives.problem import Problem
 from metaopt.objectives.problem_set import ProblemSet
@@ -22,11 +23,20 @@ from metaopt.optimizers.catalogue import OPTIMIZERS
 from metaopt.references import resolve
 from metaopt.solvers.method import Baseline, Method, Run
 from metaopt.solvers.steered import Steered
-from metaopt.storage.fingerprints import Fingerprint, Fingerprints, difference, with_values
+from metaopt.storage.fingerprints import (
+    UNTRIED,
+    Fingerprint,
+    Fingerprints,
+    difference,
+    with_values,
+    without_state,
+)
 from metaopt.storage.results import subject
 
 SEEN = np.dtype([("run", np.int64), ("point", "U16"), ("value", np.float64)])
 _FIRST_POINTS = 4  # of a run; methods share them
+
+State = dict[str, set[str]]  # by fingerprint, the parts that its code changes itself
 
 
 def _digest(*arrays: Any) -> str:
@@ -35,6 +45,8 @@ def _digest(*arrays: Any) -> str:
 
 def code_fingerprint(thing: Any) -> Fingerprint:
     parts, may_vary = digests(thing)
+    if parts.pop(WRITES_FILES, None):
+        parts[UNTRIED] = "yes"
     return Fingerprint(parts, noise="possible" if may_vary else "unlikely")
 
 
@@ -78,6 +90,35 @@ def _method_parts(method: Method) -> dict[str, str]:
 
 def method_fingerprints(methods: Sequence[Method]) -> Fingerprints:
     return {subject("method", each.name): Fingerprint(_method_parts(each)) for each in methods}
+
+
+def subjects(plan: Plan, runs: Sequence[int]) -> dict[str, FunctionSuite]:
+    """The users' problems among those of the runs."""
+    problems = (plan.run(number).problem for number in runs)
+    return {subject("problem", p): p.suite for p in problems if isinstance(p.suite, FunctionSuite)}
+
+
+class StateWatch:
+    """Finds what changes in a worker's copy of the code, which the caller's copy cannot show."""
+
+    def __init__(self) -> None:
+        self._done: set[str] = set()
+
+    @contextlib.contextmanager
+    def during(self, method: Method, plan: Plan, runs: Sequence[int]) -> Iterator[State]:
+        """The table is filled at the end. Each function and method is watched once."""
+        due = {k: suite for k, suite in subjects(plan, runs).items() if k not in self._done}
+        methods = [] if method.name in self._done else [method]
+        self._done |= {*due, method.name}
+
+        def take() -> Fingerprints:
+            found = {name: code_fingerprint(suite.fun) for name, suite in due.items()}
+            return found | method_fingerprints(methods)
+
+        before, state = take(), State()
+        yield state
+        for name, steady in without_state(before, take()).items():
+            state[name] = before[name].parts.keys() - steady.parts.keys()
 
 
 class Watched(Plan):

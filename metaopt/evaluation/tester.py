@@ -10,7 +10,13 @@ import numpy as np
 
 from metaopt.errors import located
 from metaopt.evaluation.batches import Batch, KeptBatches
-from metaopt.evaluation.fingerprinting import Watched, probed_difference, values_by_problem
+from metaopt.evaluation.fingerprinting import (
+    StateWatch,
+    Watched,
+    probed_difference,
+    subjects,
+    values_by_problem,
+)
 from metaopt.evaluation.plan import Plan
 from metaopt.evaluation.recording import Recorder, record
 from metaopt.kernels.arrays import Records
@@ -22,7 +28,7 @@ from metaopt.progress import ProgressBar
 from metaopt.solvers.method import Method, Run
 from metaopt.solvers.steered import Steered
 from metaopt.storage.best_seen import excess, measure_from_best_seen
-from metaopt.storage.fingerprints import Fingerprint, Fingerprints, difference, with_values
+from metaopt.storage.fingerprints import Fingerprint, Fingerprints, difference, joined, with_values
 from metaopt.storage.results import PER_RUN, UNDERCUT, Results, subject
 from metaopt.workers.local import one_thread
 from metaopt.workers.pool import Workers
@@ -52,11 +58,21 @@ class _Runner:
     def __init__(self, plan: Plan, methods: Sequence[Method], is_timed: bool) -> None:
         self._plan, self._methods = plan, {method.name: method for method in methods}
         self._cold = set(self._methods) if is_timed else set()
+        self._is_timed = is_timed
+        self._watch: StateWatch | None = None
 
     def prepare(self) -> None:
+        """Only a worker calls this."""
         self._warm_up(next(iter(self._methods.values())))
+        self._watch = StateWatch() if self._is_timed else None
 
     def __call__(self, job: _Job) -> Batch:
+        if not self._watch:
+            return self._play(job)
+        with self._watch.during(self._methods[job.method], self._plan, job.runs) as state:
+            return self._play(job)._replace(state=state)
+
+    def _play(self, job: _Job) -> Batch:
         plan = Watched(self._plan, job.knows_optimum)
         method, recording = self._methods[job.method], None
         if method.name in self._cold:
@@ -162,7 +178,9 @@ class Tester:
                 if self._kept:
                     self._check_values(batch, self._kept)
                     is_second = self._has_stopped[self.rows(batch.method)][batch.runs].any()
-                    self._kept.add(batch, bool(is_second))
+                    self._kept.add(
+                        batch, bool(is_second), subjects(self._plan, batch.runs.tolist())
+                    )
                 enter(batch)
 
     def _finish_stopped_runs(self) -> None:
@@ -228,6 +246,9 @@ class Tester:
     def _enter(self, batch: Batch) -> None:
         results, outcome = self.results, batch.outcome
         self._note_values(batch, results.fingerprints)
+        for name, parts in (batch.state or {}).items():
+            changed = Fingerprint(dict.fromkeys(parts, "changes"))
+            results.fingerprints[name] = joined(results.fingerprints.get(name, changed), changed)
         self._check_optima(batch)
         rows = self._first_row[batch.method] + batch.runs
         self._has_stopped[rows] = outcome.error <= TARGET_ERROR

@@ -39,7 +39,8 @@ _MAY_VARY = re.compile(
 _STEADY_LIBRARIES = ("metaopt", "numpy", "scipy", "numba", "pandas", "ioh", "cocoex")
 _KNOWN_BY = {"ioh": "meta_data", "cocoex": "id"}
 _READS = re.compile(r"(read|load|\w*from(file|txt)).*|environ|getenv")
-READS_FILES = "its reading of files"
+_WRITES = re.compile(r"[wa][bt+]*|(write|save|dump|to_csv|tofile|subprocess|system|popen)\w*")
+READS_FILES, WRITES_FILES = "its reading of files", "its writing of files"
 
 
 def array_bytes(array: Any) -> bytes:
@@ -101,6 +102,8 @@ class _Walk:
         self.may_vary |= any(map(_MAY_VARY.fullmatch, self._words))
         if any(map(_READS.fullmatch, self._words)):
             self._note(READS_FILES, True)
+        if any(map(_WRITES.fullmatch, self._words)):
+            self._note(WRITES_FILES, True)
         folders = [*self._folders][:_MOST_KEYS]
         inner = [each / text for each in folders for text in sorted(self._texts)]
         folders += [*filter(os.path.isdir, inner)][:_MOST_KEYS]

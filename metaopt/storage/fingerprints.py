@@ -1,7 +1,7 @@
 """What tells two problems or methods of one name apart, in results and in journals."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -10,6 +10,8 @@ from metaopt.storage.labels import check_shape
 _SHAPE = {str: {"parts": {str: str}, "values": {str: float | int}, "noise": str}}
 _EVIDENCE_OF_NOISE = ("unlikely", "possible", "none", "seen")  # each overrules those before it
 _MOST_VALUES = 48
+# A part of code that writes files, until it has run and shown which of them it changes.
+UNTRIED = "its being untried"
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,16 @@ def without_state(before: Fingerprints, after: Mapping[str, Fingerprint]) -> Fin
         for name, each in before.items()
         for now in [after.get(name, each).parts]
     }
+
+
+def without_parts(known: Fingerprint, names: Container[str]) -> Fingerprint:
+    return replace(known, parts={k: v for k, v in known.parts.items() if k not in names})
+
+
+def with_outputs(held: Fingerprint, present: Fingerprint) -> Fingerprint:
+    """Takes over the files that untried code may have changed itself before it was killed."""
+    files = {k: v for k, v in present.parts.items() if k.startswith("the file ")}
+    return replace(held, parts=held.parts | files) if UNTRIED in held.parts else held
 
 
 def as_stored(fingerprints: Fingerprints) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,15 @@ from metaopt.storage.files import (
     patiently,
     remove_partial_files,
 )
-from metaopt.storage.fingerprints import Fingerprints, difference, from_stored, without_state
+from metaopt.storage.fingerprints import (
+    UNTRIED,
+    Fingerprints,
+    difference,
+    from_stored,
+    with_outputs,
+    without_parts,
+    without_state,
+)
 from metaopt.storage.json_files import read_json, write_json
 from metaopt.storage.labels import Unfit, check_shape
 
@@ -90,18 +98,29 @@ class Journal:
 
     def hold_to_code(self, take: Callable[[], Fingerprints]) -> None:
         """The same for the fingerprints that `take` gives. The next `hold_to` saves them."""
+        held = self.job.fingerprints
         for name, present in take().items():
-            if part := difference(self.job.fingerprints.setdefault(name, present), present):
+            held[name] = with_outputs(held.get(name, present), present)
+            if part := difference(held[name], present):
                 raise self.changed(name, part)
         self._takers.append(take)
 
-    def forget_state(self) -> None:
-        """Once the code has run: what it changes itself must not count as an edit."""
+    def forget(self, parts: Mapping[str, Iterable[str]]) -> None:
+        """Hold no longer to these parts of each fingerprint."""
+        held = self.job.fingerprints
+        left = {name: without_parts(each, {*parts.get(name, ())}) for name, each in held.items()}
+        if left != held:
+            held.update(left)
+            self.save()
+
+    def forget_state(self, tried: Iterable[str] = ()) -> None:
+        """What code changes itself must not count as an edit. The `tried` have run in full."""
         held = self.job.fingerprints
         for take in self._takers:
             if (steady := without_state(held, take())) != held:
                 held.update(steady)
                 self.save()
+        self.forget(dict.fromkeys(tried, (UNTRIED,)))
 
     def changed(self, name: str, part: str = "") -> InputError:
         return InputError(

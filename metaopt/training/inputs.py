@@ -24,7 +24,7 @@ from metaopt.objectives.parsing import problem_set
 from metaopt.references import is_reference, resolve
 from metaopt.solvers.lookup import find_methods
 from metaopt.storage.config import CONFIG_FILE, FORMAT, Config
-from metaopt.storage.fingerprints import Fingerprint
+from metaopt.storage.fingerprints import Fingerprint, Fingerprints
 from metaopt.storage.journal import Journal, digest
 from metaopt.storage.results import UNDERCUT
 from metaopt.toml_files import read_toml
@@ -63,8 +63,8 @@ def _hold_to_code(learner: Learner, journal: Journal) -> None:
         journal.hold_to_code(lambda: {key: code_fingerprint(each) for key, each in things.items()})
 
 
-def _own_problems(journal: Journal) -> list[Fingerprint]:
-    return [each for each in journal.job.fingerprints.values() if "its bounds" in each.parts]
+def _own_problems(journal: Journal) -> Fingerprints:
+    return {k: each for k, each in journal.job.fingerprints.items() if "its bounds" in each.parts}
 
 
 def _try_problems(task: OptimizerTask, journal: Journal, is_new: bool) -> None:
@@ -76,7 +76,7 @@ def _try_problems(task: OptimizerTask, journal: Journal, is_new: bool) -> None:
             bests = task.validation.rival_runs["random-actions"]["best"].tolist()
         except UndercutWarning as found:
             raise InputError(f"{found.args[1]}{UNDERCUT}; correct that, or leave it out") from None
-    journal.forget_state()
+    journal.forget_state(_own_problems(journal))
     if machine := must_repeat(journal):
         finite = {f"{machine}-{k}": best for k, best in enumerate(bests) if math.isfinite(best)}
         journal.hold_to_code(lambda: {"an objective": Fingerprint(values=finite)})
@@ -85,7 +85,7 @@ def _try_problems(task: OptimizerTask, journal: Journal, is_new: bool) -> None:
 def must_repeat(journal: Journal) -> str | None:
     """Names this machine and release, if on them users' problems must give the same runs again."""
     problems = _own_problems(journal)
-    if not problems or any(each.noise != "unlikely" for each in problems):
+    if not problems or any(each.noise != "unlikely" for each in problems.values()):
         return None
     versions = [*map(importlib.metadata.version, ("numpy", "numba", "torch"))]
     return digest([platform.uname(), versions, sys.modules["metaopt"].__version__])

@@ -89,7 +89,7 @@ class _Trainer:
             return
         self._learner.check_weights()
         if not self._saving_seconds:
-            self._journal.forget_state()
+            self._journal.forget_state(self._journal.job.fingerprints)
         own = self._lowest_badness, self._baselines, self._log.tables
         state: dict[str, Any] = {"learner": self._learner.snapshot(), "trainer": pack(own)}
         state["repeats_on"] = self._repeats_on
