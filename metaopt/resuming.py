@@ -10,6 +10,7 @@ from typing import Any
 from metaopt.errors import InputError, by_proper_name, fold, true_or_false
 from metaopt.evaluation.arguments import NAMING_THINGS, as_text, holds_unnamed, paths_from
 from metaopt.evaluation.contest import Contest
+from metaopt.evaluation.experiment import unmarked
 from metaopt.evaluation.fingerprinting import method_fingerprints, problem_fingerprints
 from metaopt.objectives.parsing import problem_set, read_set, unread_data
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
@@ -59,8 +60,9 @@ def _is_as_it_ran(folder: Path, key: str, again: dict[str, Any]) -> bool:
     job = results.jobs[0]["settings"] if results.jobs else {}
     if key == "methods":
         line_up = find_methods(again[key])
-        names = dict.fromkeys(re.sub(r"@\d+$", "", name) for name in job.get(key, ()))
-        is_same, found = [*names] == [m.name for m in line_up], method_fingerprints(line_up)
+        names = dict.fromkeys(re.sub(r"@\d+$", "", unmarked(name)) for name in job.get(key, ()))
+        is_same = [*names] == [unmarked(each.name) for each in line_up]
+        found = method_fingerprints(line_up)
     elif key in ("problems", "cec_data") and job:
         groups = job["problems"]
         official = (

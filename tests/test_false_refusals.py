@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from interruptions import killed_at_write
+from make_samples import DATA
 
 import metaopt
 from metaopt import InputError, function_problem
@@ -123,3 +124,14 @@ def test_a_kill_in_a_functions_first_batch_does_not_make_its_own_files_an_edit()
     metaopt.compare(["de"], load(SIMULATOR).P, 2, runs=4, out="run", **QUIET)
     assert any(Path("killed/resume").glob("batch*"))
     metaopt.resume(shutil.copytree("killed", "copy"), **QUIET)
+
+
+def test_an_agent_is_the_same_whether_or_not_its_training_has_finished():
+    job = Path(shutil.copytree(DATA / "0.1.0/ppo", "ppo"), "resume/job.json")
+    job.parent.mkdir()
+    job.touch()
+    with killed_at_write(4):
+        metaopt.compare(["de", "ppo/"], "bbob:f1:i1:d2", 20, controls=False, out="run", **QUIET)
+    job.unlink()
+    metaopt.resume("run", **QUIET)
+    assert metaopt.load_results("run").methods == ["de", "ppo"]

@@ -49,11 +49,17 @@ def _check_names(methods: Sequence[Method], agents: Sequence[str]) -> None:
             raise InputError(f"the name {method.name} is kept for a control of {found[1]}")
 
 
+def unmarked(name: str) -> str:
+    """An agent stays the same one when its training finishes without better weights."""
+    return name.replace(" (unfinished)", "")
+
+
 def _digests(
     methods: Sequence[Method], about: Mapping[str, About], names: list[str]
 ) -> dict[str, str]:
     weights = {f"the agent {m.name}": about[m.name].training.get("weights") for m in methods}
-    return {"the list of methods": digest(names)} | {k: v for k, v in weights.items() if v}
+    listed = {"the list of methods": digest([*map(unmarked, names)])}
+    return listed | {unmarked(name): each for name, each in weights.items() if each}
 
 
 class _Controls:
