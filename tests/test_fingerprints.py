@@ -179,6 +179,26 @@ def test_resuming_refuses_other_values(command):
     metaopt.resume("run", **QUIET)
 
 
+WARM_START = f"""import metaopt
+class F:
+ last = 0.0
+ def __call__(self, x):
+  self.last = (self.last + 0.3719) % 1
+  return x @ x + 1e-3 * self.last
+P = metaopt.function_problem(F(), {BOX})"""
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("command", ["train", "tune"])
+def test_a_function_whose_last_call_colours_the_next_resumes(command):
+    writes, start = STARTS[command]
+    load(WARM_START)
+    with killed_at_write(writes + 1):
+        start(problems="mine:P", out="run")
+    assert Path("run/resume/state.pt").exists()
+    metaopt.resume("run", **QUIET)
+
+
 @pytest.mark.parametrize("noise", [0, 1])
 def test_a_lone_method_is_held_to_a_value_from_a_file_that_the_code_does_not_name(noise):
     value = f"x @ x + np.loadtxt(chr(97)) + {noise} * np.random.rand()"

@@ -24,7 +24,7 @@ from metaopt.objectives.parsing import problem_set
 from metaopt.references import is_reference, resolve
 from metaopt.solvers.lookup import find_methods
 from metaopt.storage.config import CONFIG_FILE, FORMAT, Config
-from metaopt.storage.fingerprints import Fingerprint, Fingerprints
+from metaopt.storage.fingerprints import Fingerprint, Fingerprints, difference
 from metaopt.storage.journal import Journal, digest
 from metaopt.storage.results import UNDERCUT
 from metaopt.toml_files import read_toml
@@ -79,7 +79,10 @@ def _try_problems(task: OptimizerTask, journal: Journal, is_new: bool) -> None:
     journal.forget_state(_own_problems(journal))
     if machine := must_repeat(journal):
         finite = {f"{machine}-{k}": best for k, best in enumerate(bests) if math.isfinite(best)}
-        journal.hold_to_code(lambda: {"an objective": Fingerprint(values=finite)})
+        present = Fingerprint(values=finite)
+        held = journal.job.fingerprints.get("an objective", present)
+        if not difference(held, present) or task.validation.repeats():
+            journal.hold_to_code(lambda: {"an objective": present})
 
 
 def must_repeat(journal: Journal) -> str | None:

@@ -133,7 +133,7 @@ class Learner:
         return self.state() | {"log": pack(log), "episodes": pack(episodes)}
 
     def resume(self, snapshot: State, refusal: InputError | None = None) -> None:
-        """Raises `refusal`, if there is one, where the episodes under way do not repeat."""
+        """Raises `refusal`, if any, where the episodes under way do not repeat but new runs do."""
         self.restore(snapshot)
         self._episodes_logged, unlogged = unpack(snapshot["log"])
         self._averager.restore(unlogged)
@@ -141,7 +141,7 @@ class Learner:
         if self.task.restore(in_envs):
             self.experience.restore(in_experience)
             return
-        if refusal:
+        if refusal and isinstance(self.task, OptimizerTask) and self.task.validation.repeats():
             raise refusal
         warnings.warn(
             f"{self.config.run.env} did not repeat its episodes from their seeds and actions. They "

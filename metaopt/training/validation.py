@@ -86,6 +86,11 @@ class Validation:
     def rival_runs(self) -> dict[str, Records]:
         return {method.name: self.run(method) for method in self._rivals}
 
+    def repeats(self) -> bool:
+        """Whether the same runs end alike twice, as they need not where a function keeps state."""
+        first, second = (self.run(self._rivals[0]).tobytes() for _ in range(2))
+        return first == second
+
     def run(self, method: Method) -> Records:
         parts = []
         for budget, problems in self._sets.items():
