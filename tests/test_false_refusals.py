@@ -135,3 +135,25 @@ def test_an_agent_is_the_same_whether_or_not_its_training_has_finished():
     job.unlink()
     metaopt.resume("run", **QUIET)
     assert metaopt.load_results("run").methods == ["de", "ppo"]
+
+
+def stopped_after_de(source):
+    mine = load(f"import metaopt\n{source}\nP = metaopt.function_problem(f, {BOX})")
+    with killed_at_write(4):
+        metaopt.compare(["de", "pso"], mine.P, 10, out="run", **QUIET)
+    assert [path.name for path in Path("run/resume").glob("batch*")] == ["batch-0-0.npz"]
+    return mine
+
+
+def test_a_comparison_on_a_function_that_drifts_resumes():
+    stopped_after_de("n = 0\ndef f(x):\n global n\n n += 1\n return x @ x + n")
+    metaopt.resume("run", **QUIET)
+
+
+def test_a_function_that_only_might_be_noisy_is_held_to_its_values():
+    mine = stopped_after_de(
+        "import decimal\ndef f(x): return decimal.getcontext().prec + x @ x + 0 * time.time()"
+    )
+    with mine.decimal.localcontext(prec=5), pytest.raises(InputError, match="its value"):
+        metaopt.resume("run", **QUIET)
+    metaopt.resume("run", **QUIET)

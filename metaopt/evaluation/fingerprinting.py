@@ -5,7 +5,7 @@ import copy
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,6 +35,7 @@ from metaopt.storage.results import subject
 
 SEEN = np.dtype([("run", np.int64), ("point", "U16"), ("value", np.float64)])
 _FIRST_POINTS = 4  # of a run; methods share them
+_TRIES_FOR_NOISE = 8  # evaluations of one point, before a function is refused for its values
 
 State = dict[str, set[str]]  # by fingerprint, the parts that its code changes itself
 
@@ -158,12 +159,30 @@ def values_by_problem(plan: Plan, seen: Records) -> dict[str, list[tuple[str, fl
     return found
 
 
+def _first_point_again(plan: Plan, run: int, times: int) -> Fingerprint:
+    watched, first_point = Watched(plan, False), Baseline("", OPTIMIZERS["random-search"])
+    for _ in range(times):
+        first_point.run([watched.run(run)], 1)
+    return with_values(Fingerprint(), watched.seen()[["point", "value"]].tolist())
+
+
+def is_noisy(plan: Plan, run: int) -> bool:
+    return _first_point_again(plan, run, _TRIES_FOR_NOISE).noise == "seen"
+
+
+def suspicion(known: Fingerprint, values: Mapping[str, float]) -> str | None:
+    """What differs, unless the function is noisy. If it may be, every known value must."""
+    if known.noise != "possible":
+        return difference(known, Fingerprint(values=dict(values)))
+    plain, shared = replace(known, noise="none"), sorted(values.keys() & known.values.keys())
+    found = [difference(plain, Fingerprint(values={point: values[point]})) for point in shared]
+    return found[0] if found and all(found) else None
+
+
 def probed_difference(plan: Plan, run: int, seen: Records, known: Fingerprint) -> str | None:
     """Evaluates a run's first point again, if the function may read more than its code shows."""
     if known.noise in ("unlikely", "seen") and READS_FILES not in known.parts:
         return None
-    watched, first_point = Watched(plan, False), Baseline("", OPTIMIZERS["random-search"])
-    for _ in range(2):  # which tells noise from a change
-        first_point.run([watched.run(run)], 1)
-    then, now = (each[["point", "value"]].tolist() for each in (seen, watched.seen()))
-    return difference(with_values(replace(known, values={}), then), with_values(Fingerprint(), now))
+    then = with_values(replace(known, values={}), seen[["point", "value"]].tolist())
+    part = difference(then, _first_point_again(plan, run, 2))  # two tell most noise from a change
+    return part if part and not is_noisy(plan, run) else None

@@ -4,6 +4,7 @@ import contextlib
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,10 @@ from metaopt.evaluation.batches import Batch, KeptBatches
 from metaopt.evaluation.fingerprinting import (
     StateWatch,
     Watched,
+    is_noisy,
     probed_difference,
     subjects,
+    suspicion,
     values_by_problem,
 )
 from metaopt.evaluation.plan import Plan
@@ -28,7 +31,7 @@ from metaopt.progress import ProgressBar
 from metaopt.solvers.method import Method, Run
 from metaopt.solvers.steered import Steered
 from metaopt.storage.best_seen import excess, measure_from_best_seen
-from metaopt.storage.fingerprints import Fingerprint, Fingerprints, difference, joined, with_values
+from metaopt.storage.fingerprints import Fingerprint, Fingerprints, joined, with_values
 from metaopt.storage.results import PER_RUN, UNDERCUT, Results, subject
 from metaopt.workers.local import one_thread
 from metaopt.workers.pool import Workers
@@ -239,9 +242,12 @@ class Tester:
         """A resumed function must give the values that it gave before."""
         for name, values in values_by_problem(self._plan, batch.seen).items():
             earlier = self._earlier.get(name, Fingerprint())
-            if part := difference(earlier, Fingerprint(values=dict(values))):
-                kept.take_back()
-                raise kept.journal.changed(name, part)
+            if part := suspicion(earlier, dict(values)):
+                run = next(k for k in batch.runs.tolist() if name in subjects(self._plan, [k]))
+                if not is_noisy(self._plan, run):
+                    kept.take_back()
+                    raise kept.journal.changed(name, part)
+                self._earlier[name] = replace(earlier, noise="seen")
 
     def _enter(self, batch: Batch) -> None:
         results, outcome = self.results, batch.outcome
