@@ -72,6 +72,16 @@ def test_an_optimum_that_is_undercut_counts_as_unknown(fun):
     assert contents(Path("cut")) == contents(Path("whole"))
 
 
+def test_a_large_optimum_hides_no_undercut_but_its_own_last_digit():
+    def start(lowest, optimum):
+        problem = function_problem(lambda x: lowest + 9 * (x[0] > 0), [(-1, 1)], optimum, "own")
+        return metaopt.compare(["de"], problem, 20, **QUIET)
+
+    with pytest.warns(UserWarning, match="below its given optimum"):
+        assert start(1e9 - 1, 1e9).best_seen.all()
+    assert not start(-837.965774544867, -837.9657745).best_seen.any()
+
+
 def test_released_results_with_an_undercut_optimum_count_no_run_as_solved():
     problem = function_problem(lambda x: 0.0, [(0, 1)], 0, "own")
     metaopt.compare(["de"], problem, 10, **QUIET).save(Path())

@@ -5,6 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,12 @@ class UndercutWarning(UserWarning):
 
     def __str__(self) -> str:
         return self.args[0]
+
+
+def _rounding(optimum: float) -> float:
+    """Arithmetic's own, or the last decimal of an optimum that is given to nine digits or more."""
+    last = 0.0 if optimum.is_integer() else 10.0 ** int(Decimal(repr(optimum)).as_tuple().exponent)
+    return max(1e-12 * abs(optimum), min(last, TARGET_ERROR * abs(optimum)))
 
 
 class _Job(NamedTuple):
@@ -220,8 +227,9 @@ class Tester:
     def _check_optima(self, batch: Batch) -> None:
         """A user's optimum that is too high ends runs early, and would pass for success."""
         runs, outcome = batch.runs.tolist(), batch.outcome
-        slack = TARGET_ERROR * np.maximum(1.0, np.abs(outcome.optimum))
-        for k in np.flatnonzero(outcome.best < outcome.optimum - slack):
+        for k in np.flatnonzero(outcome.best < outcome.optimum - TARGET_ERROR):
+            if outcome.optimum[k] - outcome.best[k] <= _rounding(float(outcome.optimum[k])):
+                continue
             place = runs[k] // len(self._plan.seeds)
             undercut = self._plan.listed[place]
             if isinstance(undercut.suite, FunctionSuite) and place not in self._undercut:
