@@ -135,7 +135,8 @@ def _home(thing: Any) -> str | None:
     if issubclass(kind := type(thing), ModuleType):
         return vars(thing).get("__name__")
     if issubclass(kind, type) or inspect.isroutine(thing):
-        return getattr(thing, "__module__", None) or "builtins"
+        home = getattr(thing, "__module__", None)  # of some compiled classes, a descriptor
+        return home if home and isinstance(home, str) else "builtins"
     return None
 
 
@@ -149,6 +150,10 @@ def _is_asked_for(module: str) -> bool:
     frames, frame = [], inspect.currentframe()
     while frame := frame and frame.f_back:
         frames.append(frame)
+    # A program that is installed, as in `python -m package`, is the one that calls metaopt.
+    packages = (str(each.f_globals.get("__package__") or "").partition(".")[0] for each in frames)
+    if top == next((each for each in packages if not is_library(each)), None):
+        return True
     scopes = [each.f_locals for each in frames if is_users_file(each.f_code.co_filename)]
     scopes += [
         getattr(each, "__dict__", {})

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import re
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -78,6 +79,20 @@ def test_in_python_a_librarys_function_is_given_again():
     with pytest.raises(InputError, match=r"resume\(folder, problems=\.\.\.\)"):
         metaopt.resume("run")
     metaopt.resume("run", problems="set.toml", **QUIET)
+
+
+def test_an_installed_program_reaches_its_own_package(monkeypatch):
+    (package := Path("site-packages/tool").absolute()).mkdir(parents=True)
+    (package / "__init__.py").write_text(MINE, encoding="utf-8")
+    (package / "__main__.py").write_text(
+        "from metaopt.references import require_loaded\nrequire_loaded('tool:bowl', 'stored')",
+        encoding="utf-8",
+    )
+    monkeypatch.syspath_prepend(package.parent)
+    runpy.run_module("tool")
+    with pytest.raises(InputError, match="must be a name of your own code"):
+        require_code_loaded({"reward": "tool:bowl"}, "stored")
+    del sys.modules["tool"]
 
 
 def test_a_stored_config_chooses_no_cluster():
