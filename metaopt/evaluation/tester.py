@@ -4,13 +4,23 @@ import contextlib
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
 
 from metaopt.errors import located
 from metaopt.evaluation.batches import Batch, KeptBatches
-from metaopt.evaluation.fingerprinting import Watched, probed_difference, values_by_problem
+from metaopt.evaluation.fingerprinting import (
+    StateWatch,
+    Watched,
+    is_noisy,
+    probed_difference,
+    subjects,
+    suspicion,
+    values_by_problem,
+)
 from metaopt.evaluation.plan import Plan
 from metaopt.evaluation.recording import Recorder, record
 from metaopt.kernels.arrays import Records
@@ -22,7 +32,7 @@ from metaopt.progress import ProgressBar
 from metaopt.solvers.method import Method, Run
 from metaopt.solvers.steered import Steered
 from metaopt.storage.best_seen import excess, measure_from_best_seen
-from metaopt.storage.fingerprints import Fingerprint, Fingerprints, difference, with_values
+from metaopt.storage.fingerprints import Fingerprint, Fingerprints, joined, with_values
 from metaopt.storage.results import PER_RUN, UNDERCUT, Results, subject
 from metaopt.workers.local import one_thread
 from metaopt.workers.pool import Workers
@@ -39,6 +49,12 @@ class UndercutWarning(UserWarning):
         return self.args[0]
 
 
+def _rounding(optimum: float) -> float:
+    """Arithmetic's own, or the last decimal of an optimum that is given to nine digits or more."""
+    last = 0.0 if optimum.is_integer() else 10.0 ** int(Decimal(repr(optimum)).as_tuple().exponent)
+    return max(1e-12 * abs(optimum), min(last, TARGET_ERROR * abs(optimum)))
+
+
 class _Job(NamedTuple):
     method: str
     runs: Sequence[int]
@@ -52,11 +68,21 @@ class _Runner:
     def __init__(self, plan: Plan, methods: Sequence[Method], is_timed: bool) -> None:
         self._plan, self._methods = plan, {method.name: method for method in methods}
         self._cold = set(self._methods) if is_timed else set()
+        self._is_timed = is_timed
+        self._watch: StateWatch | None = None
 
     def prepare(self) -> None:
+        """Only a worker calls this."""
         self._warm_up(next(iter(self._methods.values())))
+        self._watch = StateWatch() if self._is_timed else None
 
     def __call__(self, job: _Job) -> Batch:
+        if not self._watch:
+            return self._play(job)
+        with self._watch.during(self._methods[job.method], self._plan, job.runs) as state:
+            return self._play(job)._replace(state=state)
+
+    def _play(self, job: _Job) -> Batch:
         plan = Watched(self._plan, job.knows_optimum)
         method, recording = self._methods[job.method], None
         if method.name in self._cold:
@@ -162,7 +188,9 @@ class Tester:
                 if self._kept:
                     self._check_values(batch, self._kept)
                     is_second = self._has_stopped[self.rows(batch.method)][batch.runs].any()
-                    self._kept.add(batch, bool(is_second))
+                    self._kept.add(
+                        batch, bool(is_second), subjects(self._plan, batch.runs.tolist())
+                    )
                 enter(batch)
 
     def _finish_stopped_runs(self) -> None:
@@ -199,8 +227,9 @@ class Tester:
     def _check_optima(self, batch: Batch) -> None:
         """A user's optimum that is too high ends runs early, and would pass for success."""
         runs, outcome = batch.runs.tolist(), batch.outcome
-        slack = TARGET_ERROR * np.maximum(1.0, np.abs(outcome.optimum))
-        for k in np.flatnonzero(outcome.best < outcome.optimum - slack):
+        for k in np.flatnonzero(outcome.best < outcome.optimum - TARGET_ERROR):
+            if outcome.optimum[k] - outcome.best[k] <= _rounding(float(outcome.optimum[k])):
+                continue
             place = runs[k] // len(self._plan.seeds)
             undercut = self._plan.listed[place]
             if isinstance(undercut.suite, FunctionSuite) and place not in self._undercut:
@@ -221,13 +250,19 @@ class Tester:
         """A resumed function must give the values that it gave before."""
         for name, values in values_by_problem(self._plan, batch.seen).items():
             earlier = self._earlier.get(name, Fingerprint())
-            if part := difference(earlier, Fingerprint(values=dict(values))):
-                kept.take_back()
-                raise kept.journal.changed(name, part)
+            if part := suspicion(earlier, dict(values)):
+                run = next(k for k in batch.runs.tolist() if name in subjects(self._plan, [k]))
+                if not is_noisy(self._plan, run):
+                    kept.take_back()
+                    raise kept.journal.changed(name, part)
+                self._earlier[name] = replace(earlier, noise="seen")
 
     def _enter(self, batch: Batch) -> None:
         results, outcome = self.results, batch.outcome
         self._note_values(batch, results.fingerprints)
+        for name, parts in (batch.state or {}).items():
+            changed = Fingerprint(dict.fromkeys(parts, "changes"))
+            results.fingerprints[name] = joined(results.fingerprints.get(name, changed), changed)
         self._check_optima(batch)
         rows = self._first_row[batch.method] + batch.runs
         self._has_stopped[rows] = outcome.error <= TARGET_ERROR
