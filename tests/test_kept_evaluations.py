@@ -135,12 +135,31 @@ def test_a_failing_worker_loses_no_finished_evaluation(workers):
         assert 90 <= result.nfev <= 99 and result.fun == bowl(result.x) <= min(whole.values[:50])
 
 
-def test_a_map_may_give_values_back_in_any_order():
+@pytest.mark.parametrize("pack", [list, np.array])
+def test_a_map_may_give_values_back_in_any_order(pack):
     def backwards(function, points):
-        return pickle.loads(pickle.dumps([function(point) for point in points[::-1]]))
+        return pack(pickle.loads(pickle.dumps([function(point) for point in points[::-1]])))
 
     expected = metaopt.minimize(bowl, BOX, **SETTINGS)
     assert_same(metaopt.minimize(bowl, BOX, workers=backwards, **SETTINGS), expected)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("stand_in", [np.nan, 1e10])
+def test_a_map_may_stand_in_for_points_that_fail(order, stand_in):
+    def guarded(function, points):
+        return [function(x) if x[0] < 2 else stand_in for x in points[::order]]
+
+    expected = metaopt.minimize(lambda x: bowl(x) if x[0] < 2 else stand_in, BOX, **SETTINGS)
+    assert_same(metaopt.minimize(bowl, BOX, workers=guarded, **SETTINGS), expected)
+
+
+def test_a_map_that_changes_the_values_has_the_last_word():
+    def negating(function, points):
+        return [-function(x) for x in points]
+
+    expected = metaopt.minimize(lambda x: -bowl(x), BOX, **SETTINGS)
+    assert_same(metaopt.minimize(bowl, BOX, workers=negating, **SETTINGS), expected)
 
 
 def test_an_exceptions_own_result_stays_and_an_inner_searchs_does_not():

@@ -70,37 +70,57 @@ def _noted_value(objective: Objective, notes: Path, point: Floats) -> _Value:
     return value
 
 
-def _by_point(points: Floats, returned: list[Any], noted: bytes = b"") -> list[float | None]:
-    """Each point's value, if that was `returned` or `noted`."""
-    width, found = points.shape[1] + 1, defaultdict(list)
-    for row in np.frombuffer(noted, count=len(noted) // (8 * width) * width).reshape(-1, width):
-        found[row[:-1].tobytes()].append(row[-1])
-    for value in [
-        each for each in returned if isinstance(each, _Value) and each.point not in found
-    ]:
-        found[value.point].append(value)
-    return [values.pop(0) if (values := found[point.tobytes()]) else None for point in points]
+def _by_point(points: Floats, known: Iterable[tuple[bytes, Any]]) -> list[Any]:
+    """For each point, what is `known` under its bytes, or None. Each entry serves once."""
+    found = defaultdict(list)
+    for point, entry in known:
+        found[point].append(entry)
+    return [entries.pop(0) if (entries := found[point.tobytes()]) else None for point in points]
+
+
+def _read_notes(notes: Path, dim: int) -> list[tuple[bytes, float]]:
+    try:
+        noted = notes.read_bytes()
+    except OSError:
+        return []
+    rows = np.frombuffer(noted, count=len(noted) // (8 * (dim + 1)) * (dim + 1))
+    return [(row[:-1].tobytes(), row[-1]) for row in rows.reshape(-1, dim + 1)]
+
+
+def _in_order(notes: Path, points: Floats, returned: list[Any], values: Floats) -> Floats:
+    """Values that are not the objective's, such as NaN for a failure, fill the gaps in turn."""
+    marked = [(each.point, k) for k, each in enumerate(returned) if isinstance(each, _Value)]
+    if not marked:  # the map has made plain numbers of them
+        noted = _by_point(points, _read_notes(notes, points.shape[1]))
+        is_same = None not in noted and np.array_equal(np.sort(noted), np.sort(values), True)
+        return np.array(noted) if is_same else values
+    places = _by_point(points, marked)
+    others = iter(sorted(set(range(len(points))).difference(places)))
+    return values[[next(others) if place is None else place for place in places]]
 
 
 def _recover(notes: Path, points: Floats, returned: list[Any], finished: Finished) -> None:
-    noted = notes.read_bytes() if notes.exists() else b""
-    for row, value in enumerate(_by_point(points, returned, noted), len(finished.values)):
+    known = _read_notes(notes, points.shape[1])
+    noted = {point for point, _ in known}
+    known += [(x.point, x) for x in returned if isinstance(x, _Value) and x.point not in noted]
+    for row, value in enumerate(_by_point(points, known), len(finished.values)):
         if value is None:
             finished.skipped.append(row)
         else:
             finished.values.append(value)
 
 
-def _gather(spread: Spread, notes: Path, points: Floats, finished: Finished) -> None:
+def _gather(
+    spread: Spread, keeps_order: bool, notes: Path, points: Floats, finished: Finished
+) -> None:
     returned: list[Any] = []
     try:
         returned.extend(spread(points))
         values = many_values(returned, len(points), "workers must return values of")
-        if isinstance(returned[0], _Value) and None not in (ordered := _by_point(points, returned)):
-            values = np.array(ordered)
+        if not keeps_order:
+            values = _in_order(notes, points, returned, values)
     except BaseException as error:
-        with contextlib.suppress(OSError):
-            _recover(notes, points, returned, finished)
+        _recover(notes, points, returned, finished)
         if not isinstance(error, _Carried):
             raise
         (carried,) = error.args
@@ -142,4 +162,4 @@ def spreading(
         spread = _through_map(workers, objective, notes)
     else:
         spread = _on_processes(cleanup.enter_context(Workers(workers)), objective, notes)
-    return functools.partial(_gather, spread, notes)
+    return functools.partial(_gather, spread, not callable(workers), notes)
