@@ -55,6 +55,15 @@ def test_before_the_first_value_the_result_is_empty():
     assert (caught.value.result.x, caught.value.result.nfev) == (None, 0)
 
 
+def test_ctrl_c_while_the_method_loads_carries_an_empty_result(monkeypatch):
+    monkeypatch.setattr(
+        "metaopt.solvers.minimize.find_method", lambda _: signal.raise_signal(signal.SIGINT)
+    )
+    with pytest.raises(KeyboardInterrupt) as caught:
+        metaopt.minimize(bowl, BOX)
+    assert (caught.value.result.x, caught.value.result.nfev) == (None, 0)
+
+
 def test_the_callback_the_optimizer_and_a_bad_value_lose_nothing():
     class Tiring:
         def __init__(self, dim, budget, rng):

@@ -93,8 +93,7 @@ def minimize(
     if search.target is not None:
         search = replace(search, target=sign * search.target)
     wants_to_stop = None if callback is None else _stop_test(callback)
-    found, tally = find_method(method), Tally(search)
-    search.check_room(found, spends_all=target is None and callback is None)
+    tally = Tally(search)
 
     def result(final: bool = True) -> OptimizeResult:
         so_far = tally.result(final)
@@ -119,6 +118,8 @@ def minimize(
         return None if tally.is_over else values
 
     try:
+        found = find_method(method)  # may import torch, which is long enough to be interrupted
+        search.check_room(found, spends_all=target is None and callback is None)
         with contextlib.ExitStack() as cleanup:
             evaluate = spreading(objective, workers, cleanup)
             search.run(found, answer)
