@@ -16,6 +16,7 @@ from searches import BOX, Recorder, Scatter, bowl
 import metaopt
 from metaopt import InputError
 from metaopt.agents.agent import Agent
+from metaopt.checking.agents import _BRIEFLY
 from metaopt.cli.main import main
 from metaopt.envs.actions.generation import OperatorActions
 from metaopt.envs.parts import FeatureSet
@@ -303,6 +304,11 @@ def test_the_checker_names_the_fault(part, fault):
 @pytest.mark.parametrize("part", [DE, OperatorActions, variant(ReadsTheError, needs_optimum=True)])
 def test_sound_batched_parts_pass(part):
     assert metaopt.check(part) is None
+
+
+def test_a_sound_agent_passes_with_features_that_need_the_optimum(monkeypatch):
+    monkeypatch.setitem(_BRIEFLY, "steps", 32)
+    assert metaopt.check(steps_then(lambda weights: weights.add_(0.01)), env="rl-das") is None
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,9 @@ from typing import Any
 import torch
 
 from metaopt.checking.findings import Findings
-from metaopt.solvers.minimize import minimize
+from metaopt.objectives.suites import problem
+from metaopt.solvers.lookup import find_method
+from metaopt.solvers.method import Run
 from metaopt.storage.checkpoint import LAST, load_checkpoint, periodic_checkpoints
 from metaopt.storage.config import make_config
 from metaopt.storage.tensor_files import from_bytes, to_bytes
@@ -29,7 +31,8 @@ def _weights(file: Path) -> torch.Tensor:
 def _first_and_last_weights(agent: Any, settings: dict[str, Any]) -> list[torch.Tensor]:
     with tempfile.TemporaryDirectory() as out, warnings.catch_warnings(action="ignore"):
         folder = train(agent, out, progress=False, **_BRIEFLY | settings)
-        minimize(sum, [(0, 1)] * 2, budget=200, method=folder / LAST)
+        sphere = problem("bbob", 1, 1, 2)  # has an optimum, which some features need
+        find_method(folder / LAST).run([Run(sphere, 0)], _BRIEFLY["budget"])
         return [_weights(periodic_checkpoints(folder)[0]), _weights(folder / LAST)]
 
 
