@@ -293,6 +293,12 @@ def test_tell_takes_tensors_with_gradients(pack):
     assert_same(search.result(), metaopt.minimize(bowl, BOX, budget=100, method="de"))
 
 
+def test_a_failure_may_stand_among_tensors_of_one_number():
+    points = (search := AskTell(BOX, budget=100, method="de")).ask()[:2]
+    search.tell(points, [np.nan, loss(points[1])[None]])
+    np.testing.assert_array_equal(search.values, [np.nan, bowl(points[1])])
+
+
 def test_tensors_stand_wherever_numbers_do():
     plain = {"x0": [1, 2, 3], "target": 0.5}
     expected = metaopt.minimize(bowl, BOX, **SETTINGS, **plain)

@@ -50,6 +50,9 @@ def one_value(returned: Any) -> float:
 
 def many_values(returned: Any, count: int, demand: str, hint: str = "") -> Floats:
     """`count` values, as a row or a column. `demand` opens the message if they are not."""
+    if isinstance(returned, list | tuple) and len(returned) == count:
+        # A plain NaN for a failure may stand among values of shape (1,).
+        returned = [x[0] if getattr(x, "shape", None) == (1,) else x for x in returned]
     values = _real_values(returned, demand)
     if values.size != count or max(values.shape, default=1) != count:
         raise InputError(f"{demand} shape ({count},), not shape {values.shape}{hint}")
