@@ -7,7 +7,7 @@ import torch
 from gymnasium import spaces
 from gymnasium.spaces import Box
 from scipy import stats
-from toy_tasks import trained
+from toy_tasks import trained, untrained
 
 import metaopt
 from metaopt.agents.actions import ActionLayout
@@ -159,6 +159,17 @@ def test_a_users_actor_samples_from_its_distribution(log_std):
     assert stats.kstest(values, normal.cdf).pvalue > 1e-3
     logs = actor.distribution(actor(seen)).log_probabilities(torch.tensor(flat)).detach()
     np.testing.assert_allclose(logs.T, [choice.logpmf(picks), normal.logpdf(values)], atol=1e-5)
+
+
+def test_an_agent_may_act_and_step_with_tensors():
+    agent = untrained(AGENTS["ppo"].load(), AGENTS["ppo"].settings(envs=2), Target)
+    experience, policy = agent.experience, Policy(agent.actor, samples=True)
+    seen, uniforms = experience.observations, np.full((2, 4), 0.25)
+    tensors = [torch.tensor(each, requires_grad=True) for each in (seen, uniforms)]
+    np.testing.assert_array_equal(policy.act(*tensors), flat := policy.act(seen, uniforms))
+    np.testing.assert_array_equal(policy.embed(tensors[0]), policy.embed(seen))
+    step = experience.step(torch.tensor(flat, requires_grad=True))
+    np.testing.assert_array_equal(step.actions, flat)
 
 
 class Countdown:

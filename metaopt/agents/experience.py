@@ -11,6 +11,7 @@ from gymnasium.vector.utils import iterate
 from numpy.typing import NDArray
 
 from metaopt.agents.actions import ActionLayout
+from metaopt.contracts import without_tensors
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats
 from metaopt.workers.torch_defaults import TorchDefaults, torch_defaults
@@ -81,6 +82,7 @@ class Experience:
 
     def step(self, actions: Floats, together: bool = False) -> Transition:
         """With `together`, no new episode counts until every environment has ended its own."""
+        actions = np.asarray(without_tensors(actions))
         in_space = self.layout.to_space(actions)
         with torch_defaults(**self._defaults):
             raw, rewards, terminated, truncated, info = self.envs.step(in_space)

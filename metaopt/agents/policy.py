@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from metaopt.agents.actor import Actor, to_floats
+from metaopt.contracts import without_tensors
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats
 from metaopt.workers.local import one_torch_thread
@@ -56,7 +57,7 @@ class Policy:
             if self.memory_size:
                 raise InputError("a recurrent policy needs its memory; see Policy.new_memory")
             memory = self.new_memory(count)
-        actions, memories = [], []
+        actions, memories, uniforms = [], [], np.asarray(without_tensors(uniforms))
         for seen, drawn, held in _chunks(self._filtered(observations), uniforms, memory):
             flat, after = self.actor.act(
                 torch.from_numpy(seen), drawn, torch.from_numpy(held), self.samples
@@ -73,4 +74,4 @@ class Policy:
         return to_floats(torch.cat(parts))[: len(observations)]
 
     def _filtered(self, observations: NDArray[Any]) -> NDArray[Any]:
-        return self.actor.filter(observations[:, : self.actor.inputs])
+        return self.actor.filter(np.asarray(without_tensors(observations))[:, : self.actor.inputs])
