@@ -55,6 +55,15 @@ def test_before_the_first_value_the_result_is_empty():
     assert (caught.value.result.x, caught.value.result.nfev) == (None, 0)
 
 
+def test_ctrl_c_while_the_method_loads_carries_an_empty_result(monkeypatch):
+    monkeypatch.setattr(
+        "metaopt.solvers.minimize.find_method", lambda _: signal.raise_signal(signal.SIGINT)
+    )
+    with pytest.raises(KeyboardInterrupt) as caught:
+        metaopt.minimize(bowl, BOX)
+    assert (caught.value.result.x, caught.value.result.nfev) == (None, 0)
+
+
 def test_the_callback_the_optimizer_and_a_bad_value_lose_nothing():
     class Tiring:
         def __init__(self, dim, budget, rng):
@@ -135,12 +144,31 @@ def test_a_failing_worker_loses_no_finished_evaluation(workers):
         assert 90 <= result.nfev <= 99 and result.fun == bowl(result.x) <= min(whole.values[:50])
 
 
-def test_a_map_may_give_values_back_in_any_order():
+@pytest.mark.parametrize("pack", [list, np.array])
+def test_a_map_may_give_values_back_in_any_order(pack):
     def backwards(function, points):
-        return pickle.loads(pickle.dumps([function(point) for point in points[::-1]]))
+        return pack(pickle.loads(pickle.dumps([function(point) for point in points[::-1]])))
 
     expected = metaopt.minimize(bowl, BOX, **SETTINGS)
     assert_same(metaopt.minimize(bowl, BOX, workers=backwards, **SETTINGS), expected)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("stand_in", [np.nan, 1e10])
+def test_a_map_may_stand_in_for_points_that_fail(order, stand_in):
+    def guarded(function, points):
+        return [function(x) if x[0] < 2 else stand_in for x in points[::order]]
+
+    expected = metaopt.minimize(lambda x: bowl(x) if x[0] < 2 else stand_in, BOX, **SETTINGS)
+    assert_same(metaopt.minimize(bowl, BOX, workers=guarded, **SETTINGS), expected)
+
+
+def test_a_map_that_changes_the_values_has_the_last_word():
+    def negating(function, points):
+        return [-function(x) for x in points]
+
+    expected = metaopt.minimize(lambda x: -bowl(x), BOX, **SETTINGS)
+    assert_same(metaopt.minimize(bowl, BOX, workers=negating, **SETTINGS), expected)
 
 
 def test_an_exceptions_own_result_stays_and_an_inner_searchs_does_not():
@@ -263,6 +291,12 @@ def test_tell_takes_tensors_with_gradients(pack):
         points = search.ask()
         search.tell(list(with_gradient(points)), pack([loss(x) for x in points]))
     assert_same(search.result(), metaopt.minimize(bowl, BOX, budget=100, method="de"))
+
+
+def test_a_failure_may_stand_among_tensors_of_one_number():
+    points = (search := AskTell(BOX, budget=100, method="de")).ask()[:2]
+    search.tell(points, [np.nan, loss(points[1])[None]])
+    np.testing.assert_array_equal(search.values, [np.nan, bowl(points[1])])
 
 
 def test_tensors_stand_wherever_numbers_do():
