@@ -7,6 +7,7 @@ import scipy.stats
 from searches import Recorder
 
 import metaopt
+from metaopt.envs.episodes import Episodes
 from metaopt.envs.rewards import REWARDS
 
 BOX = [(-5, 5)] * 5
@@ -33,6 +34,7 @@ def with_noise(fun):
 IMPRECISE = {
     "float32 points": lambda fun: lambda x: fun(x.astype(np.float32)),
     "float32 values": lambda fun: lambda x: np.float32(fun(x)),
+    "float32 in part": lambda fun: lambda x: fun(np.r_[x[:2], x[2:].astype(np.float32)]),
     "three decimals": lambda fun: lambda x: round(fun(x), 3),
     "four digits": lambda fun: lambda x: float(f"{fun(x):.3e}"),
     "a large offset": lambda fun: lambda x: fun(x) + 1e11,
@@ -57,6 +59,14 @@ def test_the_default_solves_an_imprecise_sphere(blur):
 def test_the_default_follows_an_imprecise_valley(blur):
     """The median, since some starts lead to the local minimum of 3.93."""
     assert np.median(true_errors(rosenbrock, blur, 5, 500)) < 1e-3
+
+
+@pytest.mark.parametrize("function", [1, 7, 13, 16, 23])
+def test_rugged_or_stepped_functions_do_not_pass_for_noise(function):
+    episodes, rows = Episodes("portfolio", 20, [10], 2000), np.arange(20)
+    episodes.begin(rows, [metaopt.problem("bbob", function, 1001 + k, 10) for k in range(20)], rows)
+    episodes.step(rows, np.full(20, episodes.actions.names.index("newton-nearby")))
+    assert episodes.actions.newton.state.searches["is_precise"].sum() >= 17
 
 
 def fenced(outside, radius=2.5):

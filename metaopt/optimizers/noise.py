@@ -12,8 +12,8 @@ from metaopt.kernels.arrays import Floats, Record
 from metaopt.kernels.compile import helper, inline
 
 _FEWEST_PROBES, MOST_PROBES = 4, 8  # the line's centre included
-FINEST, FIRST_SPACING, WIDEST = 1e-12, 1e-6, 0.1  # in the box
-_COARSEST = 1e-3  # for each of up to 10 dimensions; wider plateaus are a shape, not a rounding
+FINEST, FIRST_SPACING, WIDEST = 1e-11, 1e-6, 0.1  # in the box
+_WIDE, _COARSEST = 1e-3, 2e-2  # of plateaus: wider ones may be no rounding, and are not looked for
 _PRECISE = 1e-13  # less noise than this share of the value and the slope is float64's own
 AGAIN, NOISY, UNCHANGED = range(3)  # what probes can show
 
@@ -31,7 +31,7 @@ NOISE_FIELDS = {
 @inline
 def probe_count(search: Record) -> int:
     """Besides the centre. The fewest will do to find that an objective is precise."""
-    return (MOST_PROBES if search.noise > 0.0 and search.spacing > FINEST else _FEWEST_PROBES) - 1
+    return (MOST_PROBES if search.noise > 0.0 else _FEWEST_PROBES) - 1
 
 
 @inline
@@ -68,7 +68,25 @@ def _noise_of(values: Floats, count: int) -> float:
 
 
 @helper
-def read_probes(search: Record, values: Floats, count: int, dim: int) -> int:
+def _is_rounded(values: Floats, count: int) -> bool:
+    """Whether all differences are whole multiples of one step, as after rounding to decimals."""
+    least = math.inf
+    for k in range(count):
+        for earlier in range(k):
+            if values[k] != values[earlier]:
+                least = min(least, abs(values[k] - values[earlier]))
+    for steps in range(1, 100):
+        miss = 0.0
+        for k in range(count):
+            multiple = steps * (values[k] - values[0]) / least
+            miss = max(miss, abs(multiple - np.rint(multiple)))
+        if miss < 1e-4:
+            return True
+    return False
+
+
+@helper
+def read_probes(search: Record, values: Floats, count: int) -> int:
     """Take the values at positions 1 to `count`. Returns AGAIN, NOISY or UNCHANGED."""
     search.probes[0], reach = search.value, 0.0
     for k in range(count):
@@ -76,19 +94,17 @@ def read_probes(search: Record, values: Floats, count: int, dim: int) -> int:
         reach = max(reach, abs(values[k] - search.value))
     noise, steepness = _noise_of(search.probes, count + 1), reach / search.spacing
     is_first, search.measured_at = search.noise == 0.0, search.value
-    if search.spacing == FINEST:
-        # Close up, a rugged function is a smooth slope. Noise stays, and a rounding is level.
-        search.is_precise = noise < 1e-4 * search.noise and steepness > 0.25 * search.steepness
-        search.spacing, search.noise = FIRST_SPACING, 0.0 if search.is_precise else search.noise
-        return UNCHANGED if search.is_precise else AGAIN
     if reach == math.inf:  # a wall
         return UNCHANGED
     if math.isnan(noise):
-        widest = _COARSEST * min(dim, 10) if is_first else WIDEST
+        widest = _COARSEST if is_first else WIDEST
         if search.spacing < widest:
             search.spacing = min(search.spacing * (10 if reach > 0.0 else 30), widest)
             return AGAIN
         search.is_precise = is_first
+        return UNCHANGED
+    if is_first and search.spacing > _WIDE and not _is_rounded(search.probes, count + 1):
+        search.is_precise = True  # the plateaus are the function's own shape
         return UNCHANGED
     if is_first and search.spacing == FIRST_SPACING:
         if noise <= _PRECISE * (abs(search.value) + steepness):
@@ -97,3 +113,20 @@ def read_probes(search: Record, values: Floats, count: int, dim: int) -> int:
         search.spacing = FINEST
     search.noise, search.steepness = noise, steepness
     return NOISY if count + 1 == MOST_PROBES else AGAIN  # one difference is too rough a measure
+
+
+@helper
+def read_close_up(search: Record, values: Floats, dim: int) -> int:
+    """Take the values a step of FINEST along each axis, once the first probes have shown noise.
+
+    A function that is merely rugged has its slopes there. A rounding is level, and noise is steep.
+    """
+    mean_square, is_sloped = 0.0, True
+    for i in range(dim):
+        ratio = abs(values[i] - search.value) / FINEST / search.steepness
+        mean_square += ratio * ratio / dim
+        is_sloped &= 0.0 < ratio < 1e3
+    search.is_precise, search.spacing = is_sloped and mean_square > 0.1, FIRST_SPACING
+    if search.is_precise:
+        search.noise = 0.0
+    return UNCHANGED if search.is_precise else AGAIN

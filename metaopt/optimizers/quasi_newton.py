@@ -48,6 +48,7 @@ from metaopt.optimizers.noise import (
     WIDEST,
     probe_count,
     probe_position,
+    read_close_up,
     read_probes,
 )
 
@@ -156,8 +157,12 @@ def _start_again(board: Board, state: State, run: int) -> None:
 def _ask_probes(board: Board, state: State, run: int, dim: int) -> None:
     search, vectors = state.searches[run], state.vectors[run]
     point, line = vectors[_POINT], vectors[_PROBE]
-    if search.spacing > FINEST:  # else it takes a closer look at the same line
-        draw_point(board.streams[run], line, dim)
+    if search.spacing == FINEST:  # which comes first in a search, when S holds the axes
+        board.asked[run] = dim
+        for i in range(dim):
+            _place(board.points[run, i], point, FINEST, state.factor[run, i], dim)
+        return
+    draw_point(board.streams[run], line, dim)
     unit = search.spacing / math.sqrt(_dot(line, line, dim))
     board.asked[run] = probe_count(search)
     for k in range(board.asked[run]):
@@ -166,9 +171,12 @@ def _ask_probes(board: Board, state: State, run: int, dim: int) -> None:
 
 @helper
 def _read_noise(board: Board, state: State, run: int) -> None:
-    search = state.searches[run]
-    outcome = read_probes(search, board.values[run], board.asked[run], board.status[run].dim)
-    search.probed += board.asked[run]
+    search, values, count = state.searches[run], board.values[run], board.asked[run]
+    if search.spacing == FINEST:
+        outcome = read_close_up(search, values, count)
+    else:
+        outcome = read_probes(search, values, count)
+    search.probed += count
     search.phase = _NOISE if outcome == AGAIN else _SLOPES
     if outcome == NOISY and search.iteration == 0:  # S is I, so the slope stands in for curvature
         search.difference = max(1e-5, math.sqrt(_CLEAR * search.noise / search.steepness))
