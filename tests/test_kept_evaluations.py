@@ -316,12 +316,9 @@ def test_tensors_stand_wherever_numbers_do():
 
 
 def test_parts_and_actions_may_be_tensors_with_gradients():
-    def tracked(values):
-        return torch.tensor(values, dtype=torch.float64, requires_grad=True)
-
     class Tracked(Scatter):
         def ask(self):
-            return tracked(super().ask())
+            return with_gradient(super().ask())
 
     found = [metaopt.minimize(bowl, BOX, budget=50, method=each).fun for each in (Tracked, Scatter)]
     assert found[0] == found[1]
@@ -331,4 +328,4 @@ def test_parts_and_actions_may_be_tensors_with_gradients():
         env.reset(seed=0)
         return env.step(form([0.25, 0.5]))[4]["best"]
 
-    assert best(tracked) == best(np.array)
+    assert best(with_gradient) == best(np.array)

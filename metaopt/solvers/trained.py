@@ -39,7 +39,7 @@ _OUTSIDE_THE_RECIPE = ("seed", "device", "problems", "cec_data")
 _UNFINISHED = " (unfinished)"
 
 
-def _policy(checkpoint: Checkpoint, path: PathLike, name: str, seed: int = 0) -> TrainedPolicy:
+def policy_of(checkpoint: Checkpoint, path: PathLike, name: str, seed: int = 0) -> TrainedPolicy:
     config = checkpoint.config
     make_actor = find_agent(config.agent).load().make_actor
     try:
@@ -68,7 +68,7 @@ def load_policy(
     given = given_path("path", path)
     is_shipped = isinstance(path, str) and fold(path) == LEARNED
     with learned_file() if is_shipped else contextlib.nullcontext(given) as file:
-        policy = _policy(load_checkpoint(file), path, str(path), whole_number("seed", seed))
+        policy = policy_of(load_checkpoint(file), path, str(path), whole_number("seed", seed))
     if env is not None:
         policy.check_environment(env)
     return policy
@@ -119,7 +119,7 @@ def load_agent(path: Path, name: str) -> Steered:
     run = checkpoint.config.run
     if not run.is_ours:
         raise InputError(f"{path} was trained on {run.env}, so it cannot minimise a function")
-    policy, about = _policy(checkpoint, path, name), _about(checkpoint)
+    policy, about = policy_of(checkpoint, path, name), _about(checkpoint)
     if _is_unfinished(checkpoint, path):
         name, training = name.removesuffix(_UNFINISHED) + _UNFINISHED, about.training
         about = replace(about, recipe=training["weights"], training=training | {"unfinished": True})

@@ -14,6 +14,7 @@ from metaopt.agents.agent import find_device
 from metaopt.agents.catalogue import find_agent
 from metaopt.agents.experience import Experience
 from metaopt.agents.state import State, pack, unpack
+from metaopt.contracts import without_tensors
 from metaopt.errors import InputError
 from metaopt.objectives.parsing import problem_set
 from metaopt.objectives.problem_set import TRAINING_INSTANCES
@@ -67,6 +68,7 @@ class Learner:
             raise InputError(
                 f"learn() of {self.config.agent} must step its experience, and return a dict"
             )
+        metrics = {key: without_tensors(value) for key, value in metrics.items()}
         for key, value in metrics.items():
             if "loss" in key and not np.isfinite(value).all():
                 raise Diverged(f"the {key} is not finite after {self.steps:,} steps")

@@ -31,6 +31,7 @@ class Record:
     best: int = 0
     metrics: list[Row] = field(default_factory=list)
     validations: list[Row] = field(default_factory=list)
+    has_ranks: bool = True  # release 0.1.0 scored problems without an optimum in decades
 
     def save(self, journal: Journal) -> None:
         """The state comes first: the other files can be made again from it."""
@@ -52,6 +53,7 @@ class Record:
             population.members = [Member(**each) for each in stored["members"]]
             population.lineage, population.gains = stored["lineage"], stored["gains"]
             self.careers = [Career(**each) for each in state.pop("careers")]
+            state.setdefault("has_ranks", False)
             for name in vars(self).keys() - {"population", "careers"}:
                 setattr(self, name, state[name])
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,10 +10,13 @@ import torch
 
 from metaopt.errors import InputError
 from metaopt.progress import ProgressBar
+from metaopt.solvers.trained import policy_of
+from metaopt.storage.checkpoint import Checkpoint
 from metaopt.storage.journal import Journal
 from metaopt.training.footprint import require_room_to_tune
 from metaopt.training.inputs import first_learner, keep_config
 from metaopt.training.log import Row
+from metaopt.training.tasks import Task
 from metaopt.training.tuning.career import Career
 from metaopt.training.tuning.duels import duel_fitness
 from metaopt.training.tuning.member import Coach, Job, Report
@@ -43,6 +47,16 @@ class _Search:
             self._record.restore(journal)
         else:
             self._population.start(np.random.default_rng([config.base.run.seed, 2]))
+
+    def rescore(self, task: Task) -> None:
+        """Put the best checkpoints of an older record on the scale of the scores to come."""
+        record = self._record
+        for k, career in enumerate(record.careers):
+            if career.best and not record.has_ranks:
+                checkpoint = Checkpoint.from_plain(career.best, self._folder)
+                figures = task.validate(policy_of(checkpoint, self._folder, "best"))
+                record.careers[k] = replace(career, lowest_badness=task.badness(figures))
+        record.has_ranks = True
 
     def run(self, baselines: Row, progress: bool) -> None:
         record, rounds, setbacks = self._record, self._config.rounds, 0
@@ -155,6 +169,8 @@ def run_search(config: SearchConfig, journal: Journal, progress: bool) -> None:
         with first_learner(
             config.alone(), journal, partial(require_room_to_tune, config, pool)
         ) as learner:
-            baselines, coach = learner.task.baseline_figures(), Coach(learner, run.device)
+            baselines = learner.task.baseline_figures()
+            search = _Search(config, journal, Coach(learner, run.device), pool)
+            search.rescore(learner.task)
         keep_config(config, journal)
-        _Search(config, journal, coach, pool).run(baselines, progress)
+        search.run(baselines, progress)
