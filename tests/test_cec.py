@@ -138,7 +138,9 @@ def test_each_setting_has_its_own_name_which_finds_it_again():
     assert len(set(problems)) == len({p(np.ones(10)) for p in problems}) == 8
     for problem in problems:
         assert set(metaopt.problem_set(str(problem)).problems()) == {problem}
-    assert metaopt.problem("CEC2021-111", 8, data=MINION_DATA) in set(problems)
+    assert metaopt.problem("CEC2021-111", 8) in set(problems)
+    with pytest.raises(metaopt.InputError, match="only for instance 0"):
+        metaopt.problem("CEC2021-111", 8, data=MINION_DATA)
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda p: pickle.loads(pickle.dumps(p))])
