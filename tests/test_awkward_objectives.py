@@ -35,6 +35,7 @@ IMPRECISE = {
     "float32 points": lambda fun: lambda x: fun(x.astype(np.float32)),
     "float32 values": lambda fun: lambda x: np.float32(fun(x)),
     "float32 in part": lambda fun: lambda x: fun(np.r_[x[:2], x[2:].astype(np.float32)]),
+    "float32 in a term": lambda fun: lambda x: fun(np.float32(x).astype(float)) + 0.3 * fun(x),
     "three decimals": lambda fun: lambda x: round(fun(x), 3),
     "four digits": lambda fun: lambda x: float(f"{fun(x):.3e}"),
     "a large offset": lambda fun: lambda x: fun(x) + 1e11,

@@ -12,7 +12,7 @@ from metaopt.kernels.arrays import Floats, Record
 from metaopt.kernels.compile import helper, inline
 
 _FEWEST_PROBES, MOST_PROBES = 4, 8  # the line's centre included
-FINEST, FIRST_SPACING, WIDEST = 1e-11, 1e-6, 0.1  # in the box
+FINEST, FIRST_SPACING, _FURTHER, WIDEST = 1e-11, 1e-6, 2e-4, 0.1  # in the box
 _WIDE, _COARSEST = 1e-3, 2e-2  # of plateaus: wider ones may be no rounding, and are not looked for
 _PRECISE = 1e-13  # less noise than this share of the value and the slope is float64's own
 AGAIN, NOISY, UNCHANGED = range(3)  # what probes can show
@@ -24,6 +24,7 @@ NOISE_FIELDS = {
     "steepness": np.float64,  # along the line
     "noise": np.float64,  # its standard deviation; 0 for a precise objective
     "measured_at": np.float64,  # the value at which it was measured
+    "may_be_rugged": np.bool_,  # and not noisy: rough on every scale, like Weierstrass's function
     "is_precise": np.bool_,
 }
 
@@ -103,6 +104,10 @@ def read_probes(search: Record, values: Floats, count: int) -> int:
             return AGAIN
         search.is_precise = is_first
         return UNCHANGED
+    if search.may_be_rugged and search.spacing == _FURTHER:  # noise would not grow with the spacing
+        search.is_precise, search.may_be_rugged = noise > 5 * search.noise, False
+        search.spacing, search.noise = FIRST_SPACING, 0.0 if search.is_precise else search.noise
+        return UNCHANGED if search.is_precise else NOISY
     if is_first and search.spacing > _WIDE and not _is_rounded(search.probes, count + 1):
         search.is_precise = True  # the plateaus are the function's own shape
         return UNCHANGED
@@ -112,6 +117,9 @@ def read_probes(search: Record, values: Floats, count: int) -> int:
             return UNCHANGED
         search.spacing = FINEST
     search.noise, search.steepness = noise, steepness
+    if search.may_be_rugged:
+        search.spacing = _FURTHER
+        return AGAIN
     return NOISY if count + 1 == MOST_PROBES else AGAIN  # one difference is too rough a measure
 
 
@@ -121,12 +129,7 @@ def read_close_up(search: Record, values: Floats, dim: int) -> int:
 
     A function that is merely rugged has its slopes there. A rounding is level, and noise is steep.
     """
-    mean_square, is_sloped = 0.0, True
+    search.may_be_rugged, search.spacing = True, FIRST_SPACING
     for i in range(dim):
-        ratio = abs(values[i] - search.value) / FINEST / search.steepness
-        mean_square += ratio * ratio / dim
-        is_sloped &= 0.0 < ratio < 1e3
-    search.is_precise, search.spacing = is_sloped and mean_square > 0.1, FIRST_SPACING
-    if search.is_precise:
-        search.noise = 0.0
-    return UNCHANGED if search.is_precise else AGAIN
+        search.may_be_rugged &= 0 < abs(values[i] - search.value) < 1e3 * FINEST * search.steepness
+    return AGAIN

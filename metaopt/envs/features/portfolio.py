@@ -113,6 +113,7 @@ def _observe_local(
 @kernel
 def _observe_records(
     status: Records,
+    newtons: Records,
     records: Records,
     seen: Records,
     latest: Ints,
@@ -123,14 +124,15 @@ def _observe_records(
     """`latest[k]` is the optimizer that `rows[k]` has just run, or −1."""
     for k, run in enumerate(rows):
         now, before = status[run], seen[run]
+        used = now.used - newtons[run].probed  # probes for noise say nothing about an optimizer
         if latest[k] >= 0:
             record = records[run, latest[k]]
-            record.spent += now.used - before.used
-            record.idle += now.used - before.used
+            record.spent += used - before.used
+            record.idle += used - before.used
             if now.best < before.best:
                 record.earlier_gain, record.gain = record.gain, before.best - now.best
                 record.idle, before.finder = 0, latest[k]
-        before.used, before.best = now.used, now.best
+        before.used, before.best = used, now.best
         for number in range(records.shape[1]):
             record, own = records[run, number], out[k, number * len(_RECORD_NAMES) :]
             own[0] = math.sqrt(record.spent / now.budget)
@@ -172,7 +174,9 @@ class PortfolioFeatures(SearchFeatures):
         _observe_local(board.status, newtons, coordinates, scales, rows, local)
         taken = actions.latest[rows]
         latest = np.where(taken < 0, -1, OPTIMIZER_OF_ACTION[taken])
-        _observe_records(board.status, self._records, self._seen, latest, scales, rows, records)
+        _observe_records(
+            board.status, newtons, self._records, self._seen, latest, scales, rows, records
+        )
         de[:, 0] = 2 * actions.de.memory.mean_f[rows].mean(axis=1) - 1
         de[:, 1] = 2 * np.maximum(actions.de.memory.mean_cr[rows], 0.0).mean(axis=1) - 1
         last[:] = taken[:, None] == np.arange(len(actions.names))
