@@ -22,7 +22,7 @@ from metaopt.engine.outcome import log_error
 from metaopt.envs.episodes import Episodes
 from metaopt.envs.parts import ActionSet
 from metaopt.evaluation.batches import Batch, KeptBatches
-from metaopt.evaluation.plan import Plan
+from metaopt.evaluation.plan import Plan, batch_count, largest_batch
 from metaopt.kernels.arrays import Floats
 from metaopt.limits import MAX_INSTANCE, MAX_SEED
 from metaopt.objectives.function import FunctionSuite
@@ -43,7 +43,6 @@ _LEVELS, _BROOD_PER_ENTRY, _LARGEST_BROOD = 9, 6, 24
 _BREADTHS = 9, 9, 9, 9, 6, 6, 6, 6, 4, 4, 4, 4  # by generation, the families that breed
 _FINALISTS, _HALVINGS, _FINAL_ROUNDS = 8, 3, 24  # each halving costs as much as so many candidates
 _STEPS = 0.03, 0.4  # the range of a mutation's deviation, where an action's range is 2
-_LARGEST_BATCH, _LARGEST_BATCH_BYTES, _LARGEST_BATCH_OF_OWN_FUNCTIONS = 192, 5 * 10**8, 4
 
 
 class _Trial(NamedTuple):
@@ -226,14 +225,10 @@ class ConstantSearch:
     def _batches(self, trials: Sequence[_Trial]) -> Iterator[list[_Trial]]:
         alike = defaultdict(list)
         for trial in trials:
-            problem, most = trial.run.problem, _LARGEST_BATCH
-            if isinstance(problem.suite, FunctionSuite):
-                most = _LARGEST_BATCH_OF_OWN_FUNCTIONS if self._kept else most
-                most = 1 if problem.suite.runs_alone else most
-            alike[problem.dim, most].append(trial)
+            problem = trial.run.problem
+            alike[problem.dim, largest_batch(problem.suite, bool(self._kept))].append(trial)
         for (dim, most), some in alike.items():
             size = run_needs(self.agent, dim, self._plan.budget)[1]
             size += evaluator_bytes(self._plan.problems, dim)
-            fitting, shares = min(most, max(1, _LARGEST_BATCH_BYTES // size)), self._workers.count
-            count = min(len(some), shares * math.ceil(len(some) / (shares * fitting)))
+            count = batch_count(len(some), size, self._workers.count, most)
             yield from (some[first::count] for first in range(count))

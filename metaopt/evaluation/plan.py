@@ -13,7 +13,8 @@ from metaopt.engine.ledger import TARGETS, curve_marks
 from metaopt.errors import InputError, fold, whole_number
 from metaopt.limits import MAX_RUNS, MAX_SEED, checked_budget
 from metaopt.memory import require_memory
-from metaopt.objectives.problem import Problem
+from metaopt.objectives.function import FunctionSuite
+from metaopt.objectives.problem import Problem, Suite
 from metaopt.objectives.problem_set import ProblemSet
 from metaopt.solvers.footprint import run_needs
 from metaopt.solvers.method import Method, Run
@@ -22,6 +23,21 @@ from metaopt.storage.runs_csv import results_needs, runs_table
 
 _LARGEST_BATCH, _LARGEST_BATCH_BYTES = 192, 5 * 10**8
 _BATCHES_PER_WORKER = 4  # so that the last one leaves the others little to wait for
+# A batch of a user's function gains little from its size, and an interruption loses all of it.
+_LARGEST_BATCH_OF_OWN_FUNCTIONS = 4
+
+
+def largest_batch(suite: Suite, is_kept: bool) -> int:
+    """The most runs on this suite that go together, where batches are kept in a journal or not."""
+    if not isinstance(suite, FunctionSuite):
+        return _LARGEST_BATCH
+    return 1 if suite.runs_alone else _LARGEST_BATCH_OF_OWN_FUNCTIONS if is_kept else _LARGEST_BATCH
+
+
+def batch_count(runs: int, run_bytes: int, shares: int, most: int = _LARGEST_BATCH) -> int:
+    """The fewest batches that fit in memory: a multiple of `shares`, or one for each run."""
+    fitting = min(most, max(1, _LARGEST_BATCH_BYTES // run_bytes))
+    return min(runs, shares * math.ceil(runs / (shares * fitting)))
 
 
 class Plan:
@@ -82,9 +98,7 @@ class Plan:
         wanted = math.ceil(_BATCHES_PER_WORKER * workers / (methods * len(self.by_dim)))
         shares, batches = min(workers, wanted), list[range]()
         for dim, runs in reversed(self.by_dim.items()):
-            fitting = max(1, _LARGEST_BATCH_BYTES // self._run_bytes.get(dim, 1))
-            rounds = math.ceil(len(runs) / (shares * min(_LARGEST_BATCH, fitting)))
-            count = min(len(runs), shares * rounds)
+            count = batch_count(len(runs), self._run_bytes.get(dim, 1), shares)
             batches += [runs[first::count] for first in range(count)]
         return batches
 

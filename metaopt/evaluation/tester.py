@@ -21,7 +21,7 @@ from metaopt.evaluation.fingerprinting import (
     suspicion,
     values_by_problem,
 )
-from metaopt.evaluation.plan import Plan
+from metaopt.evaluation.plan import Plan, largest_batch
 from metaopt.evaluation.recording import Recorder, record
 from metaopt.kernels.arrays import Records
 from metaopt.objectives.function import FunctionSuite
@@ -38,8 +38,6 @@ from metaopt.workers.local import one_thread
 from metaopt.workers.pool import Workers
 
 _WARM_UP_BUDGET = 3_000
-# A batch of a user's function gains little from its size, and an interruption loses all of it.
-_LARGEST_BATCH_OF_OWN_FUNCTIONS = 4
 
 
 class UndercutWarning(UserWarning):
@@ -216,12 +214,8 @@ class Tester:
             array[self.rows(target)] = array[self.rows(source)]
 
     def _cut(self, runs: list[int]) -> list[list[int]]:
-        size, suites = max(len(runs), 1), (self._plan.run(k).problem.suite for k in runs)
-        own = [suite for suite in suites if isinstance(suite, FunctionSuite)]
-        if any(suite.runs_alone for suite in own):
-            size = 1
-        elif self._kept and own:
-            size = _LARGEST_BATCH_OF_OWN_FUNCTIONS
+        suites = (self._plan.run(k).problem.suite for k in runs)
+        size = min((largest_batch(suite, bool(self._kept)) for suite in suites), default=1)
         return [runs[first : first + size] for first in range(0, len(runs), size)]
 
     def _check_optima(self, batch: Batch) -> None:
