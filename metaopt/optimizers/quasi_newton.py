@@ -52,7 +52,7 @@ from metaopt.optimizers.noise import (
     read_probes,
 )
 
-_START, _NOISE, _SLOPES, _LINE, _VERTEX = range(5)  # what the next generation evaluates
+_START, _NOISE, _SLOPES, _LINE = range(4)  # what the next generation evaluates
 _POINT, _DIRECTION, _GRADIENT, _STEP, _CHANGE, _PROBE = range(6)
 
 _DIFFERENCE_SHARE = 1e-5  # of the last step
@@ -202,12 +202,12 @@ def _ask(board: Board, state: State, rows: Ints) -> None:
                 if search.both_sides:
                     _place(points[dim + i], point, -step, row, dim)
             board.asked[run] = dim * (1 + search.both_sides)
-        elif search.phase == _LINE:
+        elif search.phase == _LINE and not search.at_vertex:
             for k in range(LINE_POINTS):
                 _place(points[k], point, line_step(search, k), direction, dim)
             board.asked[run] = LINE_POINTS
         else:
-            _place(points[0], point, search.middle * (search.phase == _VERTEX), direction, dim)
+            _place(points[0], point, search.middle * (search.phase == _LINE), direction, dim)
             board.asked[run] = 1
 
 
@@ -335,15 +335,12 @@ def _tell(board: Board, state: State, rows: Ints) -> None:
             if search.has_step:
                 _update_factor(state, run, dim)
             going = _aim(board, state, run, dim)
-        elif search.phase == _LINE:
+        elif not search.at_vertex:
             for k in range(LINE_POINTS):
                 step = line_step(search, k)
                 if search.steps[0] <= step < search.steps[2]:
                     bracket(search, step, values[k])
-            if go_on_along_line(search):
-                search.phase = _VERTEX if search.at_vertex else _LINE
-            else:
-                going = _take_step(board, state, run, dim)
+            going = go_on_along_line(search) or _take_step(board, state, run, dim)
         else:
             bracket(search, search.middle, values[0])
             going = _take_step(board, state, run, dim)
