@@ -18,7 +18,6 @@ from metaopt.evaluation.tester import Tester
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
 from metaopt.progress import ProgressBar
 from metaopt.solvers.controls import (
-    TUNED,
     Blind,
     fixed_controls,
     is_grid_complete,
@@ -31,7 +30,7 @@ from metaopt.solvers.steered import ConstantActions, Steered
 from metaopt.storage.best_seen import measure_from_best_seen
 from metaopt.storage.journal import Journal, digest
 from metaopt.storage.provenance import describe_job, describe_problems
-from metaopt.storage.results import About, Results
+from metaopt.storage.results import TUNED, UNFINISHED, About, Results
 from metaopt.workers.local import one_thread
 from metaopt.workers.pool import Workers
 
@@ -51,7 +50,7 @@ def _check_names(methods: Sequence[Method], agents: Sequence[str]) -> None:
 
 def unmarked(name: str) -> str:
     """An agent stays the same one when its training finishes without better weights."""
-    return name.replace(" (unfinished)", "")
+    return name.replace(UNFINISHED, "")
 
 
 def _digests(

@@ -44,9 +44,9 @@ class Study:
             return results
         results = results if isinstance(results, Results) else load_results(results)
         rows, gaps = align(results)
-        finals = results.runs, results.best_seen, results.curves
-        ranks = run_ranks(*finals) if results.best_seen.any() else np.empty(0)
-        return cls(results, find_entrants(results, rows), gaps, run_spans(*finals), ranks)
+        spans = run_spans(results.runs, results.best_seen, results.curves)
+        ranks = run_ranks(results.runs, spans) if results.best_seen.any() else np.empty(0)
+        return cls(results, find_entrants(results, rows), gaps, spans, ranks)
 
     def on(self, cases: Ints) -> "Study":
         """The study on some of its cases."""

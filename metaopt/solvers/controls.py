@@ -13,8 +13,8 @@ from metaopt.envs.episodes import Observations
 from metaopt.envs.parts import ActionSet
 from metaopt.kernels.arrays import Floats
 from metaopt.solvers.steered import Chooser, ConstantActions, RandomActions, Steered
+from metaopt.storage.results import TUNED
 
-TUNED = "constant-tuned"  # the ending of the constant that a search has found
 _MOST_CONSTANTS, _LONGEST_NAME = 48, 48
 # Parameters are in percent of their range. DE's usual settings lie off an even grid.
 _DE_GRID = list(itertools.product((30, 50, 70, 90), (10, 50, 90, 100)))

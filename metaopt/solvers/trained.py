@@ -30,13 +30,12 @@ from metaopt.storage.checkpoint import (
 from metaopt.storage.config import CONFIG_FILE
 from metaopt.storage.history import read_history
 from metaopt.storage.journal import is_unfinished
-from metaopt.storage.results import About, Trace
+from metaopt.storage.results import UNFINISHED, About, Trace
 from metaopt.storage.stored_spaces import build_space
 from metaopt.workers.torch_defaults import torch_defaults
 
 # Paths are left out too: the problems count in their resolved form.
 _OUTSIDE_THE_RECIPE = ("seed", "device", "problems", "cec_data")
-_UNFINISHED = " (unfinished)"
 
 
 def policy_of(checkpoint: Checkpoint, path: PathLike, name: str, seed: int = 0) -> TrainedPolicy:
@@ -121,6 +120,6 @@ def load_agent(path: Path, name: str) -> Steered:
         raise InputError(f"{path} was trained on {run.env}, so it cannot minimise a function")
     policy, about = policy_of(checkpoint, path, name), _about(checkpoint)
     if _is_unfinished(checkpoint, path):
-        name, training = name.removesuffix(_UNFINISHED) + _UNFINISHED, about.training
+        name, training = name.removesuffix(UNFINISHED) + UNFINISHED, about.training
         about = replace(about, recipe=training["weights"], training=training | {"unfinished": True})
     return Steered(name, run.env, run.action_options, policy, about, _history(path))

@@ -15,7 +15,7 @@ from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.reading import PathLike, given_path
 from metaopt.storage.best_seen import measure_from_best_seen
 from metaopt.storage.fingerprints import Fingerprints, difference, joined
-from metaopt.storage.results import PER_RUN, About, Results, Trace, read_results, subject
+from metaopt.storage.results import PER_RUN, TUNED, About, Results, Trace, read_results, subject
 from metaopt.storage.runs_csv import (
     KEY,
     PROBLEM_COLUMNS,
@@ -212,7 +212,7 @@ def _check_repeats_agree(results: Results, rows: Ints) -> None:
     repeats, originals = results.runs, results.runs[rows]
     best_seen = results.best_seen | results.best_seen[rows]
     # These controls are fitted to their own job, so two jobs may rightly disagree on them.
-    fitted = [f"{name}/{end}" for name in results.methods for end in ("blind", "constant-tuned")]
+    fitted = [f"{name}/{end}" for name in results.methods for end in ("blind", TUNED)]
     clashes = ~same_figures(repeats, originals, best_seen) & ~np.isin(repeats["method"], fitted)
     for row in np.flatnonzero(clashes):
         run, original = repeats[row], originals[row]

@@ -67,5 +67,5 @@ def ranks_by_problem(spans: Floats, problems: Ints) -> Floats:
     return ranks
 
 
-def run_ranks(runs: Records, best_seen: Flags, curves: Floats) -> Floats:
-    return ranks_by_problem(run_spans(runs, best_seen, curves), number_rows(runs, PROBLEM_COLUMNS))
+def run_ranks(runs: Records, spans: Floats) -> Floats:
+    return ranks_by_problem(spans, number_rows(runs, PROBLEM_COLUMNS))

@@ -18,7 +18,7 @@ from metaopt.storage.fingerprints import Fingerprint, Fingerprints, as_stored, f
 from metaopt.storage.json_files import read_json, write_json
 from metaopt.storage.labels import Unfit, check_shape
 from metaopt.storage.provenance import PROBLEMS_SHAPE
-from metaopt.storage.ranks import run_ranks
+from metaopt.storage.ranks import run_ranks, run_spans
 from metaopt.storage.runs_csv import (
     COLUMNS,
     Flags,
@@ -34,6 +34,8 @@ FORMAT = 1
 RUNS_FILE, CURVES_FILE = "runs.csv", "curves.npz"
 TRACES_FILE, ABOUT_FILE = "traces.npz", "results.json"
 CONTROLS = ("random", "constant", "blind")
+TUNED = "constant-tuned"  # ends the name of the constant that a search has found
+UNFINISHED = " (unfinished)"  # ends the name of an agent from an unfinished training
 PER_RUN = ("curves", "hits", "seconds", "exposure", "best_seen")
 UNDERCUT = " has values below its given optimum"  # in a note, after the problem's name
 LARGEST_ERROR = 1e100  # stands in for infinity, so that means and variances stay finite
@@ -105,7 +107,7 @@ class Results:
         """
         each, names = log_error(np.minimum(self.runs["error"], LARGEST_ERROR)), self.runs["method"]
         if self.best_seen.any():
-            each = run_ranks(self.runs, self.best_seen, self.curves)
+            each = run_ranks(self.runs, run_spans(self.runs, self.best_seen, self.curves))
         return {method: float(each[names == method].mean()) for method in self.methods}
 
     def take(self, rows: Ints) -> "Results":
