@@ -188,7 +188,7 @@ def outcomes(env: str, trial: int) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--trials", type=int, default=200, help="of agents")
-    parser.add_argument("--deals", type=int, default=500, help="of the runs of de")
+    parser.add_argument("--deals", type=int, default=2_000, help="of the runs of de")
     options = parser.parse_args()
     trials = options.trials
     print_rates(options.deals)
