@@ -90,7 +90,7 @@ def read_number(name: str, given: object, expected: str = "a number") -> float:
 def whole_number(name: str, given: object, low: float = 0, high: float = math.inf) -> int:
     """`given` as an int in [low, high]. A float such as 2e4 passes if it is whole, as does text."""
     # 20.000 and 20,000 are each twenty in some countries and 20000 in others.
-    if isinstance(given, str) and _GROUPED.fullmatch(given):
+    if isinstance(given, str | float) and _GROUPED.fullmatch(str(given)):
         raise InputError(
             f"{name} must be a whole number without separators, such as 20000, not {given!r}"
         )

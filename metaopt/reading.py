@@ -1,14 +1,19 @@
 """Reads a whole file, unless it is too large or might never end."""
 
+import math
 import os
 import stat
 from pathlib import Path
+
+import charset_normalizer
 
 from metaopt.errors import InputError, brief
 from metaopt.limits import MAX_STORED_BYTES, MAX_TEXT_BYTES
 from metaopt.memory import require_memory, size_text
 
 PathLike = str | os.PathLike[str]
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def given_path(name: str, given: object) -> Path:
@@ -42,10 +47,15 @@ def read_bytes(path: Path, limit: int = MAX_STORED_BYTES) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """UTF-8, without any byte-order mark, and with every line ending in a plain newline."""
-    content = read_bytes(path, limit).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}: line {line} is not UTF-8 text; save the file as UTF-8") from None
+    """Without any byte-order mark, and with every line ending in a plain newline."""
+    # A few accents are too little to guess from, so take the first encoding that is valid.
+    valid = charset_normalizer.from_bytes(
+        read_bytes(path, limit),
+        cp_isolation=_ENCODINGS,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    )
+    match = min(valid, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if match is None or "\0" in (text := str(match)):
+        raise InputError(f"{path}: it is not text in UTF-8, UTF-16 or cp1252; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import tomllib
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,18 +14,33 @@ from metaopt.reading import read_text
 _KEY_OR_HEADER = re.compile(r"\s*(?:\[\[?([^\[\],]+)\]\]?\s*(?:#|$)|([^=#\[{]+)=)")
 
 
-def _float(text: str) -> float | str:
-    """20.000 stays text, so that a setting that counts can refuse it instead of reading 20."""
-    return text if re.fullmatch(r"[1-9][0-9]{0,2}\.000", text) else float(text)
+class _MaybeThousands(float):
+    """20.000 is the number 20, but keeps its spelling so that `whole_number` can refuse it."""
+
+    def __repr__(self) -> str:
+        return f"{self:.3f}"
+
+
+def _parse_float(text: str) -> float:
+    return _MaybeThousands(text) if text.endswith(".000") else float(text)
+
+
+def _look_alike(text: str, error: Exception) -> str:
+    """Name the character that the parser stopped at, if it may pass for a plain one."""
+    if place := re.search(r"line (\d+), column (\d+)", str(error)):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"; there is a {unicodedata.name(found, 'control character').lower()} there"
+    return ""
 
 
 def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     """A file's table without its `format` key, which a hand-written file may leave out."""
     text = read_text(path)
     try:
-        table = tomllib.loads(text, parse_float=_float)
+        table = tomllib.loads(text, parse_float=_parse_float)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+        raise InputError(f"{path} is not valid TOML: {error}{_look_alike(text, error)}") from None
     for key in [key for key in table if fold(key) == "format"]:
         with located(path), at_key(path, key):
             version = whole_number("format", table.pop(key))

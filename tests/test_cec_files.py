@@ -70,7 +70,7 @@ def test_the_other_years_folder_is_refused(reference_data):
         (SHIFT, b"1 2 3", "line 1 has length 3; expected 1 or more lines of 100"),
         (SHIFT, b"\n1,5 2,5", "line 2 holds '1,5', which is not a finite number; expected"),
         (SHIFT, b"nan " * 100, "line 1 holds 'nan'"),
-        (SHIFT, "1 2".encode("utf-16"), "line 1 is not UTF-8 text; .*expected"),
+        (SHIFT, b"\0\x81", "is not text .*expected"),
         (MATRIX, (b"1 " * 10 + b"\n") * 9, "too short, with 9 lines; expected 10 or more"),
         (MATRIX, (b"1 " * 20 + b"\n") * 20, "line 1 has length 20; expected .* of 10 numbers"),
         (SHUFFLE, b"1 2 3", "length 3; expected each whole number"),

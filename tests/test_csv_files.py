@@ -6,9 +6,12 @@ import itertools
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import metaopt
 from metaopt import InputError
+from metaopt.reading import read_text
 from metaopt.storage.history import read_history
 
 HEADER = "method,suite,function,instance,dim,seed,budget,evaluations,best,error\n"
@@ -63,6 +66,9 @@ def test_every_combination_of_habits_gives_the_same_runs(tmp_path, delimiter, ma
         "final error,note," + HEADER.replace(",error", "") + "0.25,x," + ROW.replace(",0.25", ""),
         HEADER.replace("\n", ",,\n") + ROW.replace("\n", ",,rerun this\n"),
         "," + HEADER + "0," + ROW,
+        HEADER + ",,,,,,evals,evals,[-],[-]\n" + ROW + "Total:,,,,,,2000,1500,,0.25\n",
+        (HEADER + ROW).replace(",", ";").replace("error\n", "error;time (s, wall)\n"),
+        HEADER.replace("\n", ",this; that\n") + ROW,
     ],
 )
 def test_other_forms(tmp_path, text):
@@ -118,6 +124,9 @@ def test_the_other_numbers_decide_what_a_mark_means(tmp_path, delimiter, best, e
         (HEADER + ROW + ROW[:20], "line 3: expected 10 cells"),
         (HEADER + '"' + ROW + ROW, "line 2: expected 10 cells, not 1"),
         (HEADER + ROW.removeprefix("de"), "line 2: method is empty"),
+        (HEADER + ROW + ",,,,,,2000,1500,,0.25", "line 3: .* a row of totals or of units"),
+        (HEADER + ROW.replace("de", "mean").replace("0.25", ""), "line 2: error must be"),
+        (HEADER.replace(",", ";", 3) + ROW, "line 1: .* one delimiter"),
     ],
 )
 def test_a_fault_is_given_its_file_line_and_cause(tmp_path, text, message):
@@ -125,10 +134,25 @@ def test_a_fault_is_given_its_file_line_and_cause(tmp_path, text, message):
         read(tmp_path, text)
 
 
-def test_another_encoding_is_refused_at_its_first_odd_line(tmp_path):
-    (tmp_path / "runs.csv").write_bytes((HEADER + ROW + "é" + ROW).encode("cp1252"))
-    with pytest.raises(InputError, match=r"runs\.csv: line 3 is not UTF-8"):
-        metaopt.load_results(tmp_path / "runs.csv")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("name", ["é", "Müller", "año", "µ-CMA", "5 €", "Ã é", "coding: utf-8 é"])
+def test_accents_in_each_encoding_that_windows_saves(tmp_path, encoding, name):
+    text = HEADER + ROW.replace("de", name).replace("2000", "2\xa0000")
+    mark = "\ufeff" * (encoding == "utf-16-be")
+    (tmp_path / "runs.csv").write_bytes((mark + text).encode(encoding))
+    assert metaopt.load_results(tmp_path / "runs.csv").runs.tolist() == [(name, *RUN[1:])]
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff"), max_size=30))
+@settings(derandomize=True, deadline=None)
+def test_utf_8_is_never_read_as_something_else(tmp_path_factory, text):
+    (path := tmp_path_factory.getbasetemp() / "any.txt").write_bytes(text.encode())
+    assert read_text(path) == text
+
+
+def test_a_workbook_is_refused_as_not_text(tmp_path):
+    with pytest.raises(InputError, match=r"runs\.csv: it is not text"):
+        read(tmp_path, "PK\x03\x04\x14\0\x06\0")
 
 
 def test_names_merge_whatever_their_spelling(tmp_path):

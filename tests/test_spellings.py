@@ -74,10 +74,12 @@ def test_toml_files_mean_the_same_however_they_are_saved(tmp_path, change):
         ('hidden = [\n8,\n]\n"Env" = "portfolo"', "line 4: unknown environment 'portfolo'"),
         ("\n[ppo]\nclip = 0.1", "line 2: unknown ppo setting 'ppo'"),
         ("seed = 1\nbudget = 20,000", "is not valid TOML: .* line 2"),
+        ("seed =\xa01", "is not valid TOML: .* line 1.* no-break space"),
+        ("env = “rl-das”", "is not valid TOML: .* left double quotation mark"),
         ("seed = " + "9" * 5000, "is not valid TOML"),
         ("seed = " + "[" * 5000, "is not valid TOML"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_fault_in_a_config_is_given_its_line(tmp_path, text, message):
     with pytest.raises(InputError, match=rf"a\.toml:? {message}"):

@@ -4,39 +4,47 @@ import contextlib
 import csv
 import io
 import itertools
+import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from metaopt.errors import InputError, fold
+from metaopt.errors import InputError, brief, fold, read_number, whole_number
 from metaopt.limits import MAX_CSV_BYTES
 from metaopt.memory import require_memory
 from metaopt.reading import read_text
-from metaopt.storage.csv_numbers import Numbers
-
-_DELIMITERS = ",;\t|"
-_BLANK = f"{_DELIMITERS} \n"
-_NUMBER_START = re.compile(r"[-+−.]?[0-9]")
-_MOST_LINES_OF_TITLE = 100
-_COPIES_OF_THE_TEXT = 6  # itself, and a buffer of four bytes to the character
 
 Cells = dict[str, str]
 Row = TypeVar("Row")
 
+_DELIMITERS = ",;\t|"
+_MOST_LINES_TO_THE_HEADER = 100
+_COPIES_OF_THE_TEXT = 6  # itself, and a buffer of four bytes to the character
+_TOTALS = re.compile(r"(grand |sub)?totals?\W*|(sum|mean|average)\W*", re.IGNORECASE)
 
-def _name(cell: str) -> str:
-    return fold("-".join(cell.lstrip("\ufeff#").split()))
+_MISSING = ("", "NA", "N/A", "#N/A")
+_SHOWN_IN_FULL = 10**11  # a spreadsheet rounds whole numbers from here on to six digits
+_NUMBER_START = re.compile(r"[-+−.]?[0-9]")
+# By decimal mark: digits in groups of three, or plain digits with any exponent.
+_NUMBER = {
+    decimal: re.compile(
+        rf"[-+]?([1-9]\d{{0,2}}(?P<mark>[{thousands}\s'’])\d{{3}}((?P=mark)\d{{3}})*"
+        rf"([{decimal}]\d*)?|[\d_]*([{decimal}]\d*)?([eE][-+]?\d+)?)"
+    )
+    for decimal, thousands in (".,", ",.")
+}
 
 
-def _filled(cells: Sequence[str]) -> int:
-    """How many there are, without the empty ones at the end."""
-    return len(cells) - next(k for k, cell in enumerate(reversed(cells)) if cell)
-
-
-def _spills_over(cells: Sequence[str], names: Sequence[str]) -> bool:
-    """Whether a stray delimiter has pushed cells too far. A note may stand under an empty name."""
-    return any(cells[len(names) :]) or any(map(_NUMBER_START.match, cells[_filled(names) :]))
+def _readings(text: str) -> dict[str, str]:
+    """The number in Python's spelling, under each decimal mark with which it is one."""
+    text = text.replace("−", "-")
+    return {
+        decimal: (text.replace(found["mark"], "") if found["mark"] else text).replace(",", ".")
+        for decimal, pattern in _NUMBER.items()
+        if (found := pattern.fullmatch(text))
+    }
 
 
 class CsvTable:
@@ -55,9 +63,10 @@ class CsvTable:
         self._path, self._kinds, self._text = path, kinds, read_text(path, MAX_CSV_BYTES)
         require_memory({str(path): _COPIES_OF_THE_TEXT * len(self._text)})
         self._required = [column for column in kinds if column not in optional]
-        self._columns = {_name(column): column for column in kinds} | dict(synonyms)
-        self._start, self._delimiter, self._names = self._find_header()
-        self.numbers = Numbers(self._delimiter, self._numeric_cells)
+        self._columns = {fold(column): column for column in kinds} | dict(synonyms)
+        self._header_line, header = self._find_header()
+        self._delimiter = self._sniff(header)
+        self._names = self._column_names(next(self._records())[1])
 
     @property
     def most_rows(self) -> int:
@@ -73,62 +82,122 @@ class CsvTable:
             try:
                 yield convert(cells)
             except InputError as error:
-                raise self._fault(line, error) from None
+                is_sparse = sum(not cells[column] for column in self._required) > 1
+                hint = "; if this is a row of totals or of units, delete it" * is_sparse
+                raise self._fault(line, f"{error}{hint}") from None
+
+    def real(self, column: str, text: str) -> float:
+        """A cell's number, or NaN if it is empty."""
+        if text.upper() in _MISSING:
+            return math.nan
+        return float(read_number(column, self._spelling(column, text), "a number such as 1234.5"))
+
+    def whole(self, column: str, text: str, low: int, high: int) -> int:
+        if text.isdecimal():  # the usual cell
+            return whole_number(column, text, low, high)
+        digits = re.sub(r"\.0*$", "", self._spelling(column, text, is_count=True))
+        value = whole_number(column, digits, low, high)
+        if "." in digits and value >= _SHOWN_IN_FULL:
+            raise InputError(f"{column} is {text}, which has lost digits; format its cells as text")
+        return value
+
+    def _spelling(self, column: str, text: str, is_count: bool = False) -> str:
+        """Python's. Where 1.234 or 1,234 could be read two ways, the other numbers decide."""
+        readings = _readings(text)
+        if len(set(readings.values())) < 2:
+            return next(iter(readings.values()), text)
+        mark = "." if "." in text else ","
+        usual = "," if self._delimiter == ";" else "."
+        if self._decimal_marks == readings.keys() - {mark}:
+            return readings[min(self._decimal_marks)]
+        # Nobody means twenty by a count of 20.000, even in a file with decimal points.
+        if not is_count and (self._decimal_marks or {usual}) == {mark}:
+            return readings[mark]
+        fix = "plain digits" if is_count else f"{text.replace(mark, '')} or {text}0"
+        raise InputError(
+            f"{column} is {brief(text)}, where {mark!r} could mark decimals or thousands; "
+            f"write {fix}"
+        )
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """Those of the file's numbers that can be read only one way."""
+        texts: set[str] = set()
+        with contextlib.suppress(InputError):  # whoever reads the rows will meet that in its turn
+            for _, cells in self._rows():
+                texts.update(cells[column] for column in cells if self._kinds[column] is not str)
+        return {min(found) for found in map(_readings, texts) if len(found) == 1}
 
     def _rows(self) -> Iterator[tuple[int, Cells]]:
-        """Each row that is not empty, with the number of its line."""
-        names, places = self._names, self._places(self._start, self._names)
-        for line, cells in self._records():
-            if not any(cells := [cell.strip() for cell in cells]):
+        """Each row of data, with the number of its line."""
+        names, places, first = self._names, dict[str, int](), 0
+        for index, (line, cells) in enumerate(self._records()):
+            if not any(map(str.isdigit, cells)):
+                # Files that were joined end to end repeat their header, perhaps in another form.
+                if not self._missing(cells):
+                    names = self._column_names(cells)
+                    places, first = self._places(line, names), index + 1
+                    continue
+                if index == first and not re.search(r"\b\d", " ".join(cells)):
+                    continue  # a row of units
+            row = {column: cells[place] for column, place in places.items() if place < len(cells)}
+            if self._is_total(next(filter(None, cells)), row):
                 continue
-            # Files that were joined end to end repeat their header, perhaps in another form.
-            if not any(map(str.isdigit, cells)) and not self._missing(found := self._header(cells)):
-                names, places = found, self._places(line, found)
-            elif len(cells) <= max(places.values()) or _spills_over(cells, names):
-                expected, filled = (_filled(each) for each in (names, cells))
-                raise self._fault(line, f"expected {expected} cells, not {filled}")
-            else:
-                yield line, {column: cells[place] for column, place in places.items()}
+            if len(row) < len(places) or _spills_over(cells, names):
+                raise self._fault(line, f"expected {_filled(names)} cells, not {_filled(cells)}")
+            yield line, row
 
-    def _fault(self, line: int, cause: object) -> InputError:
-        return InputError(f"{self._path}: line {line}: {cause}")
+    def _is_total(self, label: str, row: Cells) -> bool:
+        """A run of a method that is called `mean` differs in having a suite too."""
+        texts = (cell for column, cell in row.items() if self._kinds[column] is str)
+        return bool(_TOTALS.fullmatch(label)) and set(texts) <= {label, ""}
 
-    def _lines(self) -> Iterator[tuple[int, str]]:
-        """Those that hold anything, with their numbers."""
-        return (each for each in enumerate(io.StringIO(self._text), 1) if each[1].strip(_BLANK))
-
-    def _records(
-        self,
-    ) -> Iterator[tuple[int, list[str]]]:
-        below = itertools.islice(io.StringIO(self._text), self._start, None)
-        reader = csv.reader(below, delimiter=self._delimiter, skipinitialspace=True)
-        line = self._start + 1
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """The header and each row below it that is not empty, with the number of its line."""
+        lines = itertools.islice(io.StringIO(self._text), self._header_line - 1, None)
+        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
+        line = self._header_line
         try:
             for cells in reader:
-                yield line, cells
-                line = self._start + reader.line_num + 1
+                if any(cells := [cell.strip() for cell in cells]):
+                    yield line, cells
+                line = self._header_line + reader.line_num
         except csv.Error as error:
             raise self._fault(line, error) from None
 
-    def _header(self, cells: Sequence[str]) -> list[str]:
-        return [self._columns.get(name, name) for name in map(_name, cells)]
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        numbered = enumerate(io.StringIO(self._text), 1)
+        return ((line, text) for line, text in numbered if text.strip(f"{_DELIMITERS} \n"))
 
-    def _missing(self, names: Sequence[str]) -> list[str]:
+    def _find_header(self) -> tuple[int, str]:
+        """The first line that names every column, with its number."""
+
+        def missing(text: str) -> list[str]:
+            return self._missing(re.split(f'[{_DELIMITERS}"]', text))
+
+        top = itertools.islice(self._lines(), _MOST_LINES_TO_THE_HEADER)
+        line, text = min(top, key=lambda each: len(missing(each[1])), default=(1, ""))
+        if missing(text):
+            raise self._fault(line, f"these columns are missing: {', '.join(missing(text))}")
+        return line, text
+
+    def _sniff(self, header: str) -> str:
+        """The delimiter. Only the header is asked, since rows may be full of decimal commas."""
+        frequent = "".join(d for d in _DELIMITERS if header.count(d) >= len(self._required) - 1)
+        with contextlib.suppress(csv.Error):
+            delimiter = csv.Sniffer().sniff(header, frequent).delimiter
+            (cells,) = csv.reader([header], delimiter=delimiter, skipinitialspace=True)
+            if not self._missing(cells):
+                return delimiter
+        raise self._fault(self._header_line, "the header must part its columns by one delimiter")
+
+    def _column_names(self, cells: Sequence[str]) -> list[str]:
+        names = (fold("-".join(cell.lstrip("\ufeff#").split())) for cell in cells)
+        return [self._columns.get(name, name) for name in names]
+
+    def _missing(self, cells: Sequence[str]) -> list[str]:
+        names = self._column_names(cells)
         return [column for column in self._required if column not in names]
-
-    def _find_header(self) -> tuple[int, str, list[str]]:
-        """The line, delimiter and names that fit the columns best."""
-        candidates = [(1, ",", list[str]())]
-        for line, text in itertools.islice(self._lines(), _MOST_LINES_OF_TITLE):
-            for delimiter in _DELIMITERS:
-                with contextlib.suppress(csv.Error):
-                    (cells,) = csv.reader([text], delimiter=delimiter, skipinitialspace=True)
-                    candidates.append((line, delimiter, self._header(cells)))
-        whole = (each for each in candidates if not self._missing(each[2]))
-        best = next(whole, None) or min(candidates, key=lambda each: len(self._missing(each[2])))
-        if missing := self._missing(best[2]):
-            raise self._fault(best[0], f"these columns are missing: {', '.join(missing)}")
-        return best
 
     def _places(self, line: int, names: Sequence[str]) -> dict[str, int]:
         for column in self._kinds:
@@ -136,7 +205,15 @@ class CsvTable:
                 raise self._fault(line, f"the column {column} appears twice")
         return {column: names.index(column) for column in self._kinds if column in names}
 
-    def _numeric_cells(self) -> Iterator[str]:
-        with contextlib.suppress(InputError):  # whoever reads the rows will meet that in its turn
-            for _, cells in self._rows():
-                yield from (cells[column] for column in cells if self._kinds[column] is not str)
+    def _fault(self, line: int, cause: object) -> InputError:
+        return InputError(f"{self._path}: line {line}: {cause}")
+
+
+def _filled(cells: Sequence[str]) -> int:
+    """How many there are, without the empty ones at the end."""
+    return len(cells) - next(k for k, cell in enumerate(reversed(cells)) if cell)
+
+
+def _spills_over(cells: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether a stray delimiter has pushed cells too far. A note may stand under an empty name."""
+    return any(cells[len(names) :]) or any(map(_NUMBER_START.match, cells[_filled(names) :]))

@@ -18,8 +18,8 @@ def _curve(path: Path, column: str) -> Floats:
     table = CsvTable(path, {"steps": int, column: float})
 
     def pair(cells: Cells) -> tuple[int, float]:
-        steps = table.numbers.whole("steps", cells["steps"], 0, 2 * MAX_SETTING)
-        return steps, table.numbers.real(column, cells[column])
+        steps = table.whole("steps", cells["steps"], 0, 2 * MAX_SETTING)
+        return steps, table.real(column, cells[column])
 
     return np.array(sorted(table.read(pair), key=lambda each: each[0]), np.float64).reshape(-1, 2)
 

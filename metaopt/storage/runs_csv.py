@@ -16,7 +16,6 @@ from metaopt.limits import MAX_BUDGET, MAX_ROWS, MAX_SEED
 from metaopt.memory import require_memory
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.suites import is_built_in
-from metaopt.storage.csv_numbers import Numbers
 from metaopt.storage.csv_table import Cells, CsvTable
 from metaopt.storage.csv_text import unguard, write_csv
 
@@ -118,18 +117,18 @@ def _name(column: str, text: str) -> str:
     return name_key(name) if column == "suite" and is_built_in(name_key(name)) else name
 
 
-def _cell(numbers: Numbers, column: str, text: str) -> str | float:
+def _cell(table: CsvTable, column: str, text: str) -> str | float:
     if COLUMNS[column] is str:
         return _name(column, text)
     if COLUMNS[column] is np.int64:
         highest = MAX_SEED if column == "seed" else MAX_BUDGET
-        return numbers.whole(column, text, _LOWEST.get(column, 0), highest)
-    return numbers.real(column, text)
+        return table.whole(column, text, _LOWEST.get(column, 0), highest)
+    return table.real(column, text)
 
 
-def _run(numbers: Numbers, cells: Cells) -> list:
+def _run(table: CsvTable, cells: Cells) -> list:
     """The figures in `COLUMNS`, then whether the error counts from the best value seen."""
-    run: dict[str, Any] = {c: _cell(numbers, c, cells.get(c, "")) for c in COLUMNS}
+    run: dict[str, Any] = {c: _cell(table, c, cells.get(c, "")) for c in COLUMNS}
     reference = "-".join(cells.get(_REFERENCE, "").split()) or _REFERENCES[0]
     best_seen = choose(_REFERENCE, reference, _REFERENCES) == _REFERENCES[1]
     if best_seen and math.isnan(run["best"]):
@@ -148,7 +147,7 @@ def read_runs(path: Path) -> tuple[Records, Flags, tuple[str, ...]]:
     table = CsvTable(path, COLUMNS | {_REFERENCE: str}, ("best", _REFERENCE), _SYNONYMS)
     with located(path):
         require_memory(results_needs(table.most_rows))
-    if not (rows := list(table.read(functools.partial(_run, table.numbers)))):
+    if not (rows := list(table.read(functools.partial(_run, table)))):
         raise InputError(f"{path} holds no runs")
     unread = ", ".join(table.unread)
     notes = (f"These columns of {path} were not read: {unread}.",) * bool(unread)
