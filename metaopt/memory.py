@@ -2,14 +2,13 @@
 
 import contextlib
 import math
-import os
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import psutil
 
-from metaopt.cgroups import cgroup_folders
 from metaopt.errors import InputError
 
 _ALWAYS_FITS = 10**7  # so that small jobs never ask the system
@@ -21,16 +20,27 @@ def size_text(size: float) -> str:
     return f"{size / 1000**power:,.1f}".removesuffix(".0") + f" {_UNITS[power]}"
 
 
-def usable_memory(root: Path = Path("/")) -> float:
+def cgroup_settings(controller: str, files: Sequence[str], root: Path) -> Iterator[list[str]]:
+    """The words in these files, for this process's control group and each one around it.
+
+    That is where a container or a batch system sets its limits, which psutil does not read.
+    """
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text(encoding="utf-8").splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers and controller not in controllers.split(","):
+                continue
+            group = Path(path.lstrip("/"))
+            for level in (group, *group.parents):
+                paths = [root / "sys/fs/cgroup" / controllers / level / name for name in files]
+                yield " ".join(each.read_text("utf-8") for each in paths if each.exists()).split()
+
+
+def usable_memory(root: Path = Path("/")) -> int:
     """In bytes: the machine's, or less if a control group says so. Swap does not count."""
-    limits = [math.inf]
-    if hasattr(os, "sysconf"):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for folder in cgroup_folders("memory", root):
-        for name in ("memory.max", "memory.limit_in_bytes"):  # versions 2 and 1
-            with contextlib.suppress(OSError, ValueError):  # "max" is no limit
-                limits.append(int((folder / name).read_text(encoding="utf-8")))
-    return min(limits)
+    groups = cgroup_settings("memory", ["memory.max", "memory.limit_in_bytes"], root)
+    limits = [int(word) for words in groups for word in words if word.isdecimal()]
+    return min([psutil.virtual_memory().total, *limits])
 
 
 def require_memory(needs: Mapping[str, float]) -> None:

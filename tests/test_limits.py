@@ -15,7 +15,6 @@ import metaopt
 from metaopt import InputError, limits, memory
 from metaopt.cli.main import main
 from metaopt.evaluation.plan import Plan
-from metaopt.solvers.footprint import run_needs
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
 from metaopt.storage import runs_csv
@@ -211,7 +210,7 @@ def test_the_measured_state_is_what_a_run_allocates(name):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert 0.5 * peak < run_needs(method, 100, 3_000)[1] < peak
+    assert 0.5 * peak < method.run_bytes(100, 3_000) < peak
 
 
 def test_large_runs_go_in_smaller_batches():
@@ -220,4 +219,4 @@ def test_large_runs_go_in_smaller_batches():
     *large, small = batches = plan.batches(methods=1, workers=1)
     assert sorted(itertools.chain(*batches)) == list(range(240))
     assert len(small) == 120
-    assert 3e8 < max(map(len, large)) * run_needs(method, 100, 10**6)[1] <= 5e8
+    assert 3e8 < max(map(len, large)) * method.run_bytes(100, 10**6) <= 5e8

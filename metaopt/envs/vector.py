@@ -15,7 +15,6 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from metaopt.engine.footprint import require_room_for_envs
 from metaopt.engine.outcome import log_error
 from metaopt.envs.action_checks import checked_actions
 from metaopt.envs.best_seen import BestSeen
@@ -28,6 +27,7 @@ from metaopt.envs.runners import NO_ROWS, Runners
 from metaopt.errors import InputError, choose, unknown, whole_number
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.limits import MAX_ENVS
+from metaopt.memory import array_bytes, require_memory
 from metaopt.objectives.parsing import ProblemsLike, problem_set
 from metaopt.references import resolve
 from metaopt.workers.pool import Workers
@@ -81,7 +81,11 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         }
         largest = self.budgets.largest(dims[-1])
         make_episodes = functools.partial(Episodes, env, dims=dims, budget=largest, **options)
-        require_room_for_envs(self.num_envs, make_episodes, self.problems)
+        name = f"{self.num_envs:,} environment{'s' * (self.num_envs > 1)} in {dims[-1]:,}-D"
+        each = array_bytes(
+            name, functools.partial(make_episodes, 1)
+        ) + self.problems.evaluator_bytes(dims[-1])
+        require_memory({name: self.num_envs * each})
         self._runners = Runners(make_episodes, self.num_envs, self.problems)
         self.episodes = self._runners.own  # holds only the episodes that run in this process
 

@@ -17,7 +17,6 @@ from typing import NamedTuple
 import numpy as np
 
 from metaopt.agents.actions import ActionLayout
-from metaopt.engine.footprint import evaluator_bytes
 from metaopt.engine.outcome import log_error
 from metaopt.envs.episodes import Episodes
 from metaopt.envs.parts import ActionSet
@@ -30,7 +29,6 @@ from metaopt.objectives.problem import TARGET_ERROR, Problem
 from metaopt.objectives.problem_set import VALIDATION_INSTANCES
 from metaopt.progress import ProgressBar
 from metaopt.solvers.controls import constant_actions
-from metaopt.solvers.footprint import run_needs
 from metaopt.solvers.method import Run
 from metaopt.solvers.steered import Steered
 from metaopt.storage.results import LARGEST_ERROR
@@ -228,7 +226,7 @@ class ConstantSearch:
             problem = trial.run.problem
             alike[problem.dim, largest_batch(problem.suite, bool(self._kept))].append(trial)
         for (dim, most), some in alike.items():
-            size = run_needs(self.agent, dim, self._plan.budget)[1]
-            size += evaluator_bytes(self._plan.problems, dim)
+            size = self.agent.run_bytes(dim, self._plan.budget)
+            size += self._plan.problems.evaluator_bytes(dim)
             count = batch_count(len(some), size, self._workers.count, most)
             yield from (some[first::count] for first in range(count))

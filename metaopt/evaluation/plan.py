@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from metaopt.engine.footprint import evaluator_bytes
 from metaopt.engine.ledger import TARGETS, curve_marks
 from metaopt.errors import InputError, fold, whole_number
 from metaopt.limits import MAX_RUNS, MAX_SEED, checked_budget
@@ -16,7 +15,6 @@ from metaopt.memory import require_memory
 from metaopt.objectives.function import FunctionSuite
 from metaopt.objectives.problem import Problem, Suite
 from metaopt.objectives.problem_set import ProblemSet
-from metaopt.solvers.footprint import run_needs
 from metaopt.solvers.method import Method, Run
 from metaopt.storage.results import Results
 from metaopt.storage.runs_csv import results_needs, runs_table
@@ -83,10 +81,11 @@ class Plan:
         results = results_needs(len(methods) * self.problems.size * len(self.seeds))
         require_memory(results)  # before anything is listed
         for dim in self.by_dim:
-            problem = evaluator_bytes(self.problems, dim)
-            for name, size in (run_needs(method, dim, self.budget) for method in methods):
-                require_memory(results | {name: size + problem})
-                self._run_bytes[dim] = max(self._run_bytes.get(dim, 0), size + problem)
+            problem = self.problems.evaluator_bytes(dim)
+            for method in methods:
+                size = problem + method.run_bytes(dim, self.budget)
+                require_memory(results | {f"{method.name} in {dim:,}-D": size})
+                self._run_bytes[dim] = max(self._run_bytes.get(dim, 0), size)
         for method in methods:
             method.check(self.problems.dims, self.budget)
 

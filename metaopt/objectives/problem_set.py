@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from metaopt.errors import InputError
 from metaopt.limits import MAX_INSTANCE, MAX_PROBLEMS
+from metaopt.memory import array_bytes
 from metaopt.objectives.problem import Problem, Suite
 
 DEFAULT_DIM = 10
@@ -78,6 +79,11 @@ class ProblemSet:
     def size(self) -> int:
         """The number of problems, without listing them. One that is in two groups counts twice."""
         return sum(len(g.pairs) * len(g.instances or DEFAULT_TEST_INSTANCES) for g in self.groups)
+
+    def evaluator_bytes(self, dim: int) -> int:
+        """The memory that one run needs to hold any of these problems."""
+        kinds = {group.suite.evaluator for group in self.groups}
+        return sum(array_bytes(f"a problem in {dim:,}-D", partial(kind, 1, dim)) for kind in kinds)
 
     def problems(self) -> list[Problem]:
         """Every problem, once."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metaopt.engine.engine import Engine
+from metaopt.memory import array_bytes
 from metaopt.objectives.problem import Problem
 from metaopt.optimizers.base import Optimizer
 from metaopt.optimizers.plain import PlainOptimizer
@@ -28,6 +29,13 @@ class Method(ABC):
     def run(self, runs: Sequence[Run], budget: int) -> Engine:
         """Finish every run. Row k of the returned engine holds run k."""
 
+    @abstractmethod
+    def unstarted_run(self, dim: int, budget: int) -> object:
+        """All that one run allocates."""
+
+    def run_bytes(self, dim: int, budget: int) -> int:
+        return array_bytes(f"{self.name} in {dim:,}-D", lambda: self.unstarted_run(dim, budget))
+
 
 @dataclass(frozen=True)
 class Baseline(Method):
@@ -40,6 +48,10 @@ class Baseline(Method):
         if isinstance(self.optimizer, PlainOptimizer):
             for dim in dims:
                 self.optimizer.check(dim, budget)
+
+    def unstarted_run(self, dim: int, budget: int) -> object:
+        engine = Engine(1, dim, budget, self.optimizer.capacity(dim, budget))
+        return engine, self.optimizer(engine.board, dim, budget)
 
     def run(self, runs: Sequence[Run], budget: int) -> Engine:
         max_dim = max(run.problem.dim for run in runs)

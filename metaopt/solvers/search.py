@@ -15,12 +15,14 @@ import numpy as np
 from metaopt.errors import InputError, whole_number
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.limits import checked_budget
+from metaopt.memory import require_memory
 from metaopt.objectives.box import Box, checked_bounds, real_array
 from metaopt.objectives.problem import Evaluator, Problem, Suite
-from metaopt.solvers.footprint import require_room_to_search
 from metaopt.solvers.method import Method, Run
 
 Seed = int | np.random.Generator | None
+
+_BYTES_PER_VALUE_KEPT = 16  # in a search's history, and in the result's copy of it
 
 
 class _FreeCoordinates:
@@ -113,8 +115,11 @@ class Search:
         return int(np.count_nonzero(self.bounds[:, 0] < self.bounds[:, 1]))
 
     def check_room(self, method: Method, spends_all: bool = False) -> None:
-        if self.free_dim:
-            require_room_to_search(method, self.free_dim, self.budget, spends_all)
+        """A search that may be stopped need not have room for the history of its whole budget."""
+        if dim := self.free_dim:
+            state = {f"{method.name} in {dim:,}-D": method.run_bytes(dim, self.budget)}
+            history = self.budget * _BYTES_PER_VALUE_KEPT * spends_all
+            require_memory(state | {f"the history of {self.budget:,} evaluations": history})
 
     def check(self, method: Method) -> None:
         self.check_room(method)

@@ -70,6 +70,9 @@ class Steered(Method):
         for dim in dims:
             self._episodes(1, [dim], budget)
 
+    def unstarted_run(self, dim: int, budget: int) -> Episodes:
+        return Episodes(self.env, 1, [dim], budget, **self.options)
+
     def run(self, runs: Sequence[Run], budget: int, watch: Watcher | None = None) -> Engine:
         problems, seeds = zip(*runs, strict=True)
         episodes = self._episodes(len(runs), sorted({problem.dim for problem in problems}), budget)

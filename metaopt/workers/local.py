@@ -9,25 +9,18 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from metaopt.cgroups import cgroup_folders
+from metaopt.memory import cgroup_settings
 
 IN_WORKER = "METAOPT_WORKER"
 _THREAD_COUNTS = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM", "NUMBA_NUM")
 WORKER_ENVIRONMENT = {IN_WORKER: "1"} | {f"{name}_THREADS": "1" for name in _THREAD_COUNTS}
 
 
-def _quota_in(folder: Path) -> float:
-    for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # versions 2 and 1
-        with contextlib.suppress(OSError, ValueError):
-            texts = ((folder / name).read_text(encoding="utf-8") for name in files)
-            quota, period = " ".join(texts).split()
-            return int(quota) / int(period) if int(quota) > 0 else math.inf
-    return math.inf
-
-
 def cgroup_quota(root: Path = Path("/")) -> float:
     """The tightest CPU quota, in cores, of this process's control group and those around it."""
-    return min(map(_quota_in, cgroup_folders("cpu", root)), default=math.inf)
+    groups = cgroup_settings("cpu", ["cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"], root)
+    quotas = [words for words in groups if len(words) == 2 and words[0].isdecimal()]
+    return min((int(time) / int(period) for time, period in quotas), default=math.inf)
 
 
 def _slurm_allocation() -> float:
