@@ -10,9 +10,12 @@ from typing import Any, NoReturn
 from metaopt.errors import InputError, choose, fold, whole_number
 from metaopt.settings import Settings
 
+_NEGATIVE_NUMBER = re.compile(r"-\.?[0-9]")
+
 
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str, **keywords: Any) -> None:
+        self._takes_value: dict[str, bool] = {}  # by flag; first, since argparse adds --help
         super().__init__(
             prog,
             description=description,
@@ -20,13 +23,15 @@ class Parser(argparse.ArgumentParser):
             argument_default=argparse.SUPPRESS,  # defaults belong to the functions being called
             **keywords,
         )
-        self._negative_number_matcher = re.compile(r"-\.?[0-9]")  # argparse's own misses -1e-3
+
+    def add_argument(self, *names: Any, **keywords: Any) -> argparse.Action:
+        return self._noted(super().add_argument(*names, **keywords))
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        return super().parse_known_args([*map(self._spelt, args)], namespace)
+        return super().parse_known_args(self._as_declared(args), namespace)
 
     def add_number(self, flag: str, help: str, required: bool = False) -> None:
         self.add_argument(flag, metavar="N", help=help, required=required, action=_WholeNumber)
@@ -40,24 +45,37 @@ class Parser(argparse.ArgumentParser):
             text = field.metadata["help"] + ("" if default is None else f" [{shown}]")
             keywords: dict[str, Any] = {"nargs": "?", "const": True} if field.type is bool else {}
             metavar = "|".join(field.metadata["choices"]) or ("true|false" if keywords else "X")
-            group.add_argument(f"--{fold(field.name)}", metavar=metavar, help=text, **keywords)
+            flag = f"--{fold(field.name)}"
+            self._noted(group.add_argument(flag, metavar=metavar, help=text, **keywords))
 
     def read(self, words: Sequence[str]) -> dict[str, Any]:
         """The arguments given, by their Python names."""
         seen = set()
         for word in words:
             if word.startswith("--"):
-                flag = choose("option", word.partition("=")[0], self._option_string_actions)
+                flag = choose("option", word.partition("=")[0], self._takes_value)
                 if flag in seen:
                     raise InputError(f"{flag} is given twice")
                 seen.add(flag)
-        return vars(self.parse_intermixed_args([*map(self._spelt, words)]))
+        return vars(self.parse_intermixed_args(self._as_declared(words)))
 
-    def _spelt(self, word: str) -> str:
-        """A flag as it was declared; any other word as it is."""
-        flag, equals, value = word.partition("=")
-        flags = {fold(each): each for each in self._option_string_actions}
-        return flags.get(fold(flag), flag) + equals + value if flag.startswith("-") else word
+    def _noted(self, action: argparse.Action) -> argparse.Action:
+        self._takes_value |= dict.fromkeys(action.option_strings, action.nargs != 0)
+        return action
+
+    def _as_declared(self, words: Sequence[str]) -> list[str]:
+        """The words, with each flag spelt as it was declared."""
+        flags = {fold(flag): flag for flag in self._takes_value}
+        found: list[str] = []
+        for word in words:
+            flag, equals, value = word.partition("=")
+            if found and self._takes_value.get(found[-1]) and _NEGATIVE_NUMBER.match(word):
+                found[-1] += f"={word}"  # argparse would take -1e-3 for a flag
+            elif flag.startswith("-"):
+                found.append(flags.get(fold(flag), flag) + equals + value)
+            else:
+                found.append(word)
+        return found
 
 
 class _WholeNumber(argparse.Action):
