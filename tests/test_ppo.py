@@ -241,8 +241,6 @@ def test_conditional_heads_see_the_first_choice():
         ({"learning_rate": "1:1e-3,5:1e-4"}, "must rise from 0"),
         ({"learning_rate": "0:1e-3,0:1e-4"}, "must rise from 0"),
         ({"learning_rate": "0:1e-3,5:0", "learning_rate_decay": 0.5}, "does not apply"),
-        ({"lr_schedule": [[0, 1], [1, 0]]}, "obsolete; give the schedule as learning_rate"),
-        ({"entropy_coeff_schedule": [[0, 1], [1, 0]]}, "obsolete"),
         ({"batch_size": 1000, "envs": 3, "fragment": 200}, "over 10% more"),
         ({"minibatch_size": 8, "minibatches": 2}, "minibatches does not apply"),
     ],

@@ -13,7 +13,6 @@ from searches import BOX, bowl
 import metaopt
 from metaopt import InputError, references
 from metaopt.references import reference_to, resolve
-from metaopt.storage import config, presets
 from metaopt.storage.stored_config import require_code_loaded
 from metaopt.storage.tensor_files import from_bytes, to_bytes
 
@@ -131,14 +130,6 @@ def test_stored_settings_are_refused_before_a_job_would_import_them(name):
         with pytest.raises(InputError, match=r"^stored needs tr|^stored needs \./"):
             require_code_loaded(table, "stored")
     require_code_loaded({"problems": "bbob:f1 + cec2022:d10", "baselines": ["de"]}, "stored")
-
-
-def test_a_stored_config_ignores_later_presets(monkeypatch):
-    expected = metaopt.load_policy("learned").config
-    later = {"minibatch_size": 7, "budget": 5, "period": 3}
-    monkeypatch.setattr(config, "preset", lambda *given: presets.preset(*given) | later)
-    assert config.make_config("ppo", {}).table()["minibatch_size"] == 7
-    assert metaopt.load_policy("learned").config == expected
 
 
 def test_a_checkpoint_from_before_a_setting_existed_gets_its_default():

@@ -13,7 +13,10 @@ from metaopt.settings import Schedule, Settings, setting
 _HIDDEN, _ACTIVATIONS = "widths of the hidden layers", ("tanh", "relu")
 OR_A_SCHEDULE = "or a schedule such as 0:1e-3,1e6:1e-4"
 GRADIENT_NORM = "gradients are clipped to this; 0 is off"
-_USUAL_FRAGMENT, _USUAL_KL_TARGET, _MOST_OVERSHOOT = 64, 0.01, 1.1
+_MOST_OVERSHOOT = 1.1
+# Stored configs rely on these: the first stands for an unset fragment, and they hold the second
+# even where there is no KL penalty.
+_UNSET_FRAGMENT, _IDLE_KL_TARGET = 64, 0.01
 
 
 @dataclass(frozen=True)
@@ -78,9 +81,7 @@ class PPOSettings(GradientSettings):
     clip: float = setting(0.2, "the probability ratio is clipped to 1 ± this", positive=True)
     clip_each_head: bool = setting(False, "clip each head's ratio, instead of their product")
     kl_penalty: float = setting(0.0, "the first weight of the KL divergence; 0 is off")
-    kl_target: float = setting(
-        _USUAL_KL_TARGET, "the divergence that this weight adapts to", positive=True
-    )
+    kl_target: float = setting(0.01, "the divergence that this weight adapts to", positive=True)
     value_weight: float = setting(0.5, "the weight of the squared value error")
     value_clip: float = setting(
         0.0, "clip changes of value to ± this and take the larger loss; 0 is off"
@@ -125,7 +126,7 @@ class PPOSettings(GradientSettings):
     def steps_per_fragment(self) -> int:
         if self.fragment is None and self.batch_size is not None:
             return math.ceil(self.batch_size / self.envs)
-        return self.fragment or _USUAL_FRAGMENT
+        return self.fragment or _UNSET_FRAGMENT
 
     @property
     def steps_per_batch(self) -> int:
@@ -140,7 +141,7 @@ class PPOSettings(GradientSettings):
             ("fragment", "whole_episodes", self.whole_episodes),
             ("minibatches", "minibatch_size", self.minibatch_size is not None),
             ("gae_lambda", "gae", not self.gae),
-            ("kl_target", "kl_penalty", not self.kl_penalty and self.kl_target != _USUAL_KL_TARGET),
+            ("kl_target", "kl_penalty", not self.kl_penalty and self.kl_target != _IDLE_KL_TARGET),
             ("first_log_std", "free_log_std", not self.free_log_std),
         )
         return super().overruled() | {name: reason for name, reason, holds in reasons if holds}

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import json
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +31,9 @@ from metaopt.storage.config import CONFIG_FILE
 from metaopt.storage.history import read_history
 from metaopt.storage.journal import is_unfinished
 from metaopt.storage.results import UNFINISHED, About, Trace
+from metaopt.storage.stored_config import recipe_of
 from metaopt.storage.stored_spaces import build_space
 from metaopt.workers.torch_defaults import torch_defaults
-
-# Paths are left out too: the problems count in their resolved form.
-_OUTSIDE_THE_RECIPE = ("seed", "device", "problems", "cec_data")
 
 
 def policy_of(checkpoint: Checkpoint, path: PathLike, name: str, seed: int = 0) -> TrainedPolicy:
@@ -73,21 +71,13 @@ def load_policy(
     return policy
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
 def _about(checkpoint: Checkpoint) -> About:
-    table, parts = checkpoint.config.table(), (checkpoint.config.run, checkpoint.config.learning)
-    config = json.loads(json.dumps(table))  # tuples become lists, as on disk
-    # Without those at their default, a recipe stays the same when a later release adds a setting.
-    usual = [f.name for part in parts for f in fields(part) if table.get(f.name) == f.default]
-    settings = {key: config[key] for key in config.keys() - {*usual, *_OUTSIDE_THE_RECIPE}}
-    recipe = [settings, checkpoint.trained_on or config.get("problems"), checkpoint.kept_as]
+    config = json.loads(json.dumps(checkpoint.config.table()))  # tuples become lists, as on disk
     kept = ("steps", "seconds", "kept_as", "trained_on", "validated_on")
     training = {"config": config} | {key: getattr(checkpoint, key) for key in kept}
-    training["weights"] = _digest(b"".join(t.numpy().tobytes() for t in checkpoint.actor.values()))
-    return About("agent", "", _digest(json.dumps(recipe, sort_keys=True).encode()), training)
+    weights = b"".join(tensor.numpy().tobytes() for tensor in checkpoint.actor.values())
+    training["weights"] = hashlib.sha256(weights).hexdigest()[:16]
+    return About("agent", "", recipe_of(training), training)
 
 
 def _history(path: Path) -> Trace:

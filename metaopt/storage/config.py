@@ -2,6 +2,8 @@
 
 import math
 import os
+import types
+import typing
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
 from functools import partial
@@ -33,7 +35,16 @@ _OURS_ONLY = (
 MACHINE_SETTINGS = ("workers", "ray")  # results do not depend on them, and they are not stored
 _NAMES = ("reward", "optimizer", "pool", "device")  # stored in one spelling
 _BUDGETS = {"budget", "budget_per_dim"}  # either replaces the other
-_RLLIB_SCHEDULES = {"lr-schedule": "learning_rate", "entropy-coeff-schedule": "entropy"}
+# Every config.toml that a training or a tuning wrote has these. One written by hand hardly does.
+_ALWAYS_WRITTEN = {
+    "env", "steps", "seed", "validation_episodes", "device", "network", "hidden", "activation",
+    "critic_sees_error",
+}  # fmt: skip
+# What an unset option stands for. Stored configs rely on it, so another default goes in a preset.
+_UNSET_OPTIONS: dict[str, dict[str, Any]] = {
+    "rl-das": {"period": 2500, "pool": ("nl-shade-rsp", "madde", "jde21")},
+    "parameter": {"optimizer": "de"},
+}
 _SHORTEST_FRAGMENT = 16
 
 
@@ -90,7 +101,8 @@ class RunSettings(Settings):
     def action_options(self) -> dict[str, Any]:
         options = {key: getattr(self, key) for key in ACTION_OPTIONS}
         options |= {key: resolve(getattr(self, key)) for key in _OWN_PARTS}  # objects can travel
-        return {key: value for key, value in options.items() if value is not None}
+        unset = {} if self.actions else _UNSET_OPTIONS.get(self.env, {})
+        return unset | {key: value for key, value in options.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -111,9 +123,6 @@ class Config:
 
 
 def _by_proper_name(agent: AgentKind, table: Mapping[str, Any]) -> dict[str, Any]:
-    for key in table:
-        if instead := _RLLIB_SCHEDULES.get(fold(key)):
-            raise InputError(f"{key} is obsolete; give the schedule as {instead}")
     names = ["agent", *RunSettings.names(), *agent.settings.names()]
     found = by_proper_name(f"{agent.name} setting", table, names)
     named = str(found.pop("agent", agent.name))
@@ -132,22 +141,32 @@ def check_setting(agent: AgentKind, key: str, value: Any, overridden: Collection
     return name
 
 
-def _defaults(agent: AgentKind, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def unset(*kinds: type[Settings]) -> dict[str, Any]:
+    """None for each setting that allows it: what a stored config means by leaving it out."""
+    every = (field for kind in kinds for field in fields(kind))
+    return {field.name: None for field in every if types.NoneType in typing.get_args(field.type)}
+
+
+def _task_defaults(env: str) -> dict[str, Any]:
+    if entry := ENVIRONMENTS.get(env):
+        return {"problems": entry.problems, "budget": entry.budget, "reward": entry.reward}
+    return {}
+
+
+def _preset(agent: AgentKind, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The agent's settings for this environment, fitted to those that are given."""
+    usual = preset(env, agent.settings)
     if env not in ENVIRONMENTS:
-        return preset(env, agent.settings)
-    entry = ENVIRONMENTS[env]
-    defaults: dict[str, Any] = {"problems": entry.problems, "budget": entry.budget}
-    defaults |= {"reward": entry.reward, "validation_episodes": 240} | preset(env, agent.settings)
-    if "budget_per_dim" in given:
-        del defaults["budget"]
+        return usual
+    if usual:
+        steps = RunSettings(steps=given.get("steps", usual["steps"])).steps
+        usual = scaled_down(usual, agent.settings, steps)
     if not true_or_false("dueling", given.get("dueling", True)):
-        defaults["critic_sees_error"] = False
-    steps = RunSettings(steps=given.get("steps", defaults["steps"])).steps
-    defaults = scaled_down(defaults, agent.settings, steps)
-    if "batch_size" in given and defaults.pop("fragment", None):  # few envs for a small batch
+        usual["critic_sees_error"] = False
+    if "batch_size" in given and usual.pop("fragment", None):  # few envs for a small batch
         batch = whole_number("batch_size", given["batch_size"], 1)
-        defaults["envs"] = min(defaults["envs"], max(1, batch // _SHORTEST_FRAGMENT))
-    return defaults
+        usual["envs"] = min(usual["envs"], max(1, batch // _SHORTEST_FRAGMENT))
+    return {"validation_episodes": 240} | usual
 
 
 def _by_module(given: Any) -> Any:
@@ -164,14 +183,17 @@ def make_config(
 ) -> Config:
     """`settings` override the file, which overrides the environment's defaults.
 
+    A file that a training wrote is complete, so no preset applies to it.
     `file_table` stands for the file's content, where the caller has read it already.
     """
     kind = find_agent(agent)
     given = flags = _by_proper_name(kind, settings)
+    is_stored = False
     if file is not None:
         path = given_path("config", file)
         stored = read_toml(path, FORMAT) if file_table is None else file_table
         from_file = checked_table(path, stored, partial(check_setting, kind, overridden=flags))
+        is_stored = from_file.keys() >= _ALWAYS_WRITTEN
         from_file.pop("agent", None)
         overridden = _BUDGETS if _BUDGETS & flags.keys() else set()
         given = {key: from_file[key] for key in from_file if key not in overridden} | flags
@@ -184,7 +206,10 @@ def make_config(
 
         given["problems"] = problems_text(given["problems"])
     env = find_environment(given.get("env", kind.settings.usual_env))
-    table: dict[str, Any] = _defaults(kind, env, given) | given | {"env": env}
+    usual = unset(RunSettings, kind.settings) if is_stored else _preset(kind, env, given)
+    table: dict[str, Any] = usual | _task_defaults(env) | given | {"env": env}
+    if "budget_per_dim" in given and "budget" not in given:
+        table["budget"] = None
     run = RunSettings(**{key: table.pop(key) for key in RunSettings.names() if key in table})
     learning = kind.settings(**table)
     for key, reason in learning.overruled().items():

@@ -29,6 +29,7 @@ from metaopt.storage.runs_csv import (
     same_figures,
     write_runs,
 )
+from metaopt.storage.stored_config import recipe_of
 
 FORMAT = 1
 RUNS_FILE, CURVES_FILE = "runs.csv", "curves.npz"
@@ -143,6 +144,9 @@ def _read_about(path: Path) -> dict[str, Any]:
         for name, each in about.items():
             if each.role not in ("baseline", "agent", *CONTROLS):
                 raise Unfit(f"{name} has the unknown role {each.role!r}")
+            # Worked out anew, so that seeds group whichever release ran them.
+            if each.recipe and each.training and not each.training.get("unfinished"):
+                about[name] = replace(each, recipe=recipe_of(each.training))
         found = {"about": about, "jobs": tuple(stored["jobs"]), "notes": tuple(stored["notes"])}
         return found | {"fingerprints": from_stored(stored)}
 
