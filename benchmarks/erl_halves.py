@@ -19,7 +19,7 @@ import metaopt
 from metaopt.engine.outcome import log_error
 from metaopt.envs.episodes import make_actions
 from metaopt.evaluation.best_constant import ConstantSearch
-from metaopt.evaluation.plan import Plan
+from metaopt.evaluation.plan import RunList
 from metaopt.evaluation.tester import run_methods
 from metaopt.progress import ProgressBar
 from metaopt.solvers.controls import fixed_controls
@@ -80,8 +80,8 @@ def p_values(own: np.ndarray, rival: np.ndarray) -> str:
 def parameter(seeds: list[int]) -> None:
     actions = make_actions("parameter", {})
     control = Steered("control", "parameter", {}, fixed_controls(actions)["random"])
-    search = ConstantSearch(control, actions, Plan(TEST, BUDGET, RUNS))
-    best = search.run(Workers(1), None, ProgressBar(disable=True), ())
+    search = ConstantSearch(control, RunList(TEST, BUDGET, RUNS), Workers(1), None)
+    best = search.run(ProgressBar(disable=True))
     random, constant = map(log_errors, (control, replace(control, chooser=ConstantActions(best))))
     print(f"random actions: {random.mean():.2f}; the best constant, {best}: {constant.mean():.2f}")
     for name in ("de", "l-shade"):

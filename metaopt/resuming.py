@@ -4,20 +4,20 @@ import contextlib
 import itertools
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from metaopt.errors import InputError, by_proper_name, fold, true_or_false
 from metaopt.evaluation.arguments import NAMING_THINGS, as_text, holds_unnamed, paths_from
-from metaopt.evaluation.contest import Contest
-from metaopt.evaluation.experiment import unmarked
+from metaopt.evaluation.batches import unmarked
 from metaopt.evaluation.fingerprinting import method_fingerprints, problem_fingerprints
 from metaopt.objectives.parsing import problem_set, read_set, unread_data
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
 from metaopt.reading import PathLike, given_path
 from metaopt.references import NotAskedFor
-from metaopt.reports.comparison import run_comparison
-from metaopt.reports.standings import LEAGUE_FILE, run_league
+from metaopt.reports.comparison import compare
+from metaopt.reports.standings import LEAGUE_FILE, league
 from metaopt.solvers.lookup import find_methods
 from metaopt.storage.config import CONFIG_FILE, FORMAT, Config
 from metaopt.storage.files import JOB_FILE, JOURNAL_FOLDER, REPORT_FILE, holds_nothing, locked
@@ -140,9 +140,10 @@ def _continue(
         config = stored_search_config(arguments, lambda base: _config(base, journal, machine))
         run_search(config, journal, progress)
     else:
-        contest = Contest(**arguments | paths_from(Path(journal.job.directory), arguments))
-        run = run_comparison if command == "compare" else run_league
-        run(contest, Workers(machine["workers"], machine["ray"]), journal, progress)
+        arguments |= paths_from(Path(journal.job.directory), arguments)
+        controls = arguments.pop("controls")
+        run = partial(compare, controls=controls) if command == "compare" else league
+        run(**arguments, **machine, out=journal, progress=progress)
 
 
 def resume(

@@ -11,7 +11,7 @@ import metaopt
 from metaopt.agents.actions import ActionLayout
 from metaopt.envs.episodes import Episodes, make_actions
 from metaopt.evaluation import best_constant
-from metaopt.evaluation.plan import Plan
+from metaopt.evaluation.plan import RunList
 from metaopt.evaluation.tester import run_methods
 from metaopt.objectives.problem_set import VALIDATION_INSTANCES
 from metaopt.solvers.steered import ConstantActions, Steered
@@ -97,7 +97,7 @@ def test_a_complete_grid_needs_no_search():
 
 
 def test_validation_runs_keep_the_proportions_of_the_test():
-    plan = Plan(metaopt.problem_set("bbob:f1-2:i1-3:d2 + bbob:f3:i1-6:d3"), 100)
+    plan = RunList(metaopt.problem_set("bbob:f1-2:i1-3:d2 + bbob:f3:i1-6:d3"), 100)
     runs = best_constant.validation_runs(plan, 8)
     assert [(run.problem.function, run.problem.dim) for run in runs] == [
         *[(1, 2)] * 2, *[(2, 2)] * 2, *[(3, 3)] * 4

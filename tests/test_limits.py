@@ -14,7 +14,7 @@ import pytest
 import metaopt
 from metaopt import InputError, limits, memory
 from metaopt.cli.main import main
-from metaopt.evaluation.plan import Plan
+from metaopt.evaluation.plan import RunList
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
 from metaopt.storage import runs_csv
@@ -214,9 +214,9 @@ def test_the_measured_state_is_what_a_run_allocates(name):
 
 
 def test_large_runs_go_in_smaller_batches():
-    plan, method = Plan(metaopt.problem_set("bbob:d2,100"), 10**6), find_method("madde")
+    plan, method = RunList(metaopt.problem_set("bbob:d2,100"), 10**6), find_method("madde")
     plan.check([method])
-    *large, small = batches = plan.batches(methods=1, workers=1)
+    *large, small = batches = [runs for _, runs in plan.batches({"madde": [True] * 240}, 1, False)]
     assert sorted(itertools.chain(*batches)) == list(range(240))
     assert len(small) == 120
     assert 3e8 < max(map(len, large)) * method.run_bytes(100, 10**6) <= 5e8

@@ -28,6 +28,12 @@ def error_of(values: Floats, optimum: Floats) -> Floats:
     return np.maximum(values - optimum, 0.0)
 
 
+def excess(values: Floats, reference: Floats) -> Floats:
+    """How far values lie above the reference. +inf never reaches it, even if it is +inf too."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.where(values == np.inf, np.inf, np.fmax(values - reference, 0.0))
+
+
 def log_error(errors: Floats) -> Floats:
     """log10 of the error, floored at the target. Its mean over runs is the score."""
     return np.log10(np.maximum(errors, TARGET_ERROR))

@@ -5,10 +5,8 @@ Successive halving on fresh runs then picks among the best, so that luck does no
 """
 
 import contextlib
-import copy
 import functools
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -20,11 +18,11 @@ from metaopt.agents.actions import ActionLayout
 from metaopt.engine.outcome import log_error
 from metaopt.envs.episodes import Episodes
 from metaopt.envs.parts import ActionSet
-from metaopt.evaluation.batches import Batch, KeptBatches
-from metaopt.evaluation.plan import Plan, batch_count, largest_batch
+from metaopt.evaluation.batches import SEARCH, BatchJournal
+from metaopt.evaluation.plan import RunList, batch_count, largest_batch
+from metaopt.evaluation.tester import RunBatch, without_optimum
 from metaopt.kernels.arrays import Floats
 from metaopt.limits import MAX_INSTANCE, MAX_SEED
-from metaopt.objectives.function import FunctionSuite
 from metaopt.objectives.problem import TARGET_ERROR, Problem
 from metaopt.objectives.problem_set import VALIDATION_INSTANCES
 from metaopt.progress import ProgressBar
@@ -49,7 +47,7 @@ class _Trial(NamedTuple):
     run: Run
 
 
-def _play(agent: Steered, budget: int, trials: Sequence[_Trial]) -> Batch:
+def _play(name: str, agent: Steered, budget: int, trials: Sequence[_Trial]) -> RunBatch:
     """Runs in one dimension, each with its own action."""
     numbers, actions, runs = zip(*trials, strict=True)
     problems, seeds = zip(*runs, strict=True)
@@ -58,26 +56,26 @@ def _play(agent: Steered, budget: int, trials: Sequence[_Trial]) -> Batch:
     episodes.begin(every := np.arange(len(runs)), problems, seeds)
     while len(rows := np.flatnonzero(~episodes.engine.finished)):
         episodes.step(rows, layout.to_space(flat[rows]))
-    return Batch(agent.name, np.array(numbers), episodes.engine.outcome(every), 0.0, None)
+    return RunBatch(name, np.array(numbers), episodes.engine.outcome(every))
 
 
 def validation_runs(
-    plan: Plan, count: int, first: int = 0, unknown: Container[Problem] = ()
+    test: RunList, count: int, first: int = 0, unknown: Container[Problem] = ()
 ) -> list[Run]:
-    """Runs on the plan's functions, in its proportions, with instances and seeds that it lacks.
+    """Runs on the test's functions, in its proportions, with instances and seeds that it lacks.
 
     A problem without other instances stands for itself, so there only the seed is new. One whose
     optimum has turned out to be `unknown` loses it.
     """
-    tested = {each.instance for each in plan.listed if each.suite.has_instances}
+    tested = {each.instance for each in test.listed if each.suite.has_instances}
     free = (k for k in range(VALIDATION_INSTANCES[0], MAX_INSTANCE + 1) if k not in tested)
     runs = []
     for k, instance in enumerate(itertools.islice(free, first, first + count)):
-        problem = plan.listed[(2 * k + 1) * len(plan.listed) // (2 * count)]
+        problem = test.listed[(2 * k + 1) * len(test.listed) // (2 * count)]
         if problem.suite.has_instances:
             problem = replace(problem, instance=instance)
-        elif problem in unknown and isinstance(suite := copy.copy(problem.suite), FunctionSuite):
-            suite.optimum, problem = math.nan, replace(problem, suite=suite)
+        elif problem in unknown:
+            problem = without_optimum(problem)
         runs.append(Run(problem, MAX_SEED + first + k))
     return runs
 
@@ -161,72 +159,70 @@ class _Proposals:
 
 
 class ConstantSearch:
-    """In the environment of `agent`, whose name its batches bear. It makes at most `size` runs."""
+    """Finds the action for `control`, in its environment. It makes at most `size` runs."""
 
-    def __init__(self, agent: Steered, actions: ActionSet, plan: Plan) -> None:
-        self.agent, self._plan, self._proposals = agent, plan, _Proposals(actions)
-        functions = len({(each.suite, each.function, each.dim) for each in plan.listed})
-        self._runs = functions * max(1, min(len(plan), _ENOUGH_RUNS) // functions)
+    def __init__(
+        self, control: Steered, test: RunList, workers: Workers, journal: BatchJournal | None
+    ) -> None:
+        self._control, self._test, self._workers, self._journal = control, test, workers, journal
+        actions = control.action_set(test.problems.dims[0], test.budget)
+        self._name, self._proposals = control.name + SEARCH, _Proposals(actions)
+        functions = len({(each.suite, each.function, each.dim) for each in test.listed})
+        self._runs = functions * max(1, min(len(test), _ENOUGH_RUNS) // functions)
         self._brood = min(_LARGEST_BROOD, _BROOD_PER_ENTRY * ActionLayout(actions.space).width)
         candidates = len(self._proposals.first) + len(_BREADTHS) * self._brood
         self.size = (candidates + _HALVINGS * _FINAL_ROUNDS) * self._runs
-        self._play = functools.partial(_play, agent, plan.budget)
-
-    def run(
-        self,
-        workers: Workers,
-        kept: KeptBatches | None,
-        bar: ProgressBar,
-        unknown: Container[Problem],
-    ) -> Action:
-        """It takes the same course each time, so runs that are `kept` are not made again."""
-        self._workers, self._kept, self._bar, self._count = workers, kept, bar, 0
+        self._play = functools.partial(_play, self._name, control, test.budget)
+        self._count = 0  # of the trials so far
         self._found: dict[int, tuple[float, float]] = {}  # by trial: the best value, the optimum
-        for batch in kept.of([self.agent.name]) if kept else ():
-            self._enter(batch)
-        proposals, runs = self._proposals, validation_runs(self._plan, self._runs, 0, unknown)
+
+    def run(self, bar: ProgressBar, unknown: Container[Problem] = ()) -> Action:
+        """It takes the same course each time, so runs in the journal are not made again."""
+        for batch in self._journal.read(self._name) if self._journal else ():
+            self._add(batch, bar)
+        proposals, runs = self._proposals, validation_runs(self._test, self._runs, 0, unknown)
         tried = proposals.first
-        found = self._try(tried, runs)
+        found = self._try(tried, runs, bar)
         for breadth in _BREADTHS:
             if new := proposals.offspring(
                 [tried[k] for k in _ranking(found)], self._brood, breadth
             ):
-                tried, found = tried + new, np.concatenate([found, self._try(new, runs)])
+                tried, found = tried + new, np.concatenate([found, self._try(new, runs, bar)])
         left = proposals.finalists([tried[k] for k in _ranking(found)])
         found = np.zeros((len(left), 0, 2))
         while len(left) > 1:
             count = _FINAL_ROUNDS // len(left) * self._runs
-            fresh = validation_runs(self._plan, count, self._runs + found.shape[1], unknown)
-            found = np.hstack([found, self._try(left, fresh)])
+            fresh = validation_runs(self._test, count, self._runs + found.shape[1], unknown)
+            found = np.hstack([found, self._try(left, fresh, bar)])
             better = _ranking(found)[: len(left) // 2]
             left, found = [left[k] for k in better], found[better]
         bar.update(self.size - self._count)
         return left[0]
 
-    def _try(self, actions: Sequence[Action], runs: Sequence[Run]) -> Floats:
+    def _try(self, actions: Sequence[Action], runs: Sequence[Run], bar: ProgressBar) -> Floats:
         pairs = enumerate(itertools.product(actions, runs), self._count)
         trials = [_Trial(number, *pair) for number, pair in pairs]
         self._count += len(trials)
         jobs = self._batches([trial for trial in trials if trial.number not in self._found])
         with contextlib.closing(self._workers.map(self._play, jobs)) as done:
             for batch in done:
-                if self._kept:
-                    self._kept.add(batch)
-                self._enter(batch)
+                if self._journal:
+                    self._journal.write(batch)
+                self._add(batch, bar)
         return np.reshape([self._found[each.number] for each in trials], (len(actions), -1, 2))
 
-    def _enter(self, batch: Batch) -> None:
+    def _add(self, batch: RunBatch, bar: ProgressBar) -> None:
         figures = zip(batch.outcome.best, batch.outcome.optimum, strict=True)
         self._found.update(zip(batch.runs.tolist(), figures, strict=True))
-        self._bar.update(len(batch.runs))
+        bar.update(len(batch.runs))
 
     def _batches(self, trials: Sequence[_Trial]) -> Iterator[list[_Trial]]:
         alike = defaultdict(list)
         for trial in trials:
             problem = trial.run.problem
-            alike[problem.dim, largest_batch(problem.suite, bool(self._kept))].append(trial)
+            alike[problem.dim, largest_batch(problem.suite, bool(self._journal))].append(trial)
         for (dim, most), some in alike.items():
-            size = self.agent.run_bytes(dim, self._plan.budget)
-            size += self._plan.problems.evaluator_bytes(dim)
+            size = self._control.run_bytes(dim, self._test.budget)
+            size += self._test.problems.evaluator_bytes(dim)
             count = batch_count(len(some), size, self._workers.count, most)
             yield from (some[first::count] for first in range(count))

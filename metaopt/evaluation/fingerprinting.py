@@ -4,18 +4,16 @@ import contextlib
 import copy
 import hashlib
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from metaopt.errors import InputError
-from metaopt.evaluation.plan import Plan
 from metaopt.kernels.arrays import Floats, Records
 from metaopt.objectives.cec.suite import CECSuite
-from metaopt.objectives.fingerprint import READS_FILES, WRITES_FILES, array_bytes, digests
+from metaopt.objectives.fingerprint import WRITES_FILES, array_bytes, digests
 from metaopt.objectives.function import FunctionSuite
 from metaopt.objectives.problem import Problem
 from metaopt.objectives.problem_set import ProblemSet
@@ -27,15 +25,13 @@ from metaopt.storage.fingerprints import (
     UNTRIED,
     Fingerprint,
     Fingerprints,
-    difference,
     with_values,
     without_state,
 )
 from metaopt.storage.results import subject
 
-SEEN = np.dtype([("run", np.int64), ("point", "U16"), ("value", np.float64)])
+FIRST_VALUE = np.dtype([("run", np.int64), ("point", "U16"), ("value", np.float64)])
 _FIRST_POINTS = 4  # of a run; methods share them
-_TRIES_FOR_NOISE = 8  # evaluations of one point, before a function is refused for its values
 
 State = dict[str, set[str]]  # by fingerprint, the parts that its code changes itself
 
@@ -93,9 +89,9 @@ def method_fingerprints(methods: Sequence[Method]) -> Fingerprints:
     return {subject("method", each.name): Fingerprint(_method_parts(each)) for each in methods}
 
 
-def subjects(plan: Plan, runs: Sequence[int]) -> dict[str, FunctionSuite]:
-    """The users' problems among those of the runs."""
-    problems = (plan.run(number).problem for number in runs)
+def user_problems(runs: Iterable[Run]) -> dict[str, FunctionSuite]:
+    """The users' functions among the runs' problems, by the names of their fingerprints."""
+    problems = (run.problem for run in runs)
     return {subject("problem", p): p.suite for p in problems if isinstance(p.suite, FunctionSuite)}
 
 
@@ -106,9 +102,9 @@ class StateWatch:
         self._done: set[str] = set()
 
     @contextlib.contextmanager
-    def during(self, method: Method, plan: Plan, runs: Sequence[int]) -> Iterator[State]:
+    def during(self, method: Method, runs: Iterable[Run]) -> Iterator[State]:
         """The table is filled at the end. Each function and method is watched once."""
-        due = {k: suite for k, suite in subjects(plan, runs).items() if k not in self._done}
+        due = {k: suite for k, suite in user_problems(runs).items() if k not in self._done}
         methods = [] if method.name in self._done else [method]
         self._done |= {*due, method.name}
 
@@ -122,67 +118,37 @@ class StateWatch:
             state[name] = before[name].parts.keys() - steady.parts.keys()
 
 
-class Watched(Plan):
-    """A plan that notes the first values of each run on a user's function. It adds no call."""
+class FirstValues:
+    """Notes the first values of each run on a user's function. It adds no call."""
 
-    def __init__(self, plan: Plan, knows_optimum: bool) -> None:
-        vars(self).update(vars(plan))
-        self._knows_optimum = knows_optimum
-        self._seen: list[tuple[int, str, float]] = []
+    def __init__(self) -> None:
+        self._rows: list[tuple[int, str, float]] = []
 
-    def run(self, number: int) -> Run:
-        problem, seed = super().run(number)
-        if not isinstance(problem.suite, FunctionSuite):
-            return Run(problem, seed)
-        suite: Any = copy.copy(problem.suite)
-        value_at, turns = problem.suite.value, iter(range(_FIRST_POINTS))
+    def watch(self, number: int, run: Run) -> Run:
+        """The run to make in place of `run`."""
+        if not isinstance(run.problem.suite, FunctionSuite):
+            return run
+        suite: Any = copy.copy(run.problem.suite)
+        value_at, turns = run.problem.suite.value, iter(range(_FIRST_POINTS))
 
         def noting(point: Floats) -> float:
             if next(turns, None) is None:
                 return value_at(point)
             place = hashlib.sha256(point.tobytes()).hexdigest()[:16]  # the function may alter it
             if math.isfinite(value := value_at(point)):
-                self._seen.append((number, place, value))
+                self._rows.append((number, place, value))
             return value
 
-        suite.value, suite.optimum = noting, suite.optimum if self._knows_optimum else math.nan
-        return Run(replace(problem, suite=suite), seed)
+        suite.value = noting
+        return Run(replace(run.problem, suite=suite), run.seed)
 
-    def seen(self) -> Records:
-        return np.array(self._seen, SEEN)
-
-
-def values_by_problem(plan: Plan, seen: Records) -> dict[str, list[tuple[str, float]]]:
-    found = defaultdict(list)
-    for run, point, value in seen.tolist():
-        found[subject("problem", plan.run(run).problem)].append((point, value))
-    return found
+    def table(self) -> Records:
+        return np.array(self._rows, FIRST_VALUE)
 
 
-def _first_point_again(plan: Plan, run: int, times: int) -> Fingerprint:
-    watched, first_point = Watched(plan, False), Baseline("", OPTIMIZERS["random-search"])
+def evaluate_first_point(run: Run, times: int) -> Fingerprint:
+    """The value at the point where every method starts this run, and whether it varies."""
+    values, first_point = FirstValues(), Baseline("", OPTIMIZERS["random-search"])
     for _ in range(times):
-        first_point.run([watched.run(run)], 1)
-    return with_values(Fingerprint(), watched.seen()[["point", "value"]].tolist())
-
-
-def is_noisy(plan: Plan, run: int) -> bool:
-    return _first_point_again(plan, run, _TRIES_FOR_NOISE).noise == "seen"
-
-
-def suspicion(known: Fingerprint, values: Mapping[str, float]) -> str | None:
-    """What differs, unless the function is noisy. If it may be, every known value must."""
-    if known.noise != "possible":
-        return difference(known, Fingerprint(values=dict(values)))
-    plain, shared = replace(known, noise="none"), sorted(values.keys() & known.values.keys())
-    found = [difference(plain, Fingerprint(values={point: values[point]})) for point in shared]
-    return found[0] if found and all(found) else None
-
-
-def probed_difference(plan: Plan, run: int, seen: Records, known: Fingerprint) -> str | None:
-    """Evaluates a run's first point again, if the function may read more than its code shows."""
-    if known.noise in ("unlikely", "seen") and READS_FILES not in known.parts:
-        return None
-    then = with_values(replace(known, values={}), seen[["point", "value"]].tolist())
-    part = difference(then, _first_point_again(plan, run, 2))  # two tell most noise from a change
-    return part if part and not is_noisy(plan, run) else None
+        first_point.run([values.watch(0, run)], 1)
+    return with_values(Fingerprint(), values.table()[["point", "value"]].tolist())

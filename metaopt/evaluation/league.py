@@ -1,8 +1,10 @@
 """A league's players and their ratings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from metaopt.errors import InputError
 from metaopt.evaluation.elo import rate
@@ -12,23 +14,11 @@ from metaopt.solvers.lookup import (
     MethodLike,
     find_method,
     find_methods,
-    listed_methods,
     method_kind,
 )
 from metaopt.solvers.method import Method
-from metaopt.solvers.steered import Steered
 from metaopt.storage.results import About, Results
 from metaopt.storage.search_file import TRAINED
-
-
-@dataclass(frozen=True)
-class Player:
-    method: Method
-    training: str = ""  # the name of the folder that it is one checkpoint of
-
-    @property
-    def about(self) -> About:
-        return self.method.about if isinstance(self.method, Steered) else About()
 
 
 @dataclass(frozen=True)
@@ -44,34 +34,34 @@ class Rating:
     seconds: float | None = None
 
 
-def _players_of(given: Any, method: Method) -> list[Player]:
-    if method_kind(given) != TRAINED:
-        return [Player(method)]
-    from metaopt.storage.checkpoint import periodic_checkpoints  # torch takes seconds to import
+def find_players(methods: Sequence[MethodLike]) -> tuple[list[Method], dict[str, str]]:
+    """The players, and the training of each that is one of its checkpoints.
 
-    return [
-        Player(find_method(path, f"{method.name}@{path.stem.removeprefix('step-')}"), method.name)
-        for path in periodic_checkpoints(given_path("method", given))
-    ] or [Player(method)]
-
-
-def find_players(line_up: Sequence[MethodLike]) -> list[Player]:
-    """A training folder enters the checkpoint of each validation, as `folder@steps`."""
-    methods = find_methods(listed := listed_methods(line_up))
-    players = [each for pair in zip(listed, methods, strict=True) for each in _players_of(*pair)]
-    find_methods([player.method for player in players])  # refuses a name that occurs twice
+    A training folder enters the checkpoint of each validation, as `folder@steps`.
+    """
+    players, trainings = list[Method](), dict[str, str]()
+    for given, method in zip(methods, find_methods(methods), strict=True):
+        checkpoints = _checkpoints(given, method.name) if method_kind(given) == TRAINED else []
+        players += checkpoints or [method]
+        trainings |= {each.name: method.name for each in checkpoints}
     if len(players) < 2:
         raise InputError("a league needs at least two players")
-    return players
+    return players, trainings
 
 
-def rate_players(players: Sequence[Player], results: Results) -> list[Rating]:
-    """Best first."""
+def _checkpoints(folder: Any, name: str) -> list[Method]:
+    from metaopt.storage.checkpoint import periodic_checkpoints  # torch takes seconds to import
+
+    paths = periodic_checkpoints(given_path("method", folder))
+    return [find_method(path, f"{name}@{path.stem.removeprefix('step-')}") for path in paths]
+
+
+def rate_players(results: Results, trainings: Mapping[str, str]) -> list[Rating]:
+    """Best first. `trainings` names the training of each player that is one of its checkpoints."""
     # Each checkpoint plays for itself, whatever recipe it shares with another.
     study = Study.of(replace(results, about={name: About() for name in results.methods}))
-    ratings = []
-    for player, *figures in zip(players, *(each.tolist() for each in rate(study)), strict=True):
-        age = {key: player.about.training.get(key) for key in ("steps", "seconds")}
-        rating, low, high = figures
-        ratings.append(Rating(player.method.name, rating, low, high, player.training, **age))
+    figures, ratings = np.transpose(rate(study)).tolist(), []
+    for name, (rating, low, high) in zip(study.entrants, figures, strict=True):
+        age = {key: results.about[name].training.get(key) for key in ("steps", "seconds")}
+        ratings.append(Rating(name, rating, low, high, trainings.get(name, ""), **age))
     return sorted(ratings, key=lambda each: -each.rating)

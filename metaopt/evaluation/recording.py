@@ -9,9 +9,9 @@ import numpy as np
 from metaopt.agents.actions import ActionLayout
 from metaopt.engine.engine import Engine
 from metaopt.envs.episodes import Observations
-from metaopt.envs.parts import ActionSet
-from metaopt.evaluation.plan import Plan
+from metaopt.evaluation.plan import RunList
 from metaopt.kernels.arrays import Floats, Ints
+from metaopt.solvers.method import Run
 from metaopt.solvers.steered import Steered
 from metaopt.storage.results import Trace
 
@@ -28,27 +28,28 @@ def _evenly(runs: range, most: int) -> Ints:
     return np.linspace(runs[0], runs[-1], min(most, len(runs))).round().astype(np.int64)
 
 
-def record(agent: Steered, plan: Plan, batch: Sequence[int]) -> tuple[Engine, Recording]:
-    """Run a batch of the plan, and note what the agent does in the plan's sampled runs."""
-    runs, numbers, recording = [plan.run(k) for k in batch], np.array(batch), Recording([], {})
-    dim = runs[0].problem.dim
-    keeps_actions = np.isin(numbers, _evenly(plan.by_dim[dim], _RUNS_IN_A_SCHEDULE))
-    keeps_states = np.isin(numbers, _evenly(range(len(plan)), _SAMPLED_RUNS))
+def record(
+    agent: Steered, runs: Sequence[Run], numbers: Sequence[int], whole: RunList
+) -> tuple[Engine, Recording]:
+    """Make the runs with these numbers, and note what the agent does in a sample of the whole."""
+    recording, dim = Recording([], {}), runs[0].problem.dim
+    keeps_actions = np.isin(numbers, _evenly(whole.by_dim[dim], _RUNS_IN_A_SCHEDULE))
+    keeps_states = np.isin(numbers, _evenly(range(len(whole)), _SAMPLED_RUNS))
 
     def watch(step: int, rows: Ints, observations: Observations, flat: Floats) -> None:
         if len(kept := flat[keeps_actions[rows]]):
             recording.taken.append((dim, step, kept.astype(np.float32)))
         for k in np.flatnonzero(keeps_states[rows]):
-            recording.states[batch[rows[k]], step] = observations[k].copy(), flat[k, 0]
+            recording.states[numbers[rows[k]], step] = observations[k].copy(), flat[k, 0]
 
-    return agent.run(runs, plan.budget, watch), recording
+    return agent.run(runs, whole.budget, watch), recording
 
 
 class Recorder:
     """Gathers an agent's recordings."""
 
-    def __init__(self, agent: Steered) -> None:
-        self._agent = agent
+    def __init__(self, agent: Steered, runs: RunList) -> None:
+        self._agent, self._actions = agent, agent.action_set(runs.problems.dims[0], runs.budget)
         self._taken: dict[tuple[int, int], Floats] = {}  # by dimension and step
         self._states: dict[tuple[int, int], tuple[Observations, float]] = {}
 
@@ -65,10 +66,10 @@ class Recorder:
             schedule[dim].append(taken[np.lexsort(taken.T)])
         return dict(schedule)
 
-    def trace(self, actions: ActionSet) -> Trace:
+    def trace(self) -> Trace:
         if not self._taken:
             return {}
-        layout, schedule = ActionLayout(actions.space), self.schedule().values()
+        layout, schedule = ActionLayout(self._actions.space), self.schedule().values()
         steps = np.arange(max(map(len, schedule)))
         bins = np.array_split(steps, min(len(steps), _SHARE_BINS))
         pooled = (
@@ -76,7 +77,7 @@ class Recorder:
             for part in bins
         )
         return {
-            "action_names": np.array(actions.names),
+            "action_names": np.array(self._actions.names),
             "choices": np.array(layout.choices, np.int64),
             "decisions": np.array([part.mean() + 1 for part in bins]),
             "shares": np.array([layout.summary(flat) for flat in pooled]),

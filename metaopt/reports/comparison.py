@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from metaopt.errors import true_or_false
-from metaopt.evaluation.contest import Contest
+from metaopt.evaluation.batches import open_journal
+from metaopt.evaluation.contest import Plan
+from metaopt.evaluation.experiment import run_plan
 from metaopt.evaluation.study import Study
 from metaopt.objectives.parsing import ProblemsLike
 from metaopt.reading import PathLike
-from metaopt.solvers.lookup import MethodLike, find_methods
+from metaopt.solvers.lookup import MethodLike
 from metaopt.storage.files import check_output_folder, whole_folder
 from metaopt.storage.journal import Journal
 from metaopt.storage.merging import Source, load_results
@@ -21,16 +23,6 @@ def _write(study: Study, out: PathLike) -> None:
     write_report(study, out)
 
 
-def run_comparison(
-    contest: Contest, workers: Workers, journal: Journal | None, progress: bool
-) -> Results:
-    line_up = find_methods(contest.methods)
-    results = contest.run(line_up, workers, journal, progress, showcase=journal is not None)
-    if journal:
-        _write(Study.of(results), journal.folder)
-    return results
-
-
 def compare(
     methods: Sequence[MethodLike],
     problems: ProblemsLike,
@@ -41,7 +33,7 @@ def compare(
     workers: int | None = None,
     ray: str | None = None,
     controls: bool = True,
-    out: PathLike | None = None,
+    out: PathLike | Journal | None = None,
     cec_data: PathLike | None = None,
     progress: bool = True,
 ) -> Results:
@@ -55,10 +47,14 @@ def compare(
     `workers` is a number of processes, by default the usable cores. `ray` is "local" or a Ray
     cluster's address. Neither changes a result.
     """
-    contest = Contest(methods, problems, budget, runs, seed, cec_data, controls)
     pool, progress = Workers(workers, ray), true_or_false("progress", progress)
-    with contest.journal("compare", out, pool) as journal:
-        return run_comparison(contest, pool, journal, progress)
+    plan = Plan(methods, problems, budget, runs, seed, cec_data, controls)
+    with open_journal(out, "compare", plan, pool) as journal:
+        results = run_plan(plan, pool, journal, progress, with_populations=out is not None)
+        if journal:
+            results.save(journal.folder)  # first, so that no failure to plot loses them
+            _write(Study.of(results), journal.folder)
+    return results
 
 
 def report(results: Source | Sequence[Source], out: PathLike) -> Results:

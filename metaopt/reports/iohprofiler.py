@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from metaopt.engine.outcome import excess
 from metaopt.kernels.arrays import Ints
 from metaopt.reports.sheets import slug
-from metaopt.storage.best_seen import excess
 from metaopt.storage.files import write_whole
 from metaopt.storage.results import LARGEST_ERROR, Results
 

@@ -7,12 +7,14 @@ from functools import partial
 from pathlib import Path
 
 from metaopt.errors import true_or_false
-from metaopt.evaluation.contest import Contest
+from metaopt.evaluation.batches import open_journal
+from metaopt.evaluation.contest import Plan
+from metaopt.evaluation.experiment import run_plan
 from metaopt.evaluation.league import Rating, find_players, rate_players
 from metaopt.objectives.parsing import ProblemsLike
 from metaopt.reading import PathLike
 from metaopt.reports.table import Table
-from metaopt.solvers.lookup import MethodLike
+from metaopt.solvers.lookup import MethodLike, listed_methods
 from metaopt.storage.journal import Journal
 from metaopt.storage.json_files import read_json, write_json
 from metaopt.storage.results import Results
@@ -52,17 +54,6 @@ def _write(ratings: Sequence[Rating], results: Results, folder: Path) -> None:
         sheets.save(figure, folder, "rating-over-time")
 
 
-def run_league(
-    contest: Contest, workers: Workers, journal: Journal | None, progress: bool
-) -> list[Rating]:
-    players = find_players(contest.methods)
-    results = contest.run([player.method for player in players], workers, journal, progress)
-    ratings = rate_players(players, results)
-    if journal:
-        _write(ratings, results, journal.folder)
-    return ratings
-
-
 def league(
     methods: Sequence[MethodLike],
     problems: ProblemsLike,
@@ -72,7 +63,7 @@ def league(
     seed: int = 0,
     workers: int | None = None,
     ray: str | None = None,
-    out: PathLike | None = None,
+    out: PathLike | Journal | None = None,
     cec_data: PathLike | None = None,
     progress: bool = True,
 ) -> list[Rating]:
@@ -81,7 +72,14 @@ def league(
     A training folder enters all its periodic checkpoints. With `out`, a new or empty folder, the
     runs, league.json and the plots are written there.
     """
-    progress = true_or_false("progress", progress)
-    contest, pool = Contest(methods, problems, budget, runs, seed, cec_data), Workers(workers, ray)
-    with contest.journal("league", out, pool) as journal:
-        return run_league(contest, pool, journal, progress)
+    pool, progress = Workers(workers, ray), true_or_false("progress", progress)
+    players, trainings = find_players(methods := listed_methods(methods))
+    plan = Plan(methods, problems, budget, runs, seed, cec_data, players=players)
+    with open_journal(out, "league", plan, pool) as journal:
+        results = run_plan(plan, pool, journal, progress)
+        if journal:
+            results.save(journal.folder)
+        ratings = rate_players(results, trainings)
+        if journal:
+            _write(ratings, results, journal.folder)
+    return ratings

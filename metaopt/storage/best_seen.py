@@ -3,18 +3,13 @@
 import numpy as np
 
 from metaopt.engine.ledger import TARGETS
+from metaopt.engine.outcome import excess
 from metaopt.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.storage.results import Results
 from metaopt.storage.runs_csv import PROBLEM_COLUMNS, number_rows, problem_name
 
 _ROWS_AT_ONCE = 256
-
-
-def excess(values: Floats, reference: Floats) -> Floats:
-    """How far values lie above the reference. +inf never reaches it, even if it is +inf too."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.where(values == np.inf, np.inf, np.fmax(values - reference, 0.0))
 
 
 def _move(results: Results, rows: Ints, errors: Floats) -> None:

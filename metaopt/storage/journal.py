@@ -96,10 +96,12 @@ class Journal:
         if is_last:
             self.save()
 
-    def hold_to_code(self, take: Callable[[], Fingerprints]) -> None:
-        """The same for the fingerprints that `take` gives. The next `hold_to` saves them."""
+    def hold_to_code(
+        self, take: Callable[[], Fingerprints], taken: Fingerprints | None = None
+    ) -> None:
+        """The same for what `take` gives, or has `taken` already. The next `hold_to` saves it."""
         held = self.job.fingerprints
-        for name, present in take().items():
+        for name, present in (taken or take()).items():
             held[name] = with_outputs(held.get(name, present), present)
             if part := difference(held[name], present):
                 raise self.changed(name, part)

@@ -6,14 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from metaopt.engine.outcome import log_error
+from metaopt.engine.outcome import excess, log_error
 from metaopt.envs.budgets import Budgets
 from metaopt.evaluation.tester import run_methods
 from metaopt.kernels.arrays import Floats, Records, record_type
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.problem_set import Group, ProblemSet
 from metaopt.solvers.method import Method
-from metaopt.storage.best_seen import excess
 from metaopt.storage.ranks import ranks_among, spans_of
 from metaopt.storage.results import LARGEST_ERROR
 from metaopt.workers.pool import Workers

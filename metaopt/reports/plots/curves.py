@@ -8,13 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
 from metaopt.engine.ledger import TARGETS
-from metaopt.engine.outcome import log_error
+from metaopt.engine.outcome import excess, log_error
 from metaopt.errors import InputError
 from metaopt.evaluation.intervals import allow_for_unseen, t_interval
 from metaopt.evaluation.study import Names, ResultsLike, Study
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.reports.plots.style import add_method_legend, look, tidy
-from metaopt.storage.best_seen import excess
 from metaopt.storage.ranks import groups_of, ranks_among, spans_of
 from metaopt.storage.results import LARGEST_ERROR
 from metaopt.storage.runs_csv import PROBLEM_COLUMNS, number_rows
