@@ -27,6 +27,8 @@ _TOTALS = re.compile(r"(grand |sub)?totals?\W*|(sum|mean|average)\W*", re.IGNORE
 _MISSING = ("", "NA", "N/A", "#N/A")
 _SHOWN_IN_FULL = 10**11  # a spreadsheet rounds whole numbers from here on to six digits
 _NUMBER_START = re.compile(r"[-+−.]?[0-9]")
+# The usual cells, which are read twice as fast without a closer look.
+_DIGITS, _CLEAR = re.compile(r"[0-9]{1,19}"), re.compile(r"-?[0-9]+\.[0-9]{4,}(e[-+][0-9]+)?")
 # By decimal mark: digits in groups of three, or plain digits with any exponent.
 _NUMBER = {
     decimal: re.compile(
@@ -88,13 +90,15 @@ class CsvTable:
 
     def real(self, column: str, text: str) -> float:
         """A cell's number, or NaN if it is empty."""
+        if _CLEAR.fullmatch(text):
+            return float(text)
         if text.upper() in _MISSING:
             return math.nan
         return float(read_number(column, self._spelling(column, text), "a number such as 1234.5"))
 
     def whole(self, column: str, text: str, low: int, high: int) -> int:
-        if text.isdecimal():  # the usual cell
-            return whole_number(column, text, low, high)
+        if _DIGITS.fullmatch(text) and low <= int(text) <= high:
+            return int(text)
         digits = re.sub(r"\.0*$", "", self._spelling(column, text, is_count=True))
         value = whole_number(column, digits, low, high)
         if "." in digits and value >= _SHOWN_IN_FULL:
