@@ -15,7 +15,7 @@ import numpy as np
 import metaopt
 from metaopt.evaluation.intervals import t_interval
 from metaopt.evaluation.statistics import function_standings, rank_tests, ranks_by_function
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import AlignedResults
 
 RUNS, RESAMPLES = 10, 400
 BOARDS = [
@@ -46,53 +46,53 @@ def measure(method: str, problems: str, budget: int, root: Path, workers: int | 
     return folder
 
 
-def mean_ranks(study: Study, names: list[str]) -> np.ndarray:
-    return ranks_by_function(function_standings(study, names)).mean(axis=0)
+def mean_ranks(aligned: AlignedResults, names: list[str]) -> np.ndarray:
+    return ranks_by_function(function_standings(aligned, names)).mean(axis=0)
 
 
-def rank_intervals(study: Study, names: list[str]) -> np.ndarray:
+def rank_intervals(aligned: AlignedResults, names: list[str]) -> np.ndarray:
     """Each mean rank with its 95% interval, when instances (or else runs) are resampled."""
-    sampling = study.sampling
+    sampling = aligned.sampling
     resampled = []
     for weights in sampling.draw(np.random.default_rng(0), RESAMPLES):
         for units in sampling.strata:  # back from weights to whole numbers of picks
             weights[units] *= (len(units) - 1) / len(units)
         picks = np.repeat(np.rint(weights).astype(int), sampling.sizes)
-        resampled.append(mean_ranks(study.on(np.repeat(np.arange(len(picks)), picks)), names))
+        resampled.append(mean_ranks(aligned.on(np.repeat(np.arange(len(picks)), picks)), names))
     # Resampling makes and breaks ties, which moves the ranks' centre. Only their spread is kept.
     spread = np.quantile(resampled - np.mean(resampled, axis=0), [0.025, 0.975], axis=0)
-    ranks = mean_ranks(study, names)
+    ranks = mean_ranks(aligned, names)
     return np.column_stack([ranks, *np.clip(ranks + spread, 1, len(names))])
 
 
-def standings(study: Study) -> list[Row]:
+def standings(aligned: AlignedResults) -> list[Row]:
     """`behind` is a method's score minus that of `learned`. Neither exists without optima."""
-    names, rows = list(study.entrants), []
-    for name, rank in zip(names, rank_intervals(study, names), strict=True):
+    names, rows = list(aligned.groups), []
+    for name, rank in zip(names, rank_intervals(aligned, names), strict=True):
         figures = {
-            "score": t_interval(study.logs(name), study.sampling),
-            "behind": t_interval(study.logs(name) - study.logs("learned"), study.sampling),
+            "score": t_interval(aligned.logs(name), aligned.sampling),
+            "behind": t_interval(aligned.logs(name) - aligned.logs("learned"), aligned.sampling),
             "rank": rank,
         }
         row = {"method": name}
         for key, values in figures.items():
-            is_known = key == "rank" or not study.is_ranked
+            is_known = key == "rank" or not aligned.is_ranked
             for ending, value in zip(("", "_low", "_high"), values, strict=True):
                 row[key + ending] = f"{value:.2f}" if is_known else ""
         rows.append(row)
     return sorted(rows, key=lambda row: float(row["score"] or row["rank"]))
 
 
-def losses(study: Study) -> Iterator[Row]:
+def losses(aligned: AlignedResults) -> Iterator[Row]:
     """Each function on which a rank-sum test puts `learned` behind some baselines.
 
     Without an optimum there is no score in decades.
     """
-    rivals = [name for name in study.entrants if name != "learned"]
-    tests = {name: rank_tests(study, "learned", name) for name in rivals}
-    for function, cases in study.functions.items():
+    rivals = [name for name in aligned.groups if name != "learned"]
+    tests = {name: rank_tests(aligned, "learned", name) for name in rivals}
+    for function, cases in aligned.functions.items():
         if winners := [name for name in rivals if tests[name][function].outcome == "loss"]:
-            own = study.on(cases)
+            own = aligned.on(cases)
             winners = own.ranked(winners)
             yield {
                 "function": function,
@@ -120,12 +120,12 @@ def main() -> None:
             measure(method, problems, budget, options.runs_in, options.workers)
             for method in metaopt.methods()
         ]
-        study, board = Study.of(metaopt.load_results(*folders)), {"problems": problems}
+        aligned, board = AlignedResults.of(metaopt.load_results(*folders)), {"problems": problems}
         board |= {"budget": str(budget)}
-        rows = [board | row for row in standings(study)]
+        rows = [board | row for row in standings(aligned)]
         print(problems, budget, *(row["method"] for row in rows[:3]), sep="  ")
         leaders += rows
-        lost += [board | row for row in losses(study)]
+        lost += [board | row for row in losses(aligned)]
     write("leaderboard.csv", leaders)
     write("losses.csv", lost)
 

@@ -15,7 +15,7 @@ import tomli_w
 
 import metaopt
 from metaopt.evaluation.intervals import t_interval
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import AlignedResults
 from metaopt.solvers.lookup import find_method
 from metaopt.storage.results import Results
 
@@ -62,12 +62,12 @@ def test_fold(fold: int, agent: Path, workers: int | None) -> Results:
 
 
 def print_row(label: str, results: Results) -> None:
-    study = Study.of(results)
-    best = study.ranked(set(study.entrants) - {"held-out", "untrained"})[0]
-    mean, low, high = t_interval(study.logs(best) - study.logs("held-out"), study.sampling)
+    aligned = AlignedResults.of(results)
+    best = aligned.ranked(set(aligned.groups) - {"held-out", "untrained"})[0]
+    mean, low, high = t_interval(aligned.logs(best) - aligned.logs("held-out"), aligned.sampling)
     print(
-        f"| {label} | {study.score('held-out'):.2f} | {study.score('untrained'):.2f} "
-        f"| `{best}` {study.score(best):.2f} | {mean:.2f} ({low:.2f} to {high:.2f}) |",
+        f"| {label} | {aligned.score('held-out'):.2f} | {aligned.score('untrained'):.2f} "
+        f"| `{best}` {aligned.score(best):.2f} | {mean:.2f} ({low:.2f} to {high:.2f}) |",
         flush=True,
     )
 

@@ -31,11 +31,10 @@ from metaopt.envs.registry import ENVIRONMENTS
 from metaopt.evaluation.elo import rate
 from metaopt.evaluation.intervals import ALPHA
 from metaopt.evaluation.statistics import friedman, function_standings
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import AlignedResults
 from metaopt.evaluation.tester import run_methods
 from metaopt.kernels.arrays import Floats
-from metaopt.reports.function_tables import run_rank_tests
-from metaopt.reports.overall_tables import score_table, verdict_table
+from metaopt.reports.tables import run_rank_tests, score_table, verdict_table
 from metaopt.solvers.controls import fixed_controls
 from metaopt.solvers.steered import Chooser, ConstantActions, Steered
 from metaopt.storage.best_seen import measure_from_best_seen
@@ -55,20 +54,23 @@ CONTROLLED = ["a", "a/random", "a/constant-1", "a/constant-2", "a/constant-3", "
 Found = dict[str, bool]  # whether each path tells methods apart, in either direction
 
 
-def _verdict_and_wins(study: Study) -> Found:
-    tests = next(iter(run_rank_tests(study).values()))
+def _verdict_and_wins(aligned: AlignedResults) -> Found:
+    tests = next(iter(run_rank_tests(aligned).values()))
     return {
-        "verdict": metaopt.verdict(study)[0].outcome != "not distinguishable",
+        "verdict": metaopt.verdict(aligned)[0].outcome != "not distinguishable",
         "wins": any(test.outcome != "tie" for test in tests.values()),
     }
 
 
 def among_baselines(results: Results) -> Found:
     """Intervals are those of the first two methods."""
-    study, names = Study.of(results), results.methods
-    ratings, ends = rate(study), np.array([row[2:4] for row in score_table(study, names[:2]).rows])
-    return _verdict_and_wins(study) | {
-        "Friedman": friedman(function_standings(study, names)).p_value < ALPHA,
+    aligned, names = AlignedResults.of(results), results.methods
+    ratings, ends = (
+        rate(aligned),
+        np.array([row[2:4] for row in score_table(aligned, names[:2]).rows]),
+    )
+    return _verdict_and_wins(aligned) | {
+        "Friedman": friedman(function_standings(aligned, names)).p_value < ALPHA,
         "intervals": ends[:, 0].max() > ends[:, 1].min(),
         "league": ratings.low[:2].max() > ratings.high[:2].min(),
     }
@@ -77,7 +79,7 @@ def among_baselines(results: Results) -> Found:
 def against_controls(results: Results) -> Found:
     """For an agent with random actions, constants and baselines."""
     results.exposure[:] = 1 + results.runs["function"] % 2
-    rows = verdict_table(Study.of(results)).rows
+    rows = verdict_table(AlignedResults.of(results)).rows
     paths = {"random": 0, "constants": 1, "baselines": 2, "by label": -3}
     return {path: rows[k][6] != "not distinguishable" for path, k in paths.items()}
 
@@ -88,7 +90,7 @@ def of_a_recipe(results: Results) -> Found:
         name: About("agent", "", "recipe", {"config": {"agent": "ppo", "seed": seed}})
         for seed, name in enumerate(results.methods[:-1])
     }
-    return _verdict_and_wins(Study.of(replace(results, about=about)))
+    return _verdict_and_wins(AlignedResults.of(replace(results, about=about)))
 
 
 def dealt(

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from metaopt.objectives.parsing import problem_set as problem_set
     from metaopt.objectives.suites import problem as problem
     from metaopt.reports.comparison import compare as compare
-    from metaopt.reports.comparison import report as report
+    from metaopt.reports.narrative import summary as summary
     from metaopt.reports.standings import league as league
-    from metaopt.reports.terminal import summary as summary
+    from metaopt.reports.writer import report as report
     from metaopt.resuming import resume as resume
     from metaopt.settings import setting as setting
     from metaopt.solvers.ask_tell import AskTell as AskTell
@@ -52,10 +52,10 @@ _HOMES = {
     "minimize": "solvers.minimize",
     "problem": "objectives.suites",
     "problem_set": "objectives.parsing",
-    "report": "reports.comparison",
+    "report": "reports.writer",
     "resume": "resuming",
     "setting": "settings",
-    "summary": "reports.terminal",
+    "summary": "reports.narrative",
     "train": "training.starting",
     "tune": "training.starting",
     "verdict": "evaluation.verdict",

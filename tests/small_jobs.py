@@ -73,5 +73,5 @@ def shrink_jobs(monkeypatch):
     }.items():
         monkeypatch.setitem(vars(metaopt), name, small)
     monkeypatch.setattr("metaopt.workers.pool.Workers.attempt", lambda _, *job: map(*job))
-    monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
+    monkeypatch.setattr("metaopt.reports.figures.draw_figures", lambda study: ())
     monkeypatch.setattr("metaopt.training.tuning.plots.save_plots", lambda *_: None)

@@ -106,7 +106,7 @@ def test_validation_runs_keep_the_proportions_of_the_test():
 
 
 def test_agents_share_a_search_that_survives_a_kill(tmp_path, monkeypatch):
-    monkeypatch.setattr("metaopt.reports.comparison._write", lambda *_: None)
+    monkeypatch.setattr("metaopt.reports.figures.draw_figures", lambda _: ())
     agents = [Steered(name, "parameter", {}, Midpoint(2)) for name in "ab"]
     played, begin = [], Episodes.begin
 

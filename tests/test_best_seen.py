@@ -11,6 +11,7 @@ from gymnasium.utils.env_checker import check_env
 from matplotlib.figure import Figure
 
 import metaopt
+from metaopt import plots
 from metaopt.cli.main import main
 from metaopt.engine.ledger import TARGETS
 from metaopt.envs.best_seen import BestSeen
@@ -18,10 +19,8 @@ from metaopt.envs.budgets import Budgets
 from metaopt.envs.rewards import REWARDS
 from metaopt.evaluation.elo import rate
 from metaopt.evaluation.statistics import function_scores, function_standings
-from metaopt.evaluation.study import Study
-from metaopt.reports import plots
-from metaopt.reports.overall_tables import score_table
-from metaopt.reports.writer import _make_tables
+from metaopt.evaluation.study import AlignedResults
+from metaopt.reports.tables import all_tables, score_table
 from metaopt.solvers.lookup import find_methods
 from metaopt.training.tuning.duels import duel_fitness
 from metaopt.training.validation import Validation
@@ -112,9 +111,11 @@ def test_only_a_run_that_saw_a_number_can_reach_the_best(value, error):
 def test_one_lucky_run_wins_neither_score_nor_rank(tmp_path):
     bests = {"lucky": [0, 3, 3, 3], "steady": [1, 1, 1, 1]}
     lines = [f"{n},s,1,1,2,{k},9,9,{b},,best-seen" for n in bests for k, b in enumerate(bests[n])]
-    study = Study.of(metaopt.load_results(table(tmp_path / "a", f"{HEADER},reference", *lines)))
-    assert function_scores(study, [*bests]).tolist() == [[5 / 8, 3 / 8]]
-    assert function_standings(study, [*bests]).argmin() == 1
+    aligned = AlignedResults.of(
+        metaopt.load_results(table(tmp_path / "a", f"{HEADER},reference", *lines))
+    )
+    assert function_scores(aligned, [*bests]).tolist() == [[5 / 8, 3 / 8]]
+    assert function_standings(aligned, [*bests]).argmin() == 1
 
 
 def test_reports_and_leagues_say_so(tmp_path, capsys):
@@ -210,13 +211,13 @@ def test_no_figure_depends_on_units_or_offset():
     def figures(scale, offset):
         problem = bowl(lambda x: offset + scale * x @ x)
         results = metaopt.compare(["random-search", "de"], problem, 600, runs=6)
-        study, ax = Study.of(results), Figure().add_subplot()
+        aligned, ax = AlignedResults.of(results), Figure().add_subplot()
         for plot in (plots.plot_log_error, plots.plot_ecdf, plots.plot_final_errors):
-            plot(ax, study)
+            plot(ax, aligned)
         kept = "scores", "verdict", "wins", "ranks", "rank-tests", "best-baselines"
-        tables = {each.name: each.cells() for each in _make_tables(study)}
+        tables = {each.name: each.cells() for each in all_tables(aligned)}
         return (
-            metaopt.summary(results), [tables[name] for name in kept], str(rate(study)),
+            metaopt.summary(results), [tables[name] for name in kept], str(rate(aligned)),
             [line.get_xydata().tolist() for line in ax.lines], tables["best-seen"][0][2:],
             [[row[k] for k in (2, 6, 7, 8)] for row in tables["functions"]],
         )  # fmt: skip
@@ -230,7 +231,7 @@ def test_no_figure_depends_on_units_or_offset():
 def test_known_optima_keep_their_measures_beside_unknown_ones():
     line_up = ["random-search", "cma-es"]
     mixed, known = (
-        score_table(Study.of(metaopt.compare(line_up, problems, 500)), line_up).rows
+        score_table(AlignedResults.of(metaopt.compare(line_up, problems, 500)), line_up).rows
         for problems in ("bbob:f1:i1:d2 + applied:f4", "bbob:f1:i1:d2")
     )
     assert [row[1] for row in mixed] == pytest.approx([0.25, 0.75])

@@ -16,7 +16,7 @@ from metaopt.agents.actions import ActionLayout
 from metaopt.cli.main import main
 from metaopt.envs.episodes import make_actions
 from metaopt.evaluation.exposure import LABELS, SeenInstancesWarning, exposure
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import AlignedResults
 from metaopt.evaluation.tester import run_methods
 from metaopt.objectives.problem_set import TRAINING_INSTANCES
 from metaopt.solvers.controls import constant_actions, fixed_controls
@@ -118,10 +118,10 @@ def test_only_seeds_of_one_recipe_are_grouped(agents, tmp_path):
     copy = shutil.copytree(agents[0], tmp_path / "copy")
     other = train(tmp_path / "other", seed=2, entropy=0.1)
     line_up = [*agents, copy, other, agents[0] / "last.pt"]
-    study = Study.of(metaopt.compare(line_up, "bbob:f1:i1:d3", 100, runs=2))
-    assert study.named("agent") == ["ppo (2 seeds)", "copy", "other", "ppo-0-last"]
-    assert study.entrants["ppo/blind"].members == ("ppo-0/blind", "ppo-1/blind")
-    assert study.entrants["ppo/random"].members == ("ppo-0/random",)
+    aligned = AlignedResults.of(metaopt.compare(line_up, "bbob:f1:i1:d3", 100, runs=2))
+    assert aligned.named("agent") == ["ppo (2 seeds)", "copy", "other", "ppo-0-last"]
+    assert aligned.groups["ppo/blind"].members == ("ppo-0/blind", "ppo-1/blind")
+    assert aligned.groups["ppo/random"].members == ("ppo-0/random",)
 
 
 def test_seeds_of_one_name_from_separate_jobs_are_told_apart_and_grouped(agents, tmp_path):
@@ -130,11 +130,11 @@ def test_seeds_of_one_name_from_separate_jobs_are_told_apart_and_grouped(agents,
         return metaopt.compare([folder], problems, 100, runs=1)
 
     jobs = [job(agent, "ppo") for agent in agents]
-    study = Study.of(metaopt.load_results(*jobs))
-    assert study.entrants["ppo (2 seeds)"].members == ("ppo-seed0", "ppo-seed1")
-    assert study.entrants["ppo/blind"].members == ("ppo-seed0/blind", "ppo-seed1/blind")
+    aligned = AlignedResults.of(metaopt.load_results(*jobs))
+    assert aligned.groups["ppo (2 seeds)"].members == ("ppo-seed0", "ppo-seed1")
+    assert aligned.groups["ppo/blind"].members == ("ppo-seed0/blind", "ppo-seed1/blind")
     folds = metaopt.load_results(jobs[0], job(agents[1], "ppo", "bbob:f2:i1-2:d3"))
-    assert Study.of(folds).named("agent") == ["ppo"]
+    assert AlignedResults.of(folds).named("agent") == ["ppo"]
     with pytest.raises(metaopt.InputError, match="pso stands for different methods"):
         metaopt.load_results(job(agents[0], "pso"), metaopt.compare(["pso"], "bbob:f3:d3", 100))
 

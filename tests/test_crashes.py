@@ -46,7 +46,7 @@ def test_a_killed_command_frees_its_folder_and_resumes(tmp_path, monkeypatch, ca
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
+    monkeypatch.setattr("metaopt.reports.figures.draw_figures", lambda study: ())
     module = f"bowl_{ending.name}"
     Path(f"{module}.py").write_text(OBJECTIVE)
     words = f"compare de --problems {module}:BOWL --budget 100 --runs 9 --no-progress --out".split()

@@ -23,7 +23,7 @@ def _in_a_folder_without_figures(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
+    monkeypatch.setattr("metaopt.reports.figures.draw_figures", lambda study: ())
     yield
     sys.modules.pop("mine", None)
 

@@ -13,8 +13,8 @@ from scipy import stats
 
 import metaopt
 from metaopt.evaluation.elo import rate
-from metaopt.evaluation.study import Study
-from metaopt.reports import function_tables
+from metaopt.evaluation.study import AlignedResults
+from metaopt.reports import tables
 from metaopt.reports.iohprofiler import write_iohprofiler
 
 NAMES = ["a", "b", "a/random", "a/constant-1", "a/constant-2"]
@@ -74,7 +74,7 @@ def test_a_real_difference_is_found_on_every_path(make):
 def test_no_tally_of_duels_between_equals_parts_ratings_too_often(runs):
     def parted(wins):
         won = np.arange(runs).reshape(1, 1, -1) < wins
-        ratings = rate(Study.of(made_up({"a": 0 * won, "b": 2 * won - 1})))
+        ratings = rate(AlignedResults.of(made_up({"a": 0 * won, "b": 2 * won - 1})))
         return ratings.low.max() > ratings.high.min()
 
     fewest = next((wins for wins in range(runs // 2, runs + 1) if parted(wins)), runs + 1)
@@ -157,21 +157,23 @@ def test_a_share_is_vargha_and_delaneys_whoever_else_ran():
 def test_the_leader_of_many_equals_rarely_wins():
     rng, found = np.random.default_rng(0), []
     for _ in range(100):
-        study = Study.of(made_up({name: rng.normal(size=(1, 1, 8)) for name in "abcdefgh"}))
-        tests = function_tables.run_rank_tests(study)
+        aligned = AlignedResults.of(
+            made_up({name: rng.normal(size=(1, 1, 8)) for name in "abcdefgh"})
+        )
+        tests = tables.run_rank_tests(aligned)
         found.append({"win": tests.popitem()[1].popitem()[1].outcome == "win"})
     assert_rare(found)
 
 
 def test_errors_below_the_target_are_printed_as_zero():
-    study = Study.of(made_up({"a": [[[-9, -12]], [[-9, -7]]]}))
-    cells = [row[1] for row in function_tables.error_table(study, {}).rows]
+    aligned = AlignedResults.of(made_up({"a": [[[-9, -12]], [[-9, -7]]]}))
+    cells = [row[1] for row in tables.error_table(aligned, {}).rows]
     assert cells == ["0.00e+00 ± 0.0e+00", "5.00e-08 ± 7.1e-08"]
-    assert function_tables.function_table(study).rows[0][3:6] == [0, 0, 0]
+    assert tables.function_table(aligned).rows[0][3:6] == [0, 0, 0]
 
 
 def test_notes_reach_the_summary_and_the_page(tmp_path, monkeypatch):
-    monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
+    monkeypatch.setattr("metaopt.reports.figures.draw_figures", lambda aligned: ())
     results = replace(made_up({"a": [[[0]]]}), notes=("a is unusual.",))
     metaopt.report(results, tmp_path)
     assert "a is unusual." in metaopt.summary(tmp_path)

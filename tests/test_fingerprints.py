@@ -27,7 +27,7 @@ def _in_a_folder_without_figures(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(trainer, "SECONDS_BETWEEN_SAVES", 0)
-    monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
+    monkeypatch.setattr("metaopt.reports.figures.draw_figures", lambda study: ())
     monkeypatch.setattr("metaopt.training.tuning.plots.save_plots", lambda *_: None)
     monkeypatch.setattr("metaopt.workers.pool.Workers.attempt", lambda _, *job: map(*job))
     yield

@@ -18,7 +18,7 @@ HEADER = "method,suite,function,instance,dim,seed,budget,evaluations,error\n"
 @pytest.fixture(autouse=True)
 def _in_a_folder_without_figures(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
+    monkeypatch.setattr("metaopt.reports.figures.draw_figures", lambda study: ())
 
 
 @pytest.fixture(scope="module")

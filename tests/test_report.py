@@ -18,11 +18,11 @@ from report_data import made_up
 from searches import Scatter
 
 import metaopt
+from metaopt import plots
 from metaopt.cli.main import main
 from metaopt.engine.engine import Engine
-from metaopt.reports import plots
 from metaopt.reports.iohprofiler import write_iohprofiler
-from metaopt.reports.plots.style import COLOURS
+from metaopt.reports.style import COLOURS
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Baseline
 
@@ -200,7 +200,7 @@ def test_an_optimizer_for_one_dimension_only_has_no_showcase(tmp_path, monkeypat
         def ask(self):
             return super().ask() @ np.eye(3)
 
-    monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
+    monkeypatch.setattr("metaopt.reports.figures.draw_figures", lambda study: ())
     results = metaopt.compare([InThreeDimensions, "de"], "bbob:f1:i1:d3", 50, out=tmp_path)
     assert list(results.traces) == ["de"]
     assert results.traces["de"]["snapshot_ends"][-1] == 50

@@ -95,8 +95,8 @@ def quick(monkeypatch):
     """The state is saved at every step, members run in this process, and nothing is drawn."""
     monkeypatch.setattr(trainer, "SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr(Workers, "attempt", lambda _, *job: map(*job))
-    monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
-    monkeypatch.setattr("metaopt.reports.sheets.save", lambda *_: b"")
+    monkeypatch.setattr("metaopt.reports.figures.draw_figures", lambda study: ())
+    monkeypatch.setattr("metaopt.reports.layout.save", lambda *_: b"")
     monkeypatch.setattr("metaopt.training.tuning.plots.save_plots", lambda *_: None)
     for kind in (Aim, Recall, Wage, Forgetful):
         spec = gymnasium.envs.registration.EnvSpec(

@@ -28,7 +28,7 @@ def _in_a_new_process(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("metaopt.references._ASKED_FOR", set())
-    monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
+    monkeypatch.setattr("metaopt.reports.figures.draw_figures", lambda study: ())
     Path("mine.py").write_text(MINE, encoding="utf-8")
     yield
     sys.modules.pop("mine", None)

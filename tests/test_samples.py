@@ -15,7 +15,7 @@ from searches import BOX, bowl
 
 import metaopt
 from metaopt.evaluation.elo import rate
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import AlignedResults
 from metaopt.storage.array_files import read_arrays
 from metaopt.storage.config import make_config
 from metaopt.training.operator_comparison import STATES_KIND
@@ -30,7 +30,7 @@ AGENTS = ["ppo", "dqn", "recurrent-ppo", "erl-re2"]
 def _among_copies(tmp_path, monkeypatch):
     """Nothing is drawn, to save time."""
     monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "samples"))
-    monkeypatch.setattr("metaopt.reports.writer.draw_figures", lambda study: ())
+    monkeypatch.setattr("metaopt.reports.figures.draw_figures", lambda aligned: ())
     monkeypatch.setattr("metaopt.training.tuning.plots.save_plots", lambda *_: None)
 
 
@@ -137,7 +137,7 @@ def test_a_leagues_ratings_follow_from_its_runs():
         "ppo@48": 48,
         "de": None,
     }
-    again = rate(Study.of(metaopt.load_results("league/runs.csv")))[0]
+    again = rate(AlignedResults.of(metaopt.load_results("league/runs.csv")))[0]
     assert sorted(again, reverse=True) == pytest.approx([each["rating"] for each in stored])
 
 

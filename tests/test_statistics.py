@@ -11,9 +11,9 @@ import metaopt
 from metaopt.evaluation import statistics
 from metaopt.evaluation.elo import duel_points, fit_ratings, rate
 from metaopt.evaluation.intervals import Sampling, bootstrap_intervals, t_interval
-from metaopt.evaluation.study import Study
-from metaopt.reports import function_tables, overall_tables
-from metaopt.reports.plots.finals import cliques
+from metaopt.evaluation.study import AlignedResults
+from metaopt.reports import tables
+from metaopt.reports.performance import cliques
 from metaopt.storage.ranks import spans_of
 
 
@@ -30,7 +30,7 @@ def sampling(functions, instances, runs=1):
 def test_measures_per_function():
     results = made_up({"a": [[[-9, -9, 0, 1]]]})
     results.runs["evaluations"] = 20, 40, 100, 100
-    table = function_tables.function_table(Study.of(results))
+    table = tables.function_table(AlignedResults.of(results))
     row = dict(zip(table.headings, table.rows[0], strict=True))
     assert row["score"] == pytest.approx((-8 - 8 + 0 + 1) / 4)
     assert (row["mean"], row["median"]) == pytest.approx((11 / 4, 0.5))
@@ -56,15 +56,15 @@ def test_holm_equals_statsmodels(rng):
 def test_rank_tests_and_wins():
     low, high = np.arange(6.0), np.arange(6.0) + 10
     logs = {"a": [[low], [high], [low], [low - 20]], "b": [[high], [low], [low + 0.5], [low - 30]]}
-    study = Study.of(made_up(logs, seeds_of_a_recipe("a")))
-    win, loss, close, solved = statistics.rank_tests(study, "a", "b").values()
+    aligned = AlignedResults.of(made_up(logs, seeds_of_a_recipe("a")))
+    win, loss, close, solved = statistics.rank_tests(aligned, "a", "b").values()
     assert win.p_value == loss.p_value == pytest.approx(2 / math.comb(12, 6))
     assert win.adjusted == pytest.approx(4 * win.p_value)
     assert [test.effect for test in (win, loss, close, solved)] == pytest.approx(
         [1, 0, 21 / 36, 0.5]
     )
     assert solved.p_value == 1
-    assert function_tables.win_table(function_tables.run_rank_tests(study)).rows[0][2:5] == [
+    assert tables.win_table(tables.run_rank_tests(aligned)).rows[0][2:5] == [
         1,
         2,
         1,
@@ -84,8 +84,8 @@ def test_friedman_and_nemenyi():
 
 
 def test_best_baselines():
-    study = Study.of(made_up({"a": [[[0]], [[-4]]], "b": [[[-2]], [[-1]]]}))
-    single, virtual, *rest = overall_tables.best_baseline_table(study).rows
+    aligned = AlignedResults.of(made_up({"a": [[[0]], [[-4]]], "b": [[[-2]], [[-1]]]}))
+    single, virtual, *rest = tables.best_baseline_table(aligned).rows
     assert (single[1:], virtual[2], [row[1] for row in rest]) == (["a", -2], -3, ["b", "a"])
 
 
@@ -192,7 +192,7 @@ def test_elo_ratings(rng):
 
 def test_elo_intervals_match_the_binomial(rng):
     wins = np.arange(400).reshape(1, 1, -1) < 300
-    interval = rate(Study.of(made_up({"a": 0 * wins, "b": 2 * wins - 1})))
+    interval = rate(AlignedResults.of(made_up({"a": 0 * wins, "b": 2 * wins - 1})))
     shares = np.array(stats.binomtest(300, 400).proportion_ci(method="wilson"))
     expected = 1000 + 200 * np.log10(shares / (1 - shares))
     assert [interval.low[0], interval.high[0]] == pytest.approx(expected, abs=4)

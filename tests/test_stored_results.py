@@ -9,7 +9,7 @@ from report_data import made_up
 import metaopt
 from metaopt import InputError
 from metaopt.cli.main import main
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import AlignedResults
 from metaopt.storage.csv_text import guard, unguard
 from metaopt.storage.results import About
 
@@ -64,19 +64,19 @@ def test_clashing_runs_are_refused_except_of_blind_schedules():
 def test_missing_runs_are_named_and_do_not_bias_scores():
     full = np.array([[[0, 1, 2]], [[5, 5, 5]]])
     results = made_up({"a": full, "b": full}).take(np.r_[0:6, 6, 8])  # b lacks a seed, and f2
-    study = Study.of(results)
-    assert study.gaps == [("b", "bbob:f1:i1:d10", [1]), ("b", "bbob:f2:i1:d10", [0, 1, 2])]
-    assert study.logs("a").tolist() == study.logs("b").tolist() == [[0, 2]]
+    aligned = AlignedResults.of(results)
+    assert aligned.gaps == [("b", "bbob:f1:i1:d10", [1]), ("b", "bbob:f2:i1:d10", [0, 1, 2])]
+    assert aligned.logs("a").tolist() == aligned.logs("b").tolist() == [[0, 2]]
     assert "b lacks 4 runs that others have: bbob:f1:i1:d10 seed 1" in metaopt.summary(results)
     with pytest.raises(InputError, match="no problem was run by every method"):
-        Study.of(results.take(np.r_[3:8]))
+        AlignedResults.of(results.take(np.r_[3:8]))
 
 
 def test_another_tools_seeds_need_not_match():
     results = made_up({"a": [[[0, 1]]], "b": [[[2, 3]]]})
     results.runs["seed"][2:] += 100
-    study = Study.of(results)
-    assert (study.gaps, study.score("a"), study.score("b")) == ([], 0.5, 2.5)
+    aligned = AlignedResults.of(results)
+    assert (aligned.gaps, aligned.score("a"), aligned.score("b")) == ([], 0.5, 2.5)
 
 
 def test_an_edited_runs_csv_keeps_its_curves_or_is_refused(store):

@@ -247,7 +247,7 @@ def test_the_documented_job_array_equals_one_job(tmp_path, monkeypatch):
         assert main(words.replace("20000", "200").splitlines()) == 0
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("metaopt.reports.comparison._write", lambda *_: None)  # plots are slow
+    monkeypatch.setattr("metaopt.reports.figures.draw_figures", lambda _: ())  # plots are slow
     for number in ("1", "2"):
         run(task, SLURM_ARRAY_TASK_ID=number)
     run(merge)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from metaopt.evaluation.intervals import ALPHA, Interval, small_sample_factor, unseen_share
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import AlignedResults
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.storage.runs_csv import Flags
@@ -68,18 +68,18 @@ def _unseen_shifts(duels: Floats, ratings: Floats) -> Floats:
     return np.array(shifts)
 
 
-def rate(study: Study) -> Interval:
-    """Each entrant's rating, with a 95% interval from a stratified bootstrap of the cases."""
-    spans = np.stack([study.run_spans(name)[0] for name in study.entrants], axis=1)
-    spent = np.column_stack([study.column(name, "evaluations")[0] for name in study.entrants])
-    duels = duel_points(spans, spent, ~study.best_seen[:, None])
-    points = study.sampling.totals(duels)
+def rate(aligned: AlignedResults) -> Interval:
+    """Each method's rating, with a 95% interval from a stratified bootstrap of the cases."""
+    spans = np.stack([aligned.run_spans(name)[0] for name in aligned.groups], axis=1)
+    spent = np.column_stack([aligned.column(name, "evaluations")[0] for name in aligned.groups])
+    duels = duel_points(spans, spent, ~aligned.best_seen[:, None])
+    points = aligned.sampling.totals(duels)
     ratings = fit_ratings(points.sum(axis=0))
     if len(points) == 1:
         return Interval(ratings, ratings - np.inf, ratings + np.inf)
-    weights = study.sampling.draw(np.random.default_rng(0), _RESAMPLES)
+    weights = aligned.sampling.draw(np.random.default_rng(0), _RESAMPLES)
     resampled = fit_ratings(np.tensordot(weights, points, axes=1))
     shifts = np.quantile(resampled - ratings, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
-    factors = [small_sample_factor(own[None], study.sampling) for own in duels.mean(axis=2).T]
+    factors = [small_sample_factor(own[None], aligned.sampling) for own in duels.mean(axis=2).T]
     down, up = np.hypot(shifts * factors, _unseen_shifts(duels, ratings))
     return Interval(ratings, ratings - down, ratings + up)

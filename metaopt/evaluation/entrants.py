@@ -1,4 +1,4 @@
-"""Groups the training seeds of a recipe into one entrant, and their controls likewise."""
+"""Groups the training seeds of a recipe into one method, and their controls likewise."""
 
 import os
 import re
@@ -14,10 +14,10 @@ CONTROL_NAME = re.compile(r"(.+?)/(random|blind|constant(?=-))(-.+)?")  # the ag
 
 
 @dataclass(frozen=True)
-class Entrant:
+class MethodGroup:
     name: str
     role: str
-    agent: str  # the entrant that a control belongs to
+    agent: str  # the group that a control belongs to
     members: tuple[str, ...]  # methods of runs.csv, one per training seed
     rows: Ints  # of the results, by member and case
 
@@ -59,13 +59,13 @@ def _stem(members: list[str], about: dict[str, About], taken: set[str]) -> str:
     return "+".join(members) if stem in taken - set(members) else stem
 
 
-def find_entrants(results: Results, rows: dict[str, Ints]) -> dict[str, Entrant]:
-    about, entrants = _describe(results), {}
+def group_methods(results: Results, rows: dict[str, Ints]) -> dict[str, MethodGroup]:
+    about, groups = _describe(results), {}
     taken = set(about)
 
     def enter(name: str, role: str, agent: str, members: list[str]) -> None:
         stacked = np.stack([rows[member] for member in members])
-        entrants[name] = Entrant(name, role, agent, tuple(members), stacked)
+        groups[name] = MethodGroup(name, role, agent, tuple(members), stacked)
 
     for members in _recipes(about):
         stem = name = members[0]
@@ -83,4 +83,4 @@ def find_entrants(results: Results, rows: dict[str, Ints]) -> dict[str, Entrant]
             copies.sort(key=lambda copy: members.index(about[copy].agent))
             # Only the blind schedule depends on the training seed; the rest are the same runs.
             enter(stem + suffix, role, name, copies if role == "blind" else copies[:1])
-    return entrants
+    return groups

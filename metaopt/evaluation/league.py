@@ -8,7 +8,7 @@ import numpy as np
 
 from metaopt.errors import InputError
 from metaopt.evaluation.elo import rate
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import AlignedResults
 from metaopt.reading import given_path
 from metaopt.solvers.lookup import (
     MethodLike,
@@ -59,9 +59,9 @@ def _checkpoints(folder: Any, name: str) -> list[Method]:
 def rate_players(results: Results, trainings: Mapping[str, str]) -> list[Rating]:
     """Best first. `trainings` names the training of each player that is one of its checkpoints."""
     # Each checkpoint plays for itself, whatever recipe it shares with another.
-    study = Study.of(replace(results, about={name: About() for name in results.methods}))
-    figures, ratings = np.transpose(rate(study)).tolist(), []
-    for name, (rating, low, high) in zip(study.entrants, figures, strict=True):
+    aligned = AlignedResults.of(replace(results, about={name: About() for name in results.methods}))
+    figures, ratings = np.transpose(rate(aligned)).tolist(), []
+    for name, (rating, low, high) in zip(aligned.groups, figures, strict=True):
         age = {key: results.about[name].training.get(key) for key in ("steps", "seconds")}
         ratings.append(Rating(name, rating, low, high, trainings.get(name, ""), **age))
     return sorted(ratings, key=lambda each: -each.rating)

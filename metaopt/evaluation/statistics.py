@@ -11,7 +11,7 @@ from scipy import stats
 from metaopt.engine.outcome import log_error
 from metaopt.evaluation.exact import friedman_tail, rank_sum_tails, sign_flip_tail
 from metaopt.evaluation.intervals import ALPHA, Sampling
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import AlignedResults
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.storage.ranks import ERROR_ROUNDING, groups_of, ranks_among
@@ -40,9 +40,9 @@ def area_over_curve(curves: Floats, marks: Ints) -> Floats:
     return heights @ np.diff(marks, append=marks[-1] + 1) / marks[-1]
 
 
-def mean_area_over_curve(study: Study, name: str) -> float:
+def mean_area_over_curve(aligned: AlignedResults, name: str) -> float:
     """NaN if some run has no curve, or if there are no runs."""
-    areas = area_over_curve(study.curves(name), study.results.marks)
+    areas = area_over_curve(aligned.curves(name), aligned.results.marks)
     return float(areas.mean()) if areas.size else math.nan
 
 
@@ -78,54 +78,60 @@ def rank_sums(own: Floats, other: Floats, blocks: list[Ints]) -> Floats:
     return np.mean([rank_sum_tails([(a[k], b[k]) for k in blocks]) for a, b in pairs], axis=0)
 
 
-def across_seeds(study: Study, *pair: str) -> float:
+def across_seeds(aligned: AlignedResults, *pair: str) -> float:
     """The two-sided p-value that a difference holds for other training seeds; 0 for one seed."""
-    method, rival = sorted(pair, key=lambda name: -len(study.entrants[name].members))
-    gains = study.gains(method, rival).mean(axis=1)
+    method, rival = sorted(pair, key=lambda name: -len(aligned.groups[name].members))
+    gains = aligned.gains(method, rival).mean(axis=1)
     if np.ptp(gains) == 0:
         return 0.0
     seeds, student = len(gains), abs(gains.mean()) / stats.sem(gains)
-    if not study.is_ranked or seeds < _FEWEST_FOR_SIGNS:
+    if not aligned.is_ranked or seeds < _FEWEST_FOR_SIGNS:
         # Seeds that differ widely and all beat the rival have ranks whose t is √(3n + 3), however
         # near the rival is. Two degrees of freedom refuse that.
-        return 2 * float(stats.t.sf(student, min(seeds - 1, 2 if study.is_ranked else seeds)))
-    own, other, leads = study.run_spans(method), study.run_spans(rival), np.zeros(seeds)
-    for cases in groups_of(study.problems):
+        return 2 * float(stats.t.sf(student, min(seeds - 1, 2 if aligned.is_ranked else seeds)))
+    own, other, leads = aligned.run_spans(method), aligned.run_spans(rival), np.zeros(seeds)
+    for cases in groups_of(aligned.problems):
         leads += (0.5 - ranks_among(own[:, cases], other[:, cases])).sum(axis=1)
     sampling = Sampling.of(np.zeros(seeds, int), np.arange(seeds))
     return min(1.0, 2 * sign_flip_tail(leads * np.sign(gains.mean()), sampling, ALPHA / 2, 1e-12))
 
 
-def rank_tests(study: Study, method: str, rival: str, level: float = ALPHA) -> dict[str, RankTest]:
+def rank_tests(
+    aligned: AlignedResults, method: str, rival: str, level: float = ALPHA
+) -> dict[str, RankTest]:
     """A two-sided rank-sum test on each function."""
-    own, other = study.run_spans(method), study.run_spans(rival)
+    own, other = aligned.run_spans(method), aligned.run_spans(rival)
     p_values, effects, floors = [], [], []
-    for cases in study.functions.values():
+    for cases in aligned.functions.values():
         # Without an optimum, values on different instances have nothing in common.
-        parts = groups_of(study.problems[cases] * study.best_seen[cases].any())
+        parts = groups_of(aligned.problems[cases] * aligned.best_seen[cases].any())
         blocks = [cases[part] for part in parts]
         p_values.append(min(1.0, 2 * rank_sums(own, other, blocks).min()))
         beaten = [ranks_among(other[:, block], own[:, block]).ravel() for block in blocks]
         effects.append(float(np.concatenate(beaten).mean()))
-        floors.append(across_seeds(study.on(cases), method, rival) if len(own) > 1 else 0.0)
+        floors.append(across_seeds(aligned.on(cases), method, rival) if len(own) > 1 else 0.0)
     plain, adjusted = np.maximum(np.array([p_values, holm(p_values)]), floors).tolist()
-    figures = zip(study.functions, plain, adjusted, effects, strict=True)
+    figures = zip(aligned.functions, plain, adjusted, effects, strict=True)
     return {function: RankTest(p, holms, effect, level) for function, p, holms, effect in figures}
 
 
-def function_scores(study: Study, names: list[str]) -> Floats:
+def function_scores(aligned: AlignedResults, names: list[str]) -> Floats:
     """By function, then method."""
-    runs = [study.run_scores(name) for name in names]
-    return np.array([[each[:, part].mean() for each in runs] for part in study.functions.values()])
+    runs = [aligned.run_scores(name) for name in names]
+    return np.array(
+        [[each[:, part].mean() for each in runs] for part in aligned.functions.values()]
+    )
 
 
-def function_standings(study: Study, names: list[str]) -> Floats:
+def function_standings(aligned: AlignedResults, names: list[str]) -> Floats:
     """What methods are ranked by: their mean log error, or without an optimum their runs' rank."""
-    runs = [study.logs(name) for name in names]
-    if study.is_ranked:
-        pairs = zip(study.ranks_of(names), runs, strict=True)
-        runs = [np.where(study.best_seen, ranks, logs) for ranks, logs in pairs]
-    return np.array([[each[:, part].mean() for each in runs] for part in study.functions.values()])
+    runs = [aligned.logs(name) for name in names]
+    if aligned.is_ranked:
+        pairs = zip(aligned.ranks_of(names), runs, strict=True)
+        runs = [np.where(aligned.best_seen, ranks, logs) for ranks, logs in pairs]
+    return np.array(
+        [[each[:, part].mean() for each in runs] for part in aligned.functions.values()]
+    )
 
 
 @dataclass(frozen=True)
@@ -161,9 +167,9 @@ def friedman(scores: Floats) -> Friedman:
     return Friedman(ranks.mean(axis=0), float(p_value), float(difference))
 
 
-def per_function_best(study: Study, names: list[str]) -> tuple[list[str], float]:
+def per_function_best(aligned: AlignedResults, names: list[str]) -> tuple[list[str], float]:
     """The best of `names` on each function, and the score of always picking it."""
-    scores = function_scores(study, names)
-    sizes = [len(cases) for cases in study.functions.values()]
+    scores = function_scores(aligned, names)
+    sizes = [len(cases) for cases in aligned.functions.values()]
     winners = [names[column] for column in scores.argmin(axis=1)]
     return winners, float(np.average(scores.min(axis=1), weights=sizes))

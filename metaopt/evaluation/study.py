@@ -1,4 +1,4 @@
-"""Results arranged for statistics: every entrant on the same cases."""
+"""Results arranged for statistics: every group on the same cases."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import numpy as np
 from metaopt.engine.outcome import log_error
 from metaopt.errors import InputError, choose
 from metaopt.evaluation.alignment import Gap, align
-from metaopt.evaluation.entrants import Entrant, find_entrants
+from metaopt.evaluation.entrants import MethodGroup, group_methods
 from metaopt.evaluation.intervals import Sampling
 from metaopt.kernels.arrays import Floats, Ints, Records
 from metaopt.solvers.learned import LEARNED
@@ -29,32 +29,32 @@ def spelt_as_in(valid: Collection[str], kind: str, names: Names) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Study:
+class AlignedResults:
     """A case is one run on one problem. Arrays are indexed by training seed, then case."""
 
     results: Results
-    entrants: dict[str, Entrant]
+    groups: dict[str, MethodGroup]
     gaps: list[Gap]
     spans: Floats  # by row of the results; see `storage.ranks`
     ranks: Floats  # likewise; empty if every optimum is known
 
     @classmethod
-    def of(cls, results: "ResultsLike") -> "Study":
-        if isinstance(results, Study):
+    def of(cls, results: "ResultsLike") -> "AlignedResults":
+        if isinstance(results, AlignedResults):
             return results
         results = results if isinstance(results, Results) else load_results(results)
         rows, gaps = align(results)
         spans = run_spans(results.runs, results.best_seen, results.curves)
         ranks = run_ranks(results.runs, spans) if results.best_seen.any() else np.empty(0)
-        return cls(results, find_entrants(results, rows), gaps, spans, ranks)
+        return cls(results, group_methods(results, rows), gaps, spans, ranks)
 
-    def on(self, cases: Ints) -> "Study":
-        """The study on some of its cases."""
-        entrants = {n: replace(e, rows=e.rows[:, cases]) for n, e in self.entrants.items()}
-        return replace(self, entrants=entrants)
+    def on(self, cases: Ints) -> "AlignedResults":
+        """The part on some of its cases."""
+        groups = {n: replace(e, rows=e.rows[:, cases]) for n, e in self.groups.items()}
+        return replace(self, groups=groups)
 
-    def on_functions(self, names: Names | None) -> "Study":
-        """The study on some keys of `functions`, or on all."""
+    def on_functions(self, names: Names | None) -> "AlignedResults":
+        """The part on some keys of `functions`, or on all."""
         if names is None:
             return self
         listed = spelt_as_in(self.functions, "function", names)
@@ -62,12 +62,12 @@ class Study:
 
     @cached_property
     def cases(self) -> Records:
-        return self.results.runs[next(iter(self.entrants.values())).rows[0]]
+        return self.results.runs[next(iter(self.groups.values())).rows[0]]
 
     @cached_property
     def best_seen(self) -> Flags:
         """The cases whose optimum is unknown."""
-        return self.results.best_seen[next(iter(self.entrants.values())).rows[0]]
+        return self.results.best_seen[next(iter(self.groups.values())).rows[0]]
 
     @property
     def is_ranked(self) -> bool:
@@ -75,8 +75,8 @@ class Study:
         return bool(self.best_seen.any())
 
     @property
-    def with_optimum(self) -> "Study":
-        """The study on the cases whose optimum is known, which may be none."""
+    def with_optimum(self) -> "AlignedResults":
+        """The part on the cases whose optimum is known, which may be none."""
         return self.on(np.flatnonzero(~self.best_seen))
 
     @cached_property
@@ -106,11 +106,11 @@ class Study:
         return Sampling.of(self._function_numbers, self.cases["instance"])
 
     def chosen(self, methods: Names | None, default: list[str]) -> list[str]:
-        """The entrants that a user names."""
-        return default if methods is None else spelt_as_in(self.entrants, "method", methods)
+        """The groups that a user names."""
+        return default if methods is None else spelt_as_in(self.groups, "method", methods)
 
     def named(self, role: str, agent: str = "") -> list[str]:
-        return [n for n, e in self.entrants.items() if (e.role, e.agent) == (role, agent)]
+        return [n for n, e in self.groups.items() if (e.role, e.agent) == (role, agent)]
 
     def is_shipped(self, name: str) -> bool:
         """Whether it is the built-in policy. A user's training of that name has a recipe."""
@@ -118,7 +118,7 @@ class Study:
         return name == LEARNED and about.role == "agent" and not about.recipe
 
     def column(self, name: str, column: str) -> Floats:
-        return self.results.runs[column][self.entrants[name].rows]
+        return self.results.runs[column][self.groups[name].rows]
 
     def errors(self, name: str) -> Floats:
         return np.minimum(self.column(name, "error"), LARGEST_ERROR)
@@ -127,10 +127,10 @@ class Study:
         return log_error(self.errors(name))
 
     def run_spans(self, name: str) -> Floats:
-        return self.spans[self.entrants[name].rows]
+        return self.spans[self.groups[name].rows]
 
     def ranks_of(self, names: Sequence[str]) -> list[Floats]:
-        """Each run's rank among these entrants' runs on its problem, whoever else took part."""
+        """Each run's rank among these groups' runs on its problem, whoever else took part."""
         spans = [self.run_spans(name) for name in names]
         ranks = ranks_by_problem(np.concatenate(spans), self.problems)
         return np.split(ranks, np.cumsum([len(each) for each in spans])[:-1])
@@ -142,7 +142,7 @@ class Study:
         return (other if len(other) == len(own) else other.mean(axis=0)) - own
 
     def run_scores(self, name: str) -> Floats:
-        return self.ranks[self.entrants[name].rows] if self.is_ranked else self.logs(name)
+        return self.ranks[self.groups[name].rows] if self.is_ranked else self.logs(name)
 
     def score(self, name: str) -> float:
         return float(self.run_scores(name).mean())
@@ -152,10 +152,10 @@ class Study:
         return sorted(names, key=lambda name: round(self.score(name), 12))
 
     def curves(self, name: str) -> Floats:
-        return np.minimum(self.results.curves[self.entrants[name].rows], LARGEST_ERROR)
+        return np.minimum(self.results.curves[self.groups[name].rows], LARGEST_ERROR)
 
     def has_curves(self, name: str) -> bool:
-        return not np.isnan(self.results.curves[self.entrants[name].rows, -1]).any()
+        return not np.isnan(self.results.curves[self.groups[name].rows, -1]).any()
 
     @cached_property
     def shown(self) -> list[str]:
@@ -176,4 +176,4 @@ class Study:
         return [name for name in self.shown if self.has_curves(name)]
 
 
-ResultsLike = Source | Study
+ResultsLike = Source | AlignedResults

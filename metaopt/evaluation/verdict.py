@@ -9,7 +9,7 @@ from metaopt.evaluation.exact import sign_flip_tail
 from metaopt.evaluation.exposure import LABELS
 from metaopt.evaluation.intervals import ALPHA, Interval, allow_for_unseen, t_interval
 from metaopt.evaluation.statistics import LOG_ROUNDING, across_seeds, rank_sums
-from metaopt.evaluation.study import ResultsLike, Study
+from metaopt.evaluation.study import AlignedResults, ResultsLike
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.storage.ranks import groups_of
 from metaopt.storage.results import CONTROLS
@@ -70,37 +70,37 @@ class Finding:
         return "; too few runs differ to rule out chance" * is_withheld
 
 
-def _interval(study: Study, gains: Floats, alpha: float) -> Interval:
-    interval = t_interval(gains, study.sampling, alpha)
-    if study.is_ranked:
-        return allow_for_unseen(interval, study.problems, -0.5, 0.5)
+def _interval(aligned: AlignedResults, gains: Floats, alpha: float) -> Interval:
+    interval = t_interval(gains, aligned.sampling, alpha)
+    if aligned.is_ranked:
+        return allow_for_unseen(interval, aligned.problems, -0.5, 0.5)
     if interval.high - interval.low >= _LEAST_GAIN:
         return interval
     # The runs are tied, and so show no spread. Others might have ended the other way round.
     size = abs(float(interval.mean))
-    _, low, high = allow_for_unseen(interval, study.problems, -size, size)
+    _, low, high = allow_for_unseen(interval, aligned.problems, -size, size)
     return Interval(interval.mean, np.minimum(low, interval.low), np.maximum(high, interval.high))
 
 
-def _is_ahead(study: Study, method: str, rival: str, level: float) -> bool:
+def _is_ahead(aligned: AlignedResults, method: str, rival: str, level: float) -> bool:
     """Whether the lead is more than rounding, and passes a one-sided permutation test.
 
     Student's interval alone is too sure of a few runs that happen to agree, as runs that end in
     the same local optimum do.
     """
-    gains = study.gains(method, rival).mean(axis=0)
-    if gains.mean() < _LEAST_GAIN or across_seeds(study, method, rival) > ALPHA:
+    gains = aligned.gains(method, rival).mean(axis=0)
+    if gains.mean() < _LEAST_GAIN or across_seeds(aligned, method, rival) > ALPHA:
         return False
-    gains[np.abs(gains) < (1e-12 if study.is_ranked else LOG_ROUNDING)] = 0
+    gains[np.abs(gains) < (1e-12 if aligned.is_ranked else LOG_ROUNDING)] = 0
     if 0.5 ** np.count_nonzero(gains) <= level:
-        return sign_flip_tail(gains, study.sampling, level, LOG_ROUNDING) <= level
+        return sign_flip_tail(gains, aligned.sampling, level, LOG_ROUNDING) <= level
     # Too few pairs differ for that test ever to pass, so runs meet all others on their problem.
-    own, other = study.run_spans(method), study.run_spans(rival)
-    return bool(rank_sums(own, other, groups_of(study.problems))[0] <= level)
+    own, other = aligned.run_spans(method), aligned.run_spans(rival)
+    return bool(rank_sums(own, other, groups_of(aligned.problems))[0] <= level)
 
 
 def _against_best(
-    study: Study, method: str, kind: str, rivals: Sequence[str], picked_from: int = 1
+    aligned: AlignedResults, method: str, kind: str, rivals: Sequence[str], picked_from: int = 1
 ) -> Finding:
     """An interval for the gain over whichever rival is truly the best.
 
@@ -108,39 +108,41 @@ def _against_best(
     (an intersection-union test), and the upper end has Bonferroni's correction for the pick.
     An end that the permutation test does not bear out is moved to 0.
     """
-    gains = {rival: study.gains(method, rival) for rival in study.ranked(rivals)}
+    gains = {rival: aligned.gains(method, rival) for rival in aligned.ranked(rivals)}
     below, above = ALPHA / picked_from, ALPHA / len(rivals)
-    low = min(float(_interval(study, each, below).low) for each in gains.values())
-    highs = {r: float(_interval(study, each, above).high) for r, each in gains.items()}
+    low = min(float(_interval(aligned, each, below).low) for each in gains.values())
+    highs = {r: float(_interval(aligned, each, above).high) for r, each in gains.items()}
     high, level = min(highs.values()), ALPHA / max(2, picked_from)
-    if low > 0 and not all(_is_ahead(study, method, rival, level) for rival in gains):
+    if low > 0 and not all(_is_ahead(aligned, method, rival, level) for rival in gains):
         low = 0.0
-    if not any(highs[r] < 0 and _is_ahead(study, r, method, above / 2) for r in gains):
+    if not any(highs[r] < 0 and _is_ahead(aligned, r, method, above / 2) for r in gains):
         high = max(high, 0.0)
     best = min(gains, key=lambda rival: round(gains[rival].mean(), 12))
-    unit = SHARE if study.is_ranked else DECADES
+    unit = SHARE if aligned.is_ranked else DECADES
     return Finding(method, kind, best, float(gains[best].mean()), low, high, unit)
 
 
-def judge(study: Study, agent: str) -> list[Finding]:
-    rivals = {role: study.named(role, agent) for role in CONTROLS}
-    shipped = [name for name in study.named("agent") if name != agent and study.is_shipped(name)]
-    rivals["baseline"] = study.named("baseline") + shipped
-    return [_against_best(study, agent, kind, names) for kind, names in rivals.items() if names]
+def judge(aligned: AlignedResults, agent: str) -> list[Finding]:
+    rivals = {role: aligned.named(role, agent) for role in CONTROLS}
+    shipped = [
+        name for name in aligned.named("agent") if name != agent and aligned.is_shipped(name)
+    ]
+    rivals["baseline"] = aligned.named("baseline") + shipped
+    return [_against_best(aligned, agent, kind, names) for kind, names in rivals.items() if names]
 
 
 def verdict(results: ResultsLike) -> list[Finding]:
     """Each agent against each kind of rival; without agents, the leader against the rest."""
-    study = Study.of(results)
-    if agents := study.named("agent"):
-        return [finding for agent in agents for finding in judge(study, agent)]
-    leader, *rest = study.ranked(study.entrants)
+    aligned = AlignedResults.of(results)
+    if agents := aligned.named("agent"):
+        return [finding for agent in agents for finding in judge(aligned, agent)]
+    leader, *rest = aligned.ranked(aligned.groups)
     # The leader too is picked with hindsight.
-    return [_against_best(study, leader, "other", rest, len(rest) + 1)] if rest else []
+    return [_against_best(aligned, leader, "other", rest, len(rest) + 1)] if rest else []
 
 
-def cases_by_exposure(study: Study, agent: str) -> dict[str, Ints]:
+def cases_by_exposure(aligned: AlignedResults, agent: str) -> dict[str, Ints]:
     """The cases under each label that occurs."""
-    codes = study.results.exposure[study.entrants[agent].rows].min(axis=0)
+    codes = aligned.results.exposure[aligned.groups[agent].rows].min(axis=0)
     labels = dict(enumerate(LABELS)) | {-1: "problems of unknown novelty"}
     return {labels[code]: np.flatnonzero(codes == code) for code in np.unique(codes).tolist()}

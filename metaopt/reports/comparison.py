@@ -1,4 +1,4 @@
-"""Runs a comparison, or reads stored ones, and writes the folder of results and report."""
+"""`compare`: plan the runs, make them, save the results, and write their report."""
 
 from collections.abc import Sequence
 
@@ -6,21 +6,13 @@ from metaopt.errors import true_or_false
 from metaopt.evaluation.batches import open_journal
 from metaopt.evaluation.contest import Plan
 from metaopt.evaluation.experiment import run_plan
-from metaopt.evaluation.study import Study
 from metaopt.objectives.parsing import ProblemsLike
 from metaopt.reading import PathLike
+from metaopt.reports.writer import write_report
 from metaopt.solvers.lookup import MethodLike
-from metaopt.storage.files import check_output_folder, whole_folder
 from metaopt.storage.journal import Journal
-from metaopt.storage.merging import Source, load_results
 from metaopt.storage.results import Results
 from metaopt.workers.pool import Workers
-
-
-def _write(study: Study, out: PathLike) -> None:
-    from metaopt.reports.writer import write_report  # matplotlib is slow to import
-
-    write_report(study, out)
 
 
 def compare(
@@ -53,18 +45,5 @@ def compare(
         results = run_plan(plan, pool, journal, progress, with_populations=out is not None)
         if journal:
             results.save(journal.folder)  # first, so that no failure to plot loses them
-            _write(Study.of(results), journal.folder)
+            write_report(results, journal.folder)
     return results
-
-
-def report(results: Source | Sequence[Source], out: PathLike) -> Results:
-    """Merge stored results, and write them and their report into `out`. Nothing is run.
-
-    Each of `results` is a folder written by `compare`, a runs.csv, or what `compare` returned.
-    """
-    check_output_folder(out)
-    study = Study.of(load_results(results))
-    with whole_folder(out) as folder:
-        study.results.save(folder)
-        _write(study, folder)
-    return study.results

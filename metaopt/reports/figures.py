@@ -1,17 +1,19 @@
-"""The figures of a report."""
+"""The figures of a report and of a league: which plots they hold, and their captions."""
 
+import base64
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.league import Rating
+from metaopt.evaluation.study import AlignedResults
 from metaopt.objectives.suites import split_label
-from metaopt.reports import plots, sheets
-from metaopt.reports.plots.plain_text import plain
-from metaopt.reports.plots.style import add_method_legend
+from metaopt.reports import behaviour, layout, performance
+from metaopt.reports.style import add_method_legend, set_literal_text
+from metaopt.storage.files import slug
 
 _PANELS_PER_PAGE, _MOST_SEEDS_SHOWN, _MOST_POPULATIONS = 24, 6, 4
 # Each group's last function.
@@ -22,28 +24,37 @@ _GROUPS = {
     "cec2022": {"unimodal": 1, "basic": 5, "hybrid": 8, "composition": 12},
 }  # fmt: skip
 _BAND = "with a 95% band that is cut to the range of all runs shown."
-_PROGRESS: dict[str, tuple[Callable[..., None], str, str]] = {
-    "log-error": (plots.plot_log_error, "Log error", f"The mean, {_BAND}"),
-    "descent": (
-        plots.plot_descent,
-        "Normalised descent",
+
+
+class _Progress(NamedTuple):
+    """A plot against evaluations, which is drawn overall and in panels."""
+
+    name: str
+    plot: Callable[..., None]
+    title: str
+    caption: str
+    without_optimum: str  # what the caption adds then
+
+
+_PROGRESS = (
+    _Progress(
+        "log-error", performance.plot_log_error, "Log error", f"The mean, {_BAND}",
+        "it shows the rank among all runs' final values",
+    ),
+    _Progress(
+        "descent", performance.plot_descent, "Normalised descent",
         f"The mean of 1 − best error ÷ the error of the first point, {_BAND}",
+        "errors count from the best value seen",
     ),
-    "ecdf": (
-        plots.plot_ecdf,
-        "Runtime distribution",
+    _Progress(
+        "ecdf", performance.plot_ecdf, "Runtime distribution",
         "The share of pairs of a run and a target reached, for 51 targets from 1e2 to 1e-8.",
+        "they are quantiles of all runs' final values",
     ),
-}
-
-_WITHOUT_OPTIMUM = {
-    "log-error": " Where an optimum is unknown, it shows the rank among all runs' final values.",
-    "descent": " Where an optimum is unknown, errors count from the best value seen.",
-    "ecdf": " Where an optimum is unknown, they are quantiles of all runs' final values.",
-}
+)  # fmt: skip
 
 
-class Sheet(NamedTuple):
+class ReportFigure(NamedTuple):
     section: str
     name: str  # of its files
     title: str
@@ -51,104 +62,124 @@ class Sheet(NamedTuple):
     figure: Figure
 
 
-def function_groups(study: Study) -> dict[str, list[str]]:
+@layout.default_style()
+def write_figures(aligned: AlignedResults, folder: Path) -> dict[str, list[dict[str, str]]]:
+    """Save each as PNG and PDF. Returns what the page shows of them, by section."""
+    sections = defaultdict(list)
+    for each in draw_figures(aligned):
+        png = base64.b64encode(layout.save(each.figure, folder, each.name)).decode()
+        sections[each.section].append({"title": each.title, "caption": each.caption, "png": png})
+    return sections
+
+
+@layout.default_style()
+def write_league_figures(ratings: Sequence[Rating], folder: Path) -> None:
+    figure, ax = layout.single(height=1.2 + 0.25 * len(ratings))
+    performance.plot_ratings(ax, ratings)
+    layout.save(figure, folder, "ratings")
+    if any(each.training for each in ratings):
+        figure, ax = layout.single()
+        performance.plot_rating_over_time(ax, ratings)
+        layout.save(figure, folder, "rating-over-time")
+
+
+def draw_figures(aligned: AlignedResults) -> Iterator[ReportFigure]:
+    """One at a time, and only those that the results allow."""
+    for kind in _PROGRESS if aligned.shown_with_curves else ():
+        yield from _progress(aligned, kind)
+    yield from _finals(aligned)
+    yield from _agents(aligned)
+    yield from _populations(aligned)
+
+
+def _progress(aligned: AlignedResults, kind: _Progress) -> Iterator[ReportFigure]:
+    caption = kind.caption
+    if aligned.is_ranked:
+        caption += f" Where an optimum is unknown, {kind.without_optimum}."
+    figure, ax = layout.single()
+    kind.plot(ax, aligned)
+    yield ReportFigure("Overall", kind.name, kind.title, caption, figure)
+
+    splits = {}  # each with its panels' functions, by their titles
+    if 1 < len(groups := _function_groups(aligned)) < len(aligned.functions):
+        splits["group"] = groups
+    if len(aligned.functions) > 1 and kind.name != "ecdf":
+        splits["function"] = {name: [name] for name in aligned.functions}
+    for split, panels in splits.items():
+        for page, start in enumerate(range(0, len(panels), _PANELS_PER_PAGE), 1):
+            titles = list(panels)[start : start + _PANELS_PER_PAGE]
+            figure, axes = layout.grid(titles, 4 if len(titles) > 6 else 3)
+            for ax, title in zip(axes, titles, strict=True):
+                kind.plot(ax, aligned, functions=panels[title], legend=False)
+            layout.keep_outer_labels(axes)
+            add_method_legend(figure, aligned, aligned.ranked(aligned.shown_with_curves))
+            name = f"{kind.name}-by-{split}" + f"-{page}" * (page > 1)
+            yield ReportFigure(f"By {split}", name, f"{kind.title} by {split}", caption, figure)
+
+
+def _function_groups(aligned: AlignedResults) -> dict[str, list[str]]:
     groups = defaultdict(list)
-    for name, cases in study.functions.items():
-        suite, function, dim = study.cases[["suite", "function", "dim"]][cases[0]].tolist()
+    for name, cases in aligned.functions.items():
+        suite, function, dim = aligned.cases[["suite", "function", "dim"]][cases[0]].tolist()
         lasts = _GROUPS.get(split_label(suite)[0], {})
         group = next((group for group, last in lasts.items() if function <= last), "")
         groups[f"{suite} {group}, {dim}-D".replace(" ,", ",")].append(name)
     return groups
 
 
-def _panels(
-    study: Study, kind: str, split: str, panels: Mapping[str, list[str]], names: list[str]
-) -> Iterator[Sheet]:
-    plot, title, caption = _PROGRESS[kind]
-    caption += _WITHOUT_OPTIMUM[kind] * study.is_ranked
-    for page, start in enumerate(range(0, len(panels), _PANELS_PER_PAGE), 1):
-        titles = list(panels)[start : start + _PANELS_PER_PAGE]
-        figure, axes = sheets.grid(titles, 4 if len(titles) > 6 else 3)
-        for ax, panel in zip(axes, titles, strict=True):
-            plot(ax, study, names, panels[panel], legend=False)
-        sheets.keep_outer_labels(axes)
-        add_method_legend(figure, study, study.ranked(names))
-        name = f"{kind}-by-{split}" + f"-{page}" * (page > 1)
-        yield Sheet(f"By {split}", name, f"{title} by {split}", caption, figure)
-
-
-def _progress(study: Study) -> Iterator[Sheet]:
-    if not (names := study.shown_with_curves):
-        return
-    groups = function_groups(study)
-    for kind, (plot, title, caption) in _PROGRESS.items():
-        caption += _WITHOUT_OPTIMUM[kind] * study.is_ranked
-        yield Sheet("Overall", kind, title, caption, sheets.single(partial(plot, results=study)))
-        if 1 < len(groups) < len(study.functions):
-            yield from _panels(study, kind, "group", groups, names)
-        if len(study.functions) > 1 and kind != "ecdf":
-            yield from _panels(study, kind, "function", {f: [f] for f in study.functions}, names)
-
-
-def _finals(study: Study) -> Iterator[Sheet]:
-    count = len(study.shown)
-    figure = sheets.single(partial(plots.plot_final_errors, results=study), 7, 1 + 0.3 * count)
+def _finals(aligned: AlignedResults) -> Iterator[ReportFigure]:
+    count = len(aligned.shown)
+    figure, ax = layout.single(7, 1 + 0.3 * count)
+    performance.plot_final_errors(ax, aligned)
     caption = "Quartiles and extremes of all runs. The marker is the score."
-    title = "Final ranks" if study.is_ranked else "Final errors"
-    yield Sheet("Overall", "final-errors", title, caption, figure)
-    if count > 1 and len(study.functions) > 1:
-        draw = partial(plots.plot_critical_difference, results=study)
+    title = "Final ranks" if aligned.is_ranked else "Final errors"
+    yield ReportFigure("Overall", "final-errors", title, caption, figure)
+    if count > 1 and len(aligned.functions) > 1:
+        figure, ax = layout.single(6, 1.2 + 0.18 * count)
+        performance.plot_critical_difference(ax, aligned)
         caption = "A bar joins methods whose mean ranks Nemenyi's test cannot tell apart at 5%."
-        figure = sheets.single(draw, 6, 1.2 + 0.18 * count)
-        yield Sheet("Overall", "critical-difference", "Critical difference", caption, figure)
+        yield ReportFigure("Overall", "critical-difference", "Critical difference", caption, figure)
 
 
-def _agents(study: Study) -> Iterator[Sheet]:
-    traces = study.results.traces
-    for number, agent in enumerate(study.named("agent"), 1):
+def _agents(aligned: AlignedResults) -> Iterator[ReportFigure]:
+    traces = aligned.results.traces
+    for number, agent in enumerate(aligned.named("agent"), 1):
         for key, plot, name, caption in (
-            ("shares", plots.plot_action_shares, "actions", "Among the runs still going."),
-            ("embedding", plots.plot_embedding, "states",
+            ("shares", behaviour.plot_action_shares, "actions", "Among the runs still going."),
+            ("embedding", behaviour.plot_embedding, "states",
              "The policy's last hidden layer on sampled test states, coloured by action."),
         ):  # fmt: skip
-            members = [
-                each for each in study.entrants[agent].members if key in traces.get(each, {})
-            ]
+            members = [m for m in aligned.groups[agent].members if key in traces.get(m, {})]
             if members := members[:_MOST_SEEDS_SHOWN]:
-                figure, axes = sheets.grid(members, 3, 1.9 if len(members) == 1 else 1.35)
+                figure, axes = layout.grid(members, 3, 1.9 if len(members) == 1 else 1.35)
                 for k, (ax, member) in enumerate(zip(axes, members, strict=True)):
-                    plot(ax, study, member, legend=k == min(3, len(members)) - 1)
-                sheets.keep_outer_labels(axes)
-                file = f"{name}-{sheets.slug(number, agent)}"
-                yield Sheet("Behaviour", file, f"The {name} of {agent}", caption, figure)
+                    plot(ax, aligned, member, legend=k == min(3, len(members)) - 1)
+                layout.keep_outer_labels(axes)
+                file = f"{name}-{slug(number, agent)}"
+                yield ReportFigure("Behaviour", file, f"The {name} of {agent}", caption, figure)
     if any("score" in trace for trace in traces.values()):
-        figure, axes = sheets.grid(["validation", "training"], 2, 1.6)
-        plots.plot_training(axes[0], study, legend=False)
-        plots.plot_training(axes[1], study, measure="mean_return")
-        yield Sheet("Behaviour", "training", "Training", "A line per training seed.", figure)
+        figure, axes = layout.grid(["validation", "training"], 2, 1.6)
+        behaviour.plot_training(axes[0], aligned, legend=False)
+        behaviour.plot_training(axes[1], aligned, measure="mean_return")
+        yield ReportFigure("Behaviour", "training", "Training", "A line per training seed.", figure)
 
 
-def _populations(study: Study) -> Iterator[Sheet]:
-    names = study.named("agent")[:2] + study.named("baseline")
-    traces = {n: study.results.traces.get(study.entrants[n].members[0], {}) for n in names}
+def _populations(aligned: AlignedResults) -> Iterator[ReportFigure]:
+    names = aligned.named("agent")[:2] + aligned.named("baseline")
+    traces = {n: aligned.results.traces.get(aligned.groups[n].members[0], {}) for n in names}
     if not (names := [name for name in names if "snapshots" in traces[name]][:_MOST_POPULATIONS]):
         return
     first = traces[names[0]]
     moments = len(first["snapshots"])
-    figure, axes = sheets.grid([""] * (moments * len(names)), moments, 0.8, square=True)
+    figure, axes = layout.grid([""] * (moments * len(names)), moments, 0.8, square=True)
     for k, ax in enumerate(axes):
-        plots.plot_population(ax, study, names[k // moments], snapshot=k % moments)
-        if k % moments == 0:
-            plain(ax.set_ylabel(""), study.entrants[names[k // moments]].members[0], longest=24)
+        row, moment = divmod(k, moments)
+        behaviour.plot_population(ax, aligned, names[row], snapshot=moment)
+        if moment == 0:
+            set_literal_text(ax.set_ylabel(""), aligned.groups[names[row]].members[0], longest=24)
     caption = (
         f"The last {first['snapshots'].shape[1]} points evaluated in one extra run on "
         f"{first['showcase']}, which no statistic counts. Rings are the snapshot before, and the "
         "cross is the lowest point of the contour grid."
     )
-    yield Sheet("Behaviour", "population", "Populations in 2-D", caption, figure)
-
-
-def draw_figures(study: Study) -> Iterator[Sheet]:
-    """One at a time, and only those that the results allow."""
-    for part in (_progress, _finals, _agents, _populations):
-        yield from part(study)
+    yield ReportFigure("Behaviour", "population", "Populations in 2-D", caption, figure)

@@ -9,8 +9,7 @@ import numpy as np
 
 from metaopt.engine.outcome import excess
 from metaopt.kernels.arrays import Ints
-from metaopt.reports.sheets import slug
-from metaopt.storage.files import write_whole
+from metaopt.storage.files import slug, write_whole
 from metaopt.storage.results import LARGEST_ERROR, Results
 
 _LAYOUT_VERSION = "0.3.18"  # readers go by the version of ioh whose layout this is

@@ -1,4 +1,4 @@
-"""The verdict and its caveats in words, for the report and the terminal alike."""
+"""The verdict and its caveats in words, for the page and the terminal alike."""
 
 import itertools
 from collections import defaultdict
@@ -7,8 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaopt.evaluation.exposure import LABELS
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import AlignedResults
 from metaopt.evaluation.verdict import Finding, cases_by_exposure, verdict
+from metaopt.reports.table_formats import as_text
+from metaopt.reports.tables import score_table
+from metaopt.storage.merging import Source
 from metaopt.storage.results import About
 
 
@@ -19,52 +22,91 @@ class Judgement:
     coverage: str
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def summary(results: Source) -> str:
+    """The scores, the verdict and its caveats."""
+    aligned = AlignedResults.of(results)
+    paragraphs = [scope(aligned), as_text(score_table(aligned, aligned.shown))]
+    for each in judgements(aligned):
+        findings = (f"  - {finding}" for finding in each.findings)
+        paragraphs.append("\n".join([each.headline, *findings, each.coverage]))
+    paragraphs.append("\n".join(f"Note: {note}" for note in caveats(aligned)))
+    return "\n\n".join(filter(None, paragraphs))
 
 
-def scope(study: Study) -> str:
+def scope(aligned: AlignedResults) -> str:
     score = "the mean log10 of the final error, floored at 1e-8"
-    if study.is_ranked:
+    if aligned.is_ranked:
         score = "a rank from 0 to 1, the share of all runs on the same problem that ended better"
+    runs, budget = counted(len(aligned.cases), "run"), counted(aligned.budget, "evaluation")
     return (
-        f"{counted(len(study.cases), 'run')} per method on "
-        f"{counted(len(study.functions), 'function')}, {counted(study.budget, 'evaluation')} each. "
+        f"{runs} per method on {counted(len(aligned.functions), 'function')}, {budget} each. "
         f"The score is {score}; lower is better."
     )
 
 
-def _coverage(study: Study, method: str) -> str:
-    instances = [len(set(study.cases["instance"][part])) for part in study.functions.values()]
-    sampled = "other instances and runs of" if min(instances) > 1 else "other runs on"
-    entrant = study.entrants[method]
-    if len(entrant.members) > 1:
-        return f"The intervals cover other training seeds, and {sampled} these functions."
-    alone = " With one training seed, they speak for this checkpoint, not its recipe."
-    return f"The intervals cover {sampled} these functions." + alone * (entrant.role == "agent")
-
-
-def judgements(study: Study) -> list[Judgement]:
+def judgements(aligned: AlignedResults) -> list[Judgement]:
     found = []
-    for method, findings in itertools.groupby(verdict(study), key=lambda each: each.method):
-        *others, last = cases_by_exposure(study, method)
+    for method, findings in itertools.groupby(verdict(aligned), key=lambda each: each.method):
+        *others, last = cases_by_exposure(aligned, method)
         where = " and ".join(filter(None, [", ".join(others), last]))
-        where = f" on {where}" if study.entrants[method].role == "agent" else ""
-        headline = f"{method} scores {study.score(method):.2f}{where}. It is"
-        found.append(Judgement(headline, list(findings), _coverage(study, method)))
+        where = f" on {where}" if aligned.groups[method].role == "agent" else ""
+        headline = f"{method} scores {aligned.score(method):.2f}{where}. It is"
+        found.append(Judgement(headline, list(findings), _coverage(aligned, method)))
     return found
 
 
-def _missing_runs(study: Study) -> list[str]:
+def _coverage(aligned: AlignedResults, method: str) -> str:
+    instances = [len(set(aligned.cases["instance"][part])) for part in aligned.functions.values()]
+    sampled = "other instances and runs of" if min(instances) > 1 else "other runs on"
+    group = aligned.groups[method]
+    if len(group.members) > 1:
+        return f"The intervals cover other training seeds, and {sampled} these functions."
+    alone = " With one training seed, they speak for this checkpoint, not its recipe."
+    return f"The intervals cover {sampled} these functions." + alone * (group.role == "agent")
+
+
+def caveats(aligned: AlignedResults) -> list[str]:
+    notes = [*best_seen_notes(aligned), *aligned.results.notes, *_missing_runs(aligned)]
+    for agent in aligned.named("agent"):
+        if (seen := cases_by_exposure(aligned, agent).get(LABELS[0])) is not None:
+            notes.append(
+                f"{agent} was trained or validated on the problems of {len(seen):,} of its "
+                f"{counted(len(aligned.cases), 'run')}, which flatters it."
+            )
+        for member in aligned.groups[agent].members:
+            if aligned.results.about.get(member, About()).training.get("steps") == 0:
+                notes.append(f"{member} is the untrained network, from before its first step.")
+        if not aligned.named("random", agent) and not aligned.is_shipped(agent):
+            notes.append(f"{agent} has no controls, so these results cannot show that it learned.")
+    runs = aligned.results.runs
+    if len(over := np.unique(runs["method"][runs["evaluations"] > runs["budget"]])):
+        notes.append(f"These used more evaluations than the budget: {', '.join(over)}.")
+    if bare := [name for name in aligned.shown if not aligned.has_curves(name)]:
+        notes.append(f"These have no curves, so plots of progress omit them: {', '.join(bare)}.")
+    return notes
+
+
+def best_seen_notes(aligned: AlignedResults) -> list[str]:
+    names = [name for name, cases in aligned.functions.items() if aligned.best_seen[cases].any()]
+    listed = ", ".join(names[:4]) + ", …" * (len(names) > 4)
+    share = f"{len(names):,} of {counted(len(aligned.functions), 'function')}"
+    return [
+        f"The optimum is unknown for {share} ({listed}). So scores and the verdict go by which "
+        "runs ended better, not by how much, and scores change with the line-up. Errors there "
+        "count from the best value seen, and there is no success rate, ERT or AOCC."
+    ] * bool(names)
+
+
+def _missing_runs(aligned: AlignedResults) -> list[str]:
     gaps, notes = defaultdict(list), []
-    for gap in study.gaps:
+    for gap in aligned.gaps:
         gaps[gap.method].append(gap)
     for method, own in gaps.items():
         listed = "; ".join(f"{gap.problem} seed {gap.seeds[0]}" for gap in own[:3])
         total = sum(len(gap.seeds) for gap in own)
         more = "; …" * (total > len(own[:3]))
         notes.append(f"{method} lacks {counted(total, 'run')} that others have: {listed}{more}")
-    if left_out := len(study.results.runs) - len(study.cases) * len(study.results.methods):
+    if left_out := len(aligned.results.runs) - len(aligned.cases) * len(aligned.results.methods):
         notes.append(
             "So that all methods are judged on the same problems, the figures leave out "
             f"{counted(left_out, 'run')} without a counterpart. A report's tables/missing.csv "
@@ -73,33 +115,5 @@ def _missing_runs(study: Study) -> list[str]:
     return notes
 
 
-def best_seen_notes(study: Study) -> list[str]:
-    names = [name for name, cases in study.functions.items() if study.best_seen[cases].any()]
-    listed = ", ".join(names[:4]) + ", …" * (len(names) > 4)
-    return [
-        f"The optimum is unknown for {len(names):,} of {counted(len(study.functions), 'function')} "
-        f"({listed}). So scores and the verdict go by which runs ended better, not by how much, "
-        "and scores change with the line-up. Errors there count from the best value seen, and "
-        "there is no success rate, ERT or AOCC."
-    ] * bool(names)
-
-
-def caveats(study: Study) -> list[str]:
-    notes = [*best_seen_notes(study), *study.results.notes, *_missing_runs(study)]
-    for agent in study.named("agent"):
-        if (seen := cases_by_exposure(study, agent).get(LABELS[0])) is not None:
-            notes.append(
-                f"{agent} was trained or validated on the problems of {len(seen):,} of its "
-                f"{counted(len(study.cases), 'run')}, which flatters it."
-            )
-        for member in study.entrants[agent].members:
-            if study.results.about.get(member, About()).training.get("steps") == 0:
-                notes.append(f"{member} is the untrained network, from before its first step.")
-        if not study.named("random", agent) and not study.is_shipped(agent):
-            notes.append(f"{agent} has no controls, so these results cannot show that it learned.")
-    runs = study.results.runs
-    if len(over := np.unique(runs["method"][runs["evaluations"] > runs["budget"]])):
-        notes.append(f"These used more evaluations than the budget: {', '.join(over)}.")
-    if bare := [name for name in study.shown if not study.has_curves(name)]:
-        notes.append(f"These have no curves, so plots of progress omit them: {', '.join(bare)}.")
-    return notes
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 from metaopt.errors import true_or_false
@@ -13,7 +12,6 @@ from metaopt.evaluation.experiment import run_plan
 from metaopt.evaluation.league import Rating, find_players, rate_players
 from metaopt.objectives.parsing import ProblemsLike
 from metaopt.reading import PathLike
-from metaopt.reports.table import Table
 from metaopt.solvers.lookup import MethodLike, listed_methods
 from metaopt.storage.journal import Journal
 from metaopt.storage.json_files import read_json, write_json
@@ -23,12 +21,6 @@ from metaopt.workers.pool import Workers
 KIND, FORMAT = "league file", 1
 LEAGUE_FILE = "league.json"
 _BEST_SEEN = "Where the optimum is unknown the lower value wins, and values within rounding draw."
-
-
-def rating_table(ratings: Sequence[Rating]) -> Table:
-    columns = [("method", ""), ("Elo", ".0f"), ("95% low", ".0f"), ("95% high", ".0f")]
-    rows = [[each.method, each.rating, each.low, each.high] for each in ratings]
-    return Table("ratings", "Ratings", "", columns, rows)
 
 
 def league_notes(folder: Path) -> list[str]:
@@ -44,14 +36,9 @@ def _write(ratings: Sequence[Rating], results: Results, folder: Path) -> None:
     notes = [_BEST_SEEN] * bool(results.best_seen.any()) + [*results.notes]
     document = {"ratings": entries, "notes": notes, "job": results.jobs[0]}
     write_json(folder / LEAGUE_FILE, KIND, FORMAT, document)
-    from metaopt.reports import plots, sheets  # matplotlib is slow to import
+    from metaopt.reports.figures import write_league_figures  # matplotlib is slow to import
 
-    height = 1.2 + 0.25 * len(ratings)
-    figure = sheets.single(partial(plots.plot_ratings, ratings=ratings), height=height)
-    sheets.save(figure, folder, "ratings")
-    if any(each.training for each in ratings):
-        figure = sheets.single(partial(plots.plot_rating_over_time, ratings=ratings))
-        sheets.save(figure, folder, "rating-over-time")
+    write_league_figures(ratings, folder)
 
 
 def league(

@@ -1,66 +1,43 @@
-"""Writes a report's files: tables, figures, the IOHprofiler export and the page."""
+"""Writes a report's files: tables, the IOHprofiler export, figures and the page."""
 
-import base64
 import json
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
 
-from metaopt.evaluation.study import Study
+from metaopt.evaluation.study import AlignedResults
 from metaopt.reading import PathLike
-from metaopt.reports import function_tables, narrative, overall_tables, sheets
-from metaopt.reports.figures import draw_figures
+from metaopt.reports import narrative
 from metaopt.reports.iohprofiler import write_iohprofiler
-from metaopt.reports.table import Table, as_latex, as_markdown, latex_document
-from metaopt.storage.csv_text import write_csv
-from metaopt.storage.files import REPORT_FILE, write_whole
+from metaopt.reports.table_formats import write_tables
+from metaopt.reports.tables import all_tables
+from metaopt.storage.files import REPORT_FILE, check_output_folder, whole_folder, write_whole
+from metaopt.storage.merging import Source, load_results
 from metaopt.storage.provenance import describe_job, spell_problems
+from metaopt.storage.results import Results
 
 
-def _make_tables(study: Study) -> list[Table]:
-    tests = function_tables.run_rank_tests(study)
-    made = (
-        overall_tables.score_table(study, study.shown),
-        overall_tables.verdict_table(study),
-        function_tables.win_table(tests),
-        overall_tables.rank_table(study),
-        overall_tables.control_table(study),
-        overall_tables.best_baseline_table(study),
-        function_tables.error_table(study, tests),
-        function_tables.function_table(study),
-        function_tables.best_seen_table(study),
-        function_tables.rank_test_table(tests),
-        overall_tables.time_table(study),
-        overall_tables.agent_table(study),
-        overall_tables.missing_table(study),
-    )
-    return [table for table in made if table.rows]
+def report(results: Source | Sequence[Source], out: PathLike) -> Results:
+    """Merge stored results, and write them and their report into `out`. Nothing is run.
+
+    Each of `results` is a folder written by `compare`, a runs.csv, or what `compare` returned.
+    """
+    check_output_folder(out)
+    merged = load_results(results)
+    with whole_folder(out) as folder:
+        merged.save(folder)
+        write_report(merged, folder)
+    return merged
 
 
-def _write_tables(made: Sequence[Table], folder: Path) -> None:
-    for table in made:
-        write_csv(folder / f"{table.name}.csv", [table.headings, *table.rows])
-        write_whole(folder / f"{table.name}.md", as_markdown(table))
-        write_whole(folder / f"{table.name}.tex", as_latex(table))
-    write_whole(folder / "all.tex", latex_document(made))
+def write_report(results: Results, folder: Path) -> None:
+    """The page comes last, so a folder that has it is whole."""
+    from metaopt.reports.figures import write_figures  # matplotlib is slow to import
 
-
-@sheets.own_style()
-def _write_figures(study: Study, folder: Path) -> dict[str, list[dict[str, str]]]:
-    """Returns what the page shows of them, by section."""
-    sections = defaultdict(list)
-    for sheet in draw_figures(study):
-        png = base64.b64encode(sheets.save(sheet.figure, folder, sheet.name)).decode()
-        sections[sheet.section].append({"title": sheet.title, "caption": sheet.caption, "png": png})
-    return sections
-
-
-def write_report(study: Study, out: PathLike) -> None:
-    folder, made = Path(out), _make_tables(study)
-    _write_tables(made, folder / "tables")
-    write_iohprofiler(study.results, folder / "iohprofiler")
+    aligned = AlignedResults.of(results)
+    write_iohprofiler(results, folder / "iohprofiler")
+    write_tables(tables := all_tables(aligned), folder / "tables")
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("metaopt.reports"),
         autoescape=True,
@@ -68,12 +45,12 @@ def write_report(study: Study, out: PathLike) -> None:
         trim_blocks=True,
     )
     page = environment.get_template("report.html").render(
-        scope=narrative.scope(study),
-        judgements=narrative.judgements(study),
-        caveats=narrative.caveats(study),
-        tables={table.name: table for table in made},
-        figures=_write_figures(study, folder / "figures"),
-        jobs=study.results.jobs,
+        scope=narrative.scope(aligned),
+        judgements=narrative.judgements(aligned),
+        caveats=narrative.caveats(aligned),
+        tables={table.name: table for table in tables},
+        figures=write_figures(aligned, folder / "figures"),
+        jobs=results.jobs,
         writer=describe_job(),
         spell_problems=spell_problems,
         as_json=lambda value: json.dumps(value, ensure_ascii=False),

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -51,6 +52,11 @@ def write_whole(path: Path, content: bytes | str) -> None:
         if isinstance(error, OSError):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
+
+
+def slug(number: int, name: str) -> str:
+    """A file name that is safe everywhere; the number keeps it unique."""
+    return "-".join([f"{number:02}", *re.findall("[a-z0-9]+", name.lower())])[:60]
 
 
 def remove_partial_files(folder: Path) -> None:

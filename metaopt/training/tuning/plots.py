@@ -6,8 +6,8 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from metaopt.reports import sheets
-from metaopt.reports.plots.style import add_legend, numbered_look, tidy
+from metaopt.reports import layout
+from metaopt.reports.style import add_legend, label_axes, numbered_style
 from metaopt.training.log import Row
 from metaopt.training.tuning.population import Population
 
@@ -16,7 +16,7 @@ _MOST_NAMED = 16
 
 def _legend(population: Population) -> tuple[list[Line2D], list[str]]:
     numbers = range(min(len(population.members), _MOST_NAMED))
-    return [Line2D([], [], **numbered_look(k, "")) for k in numbers], [
+    return [Line2D([], [], **numbered_style(k, "")) for k in numbers], [
         f"member {k}" for k in numbers
     ]
 
@@ -29,14 +29,14 @@ def _plot_lineage(ax: Axes, population: Population, validations: Sequence[Row]) 
         number, point = int(row["member"]), (row["steps"], row["fitness"])
         donor = events.get((row["round"] - 1, number), {}).get("donor")
         start = (donor["steps"], donor["fitness"]) if donor else latest.get(number, point)
-        look = numbered_look(number, "")
+        look = numbered_style(number, "")
         look["linestyle"] = "--" if donor else "-"
         ax.plot(*zip(start, point, strict=True), **look, markevery=[1])
         latest[number] = point
     for event in population.lineage:
         if event["failure"] and (before := event["before"])["fitness"] is not None:
             ax.plot(before["steps"], before["fitness"], "kx", markersize=10)
-    tidy(ax, "steps", "fitness")
+    label_axes(ax, "steps", "fitness")
     handles, labels = _legend(population)
     handles += [Line2D([], [], color="k", linestyle="--"), Line2D([], [], c="k", marker="x", lw=0)]
     add_legend(ax, handles, [*labels, "after a copy", "failed next"])
@@ -48,22 +48,22 @@ def _plot_schedules(ax: Axes, population: Population, name: str, best: int) -> N
     for number, member in enumerate(population.members):
         values = [entry["values"][name] for entry in [*member.schedule, member.schedule[-1]]]
         steps = [*(entry["steps"] for entry in member.schedule), member.steps]
-        look = numbered_look(number, "agent" if number == best else "")
+        look = numbered_style(number, "agent" if number == best else "")
         ax.step(steps, list(map(str, values)) if is_text else values, where="post", **look)
     if each.scale == "log":
         ax.set_yscale("log")
-    tidy(ax, "steps", "")
+    label_axes(ax, "steps", "")
 
 
-@sheets.own_style()
+@layout.default_style()
 def save_plots(folder: Path, population: Population, validations: Sequence[Row], best: int) -> None:
-    sheets.save(
-        sheets.single(lambda ax: _plot_lineage(ax, population, validations)), folder, "lineage"
-    )
-    figure, axes = sheets.grid(list(population.space.ranges), 2)
+    figure, ax = layout.single()
+    _plot_lineage(ax, population, validations)
+    layout.save(figure, folder, "lineage")
+    figure, axes = layout.grid(list(population.space.ranges), 2)
     for ax, name in zip(axes, population.space.ranges, strict=True):
         _plot_schedules(ax, population, name, best)
-    sheets.keep_outer_labels(axes)
+    layout.keep_outer_labels(axes)
     handles, labels = _legend(population)
     add_legend(figure, handles, [label + " (best)" * (k == best) for k, label in enumerate(labels)])
-    sheets.save(figure, folder, "schedules")
+    layout.save(figure, folder, "schedules")

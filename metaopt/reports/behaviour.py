@@ -1,4 +1,4 @@
-"""What a method did: its actions, its states, its training and its population."""
+"""Plots of what a method did: its actions, its states, its training and its population."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -6,33 +6,24 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from metaopt.errors import InputError, choose, whole_number
-from metaopt.evaluation.study import Names, ResultsLike, Study, spelt_as_in
-from metaopt.reports.plots.style import COLOURS, MARKERS, add_legend, add_method_legend, look, tidy
+from metaopt.evaluation.study import AlignedResults, Names, ResultsLike, spelt_as_in
+from metaopt.reports.style import (
+    COLOURS,
+    MARKERS,
+    add_legend,
+    add_method_legend,
+    label_axes,
+    method_style,
+)
 from metaopt.storage.results import Trace
 
 _HISTORIES = {"score": "validation score", "mean_return": "mean return"}
 _TRACES = {"shares": "actions", "embedding": "states", "snapshots": "run in 2-D"}
 
 
-def _member(study: Study, method: str) -> str:
-    """A method of runs.csv; a recipe's name stands for its first training seed."""
-    (name,) = spelt_as_in([*study.entrants, *study.results.methods], "method", [method])
-    return study.entrants[name].members[0] if name in study.entrants else name
-
-
-def _trace(study: Study, method: str, key: str) -> Trace:
-    if key not in (trace := study.results.traces.get(_member(study, method), {})):
-        raise InputError(f"these results hold no {_TRACES[key]} of {method}")
-    return trace
-
-
-def _action_colour(action: int) -> str:
-    return COLOURS[action % len(COLOURS)]
-
-
 def plot_action_shares(ax: Axes, results: ResultsLike, method: str, *, legend: bool = True) -> None:
     """Each choice's share of the unfinished runs, and each parameter's mean within its range."""
-    trace = _trace(Study.of(results), method, "shares")
+    trace = _trace(AlignedResults.of(results), method, "shares")
     x, shares, split = trace["decisions"], trace["shares"].T, trace["choices"].sum()
     if len(x) == 1:  # one decision would have no width
         x, shares = np.array([0.5, 1.5]), shares.repeat(2, axis=1)
@@ -47,16 +38,16 @@ def plot_action_shares(ax: Axes, results: ResultsLike, method: str, *, legend: b
     ax.set(xlim=(x[0], x[-1]), ylim=(0, 1))
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     meanings = ["share of runs"] * bool(split) + ["mean in range"] * bool(split < len(shares))
-    tidy(ax, "decision", ", ".join(meanings))
+    label_axes(ax, "decision", ", ".join(meanings))
     if legend:
         add_legend(ax, handles[::-1], trace["action_names"][::-1].tolist())
 
 
 def plot_embedding(ax: Axes, results: ResultsLike, method: str, *, legend: bool = True) -> None:
     """The policy's last hidden layer in its two principal components, coloured by action."""
-    trace = _trace(Study.of(results), method, "embedding")
+    trace = _trace(AlignedResults.of(results), method, "embedding")
     (x, y, actions), names = trace["embedding"].T, trace["action_names"].tolist()
-    tidy(ax, "first component", "second component")
+    label_axes(ax, "first component", "second component")
     if len(trace["choices"]) == 0:
         values = (actions.clip(-1, 1) + 1) / 2
         dots = ax.scatter(x, y, 8, values, cmap="cividis", vmin=0, vmax=1, linewidths=0)
@@ -86,19 +77,19 @@ def plot_training(
     legend: bool = True,
 ) -> None:
     """The validation `score` or the `mean_return` against steps, a line per training seed."""
-    study, measure = Study.of(results), choose("measure", measure, _HISTORIES)
-    traces, drawn = study.results.traces, []
-    for name in study.chosen(methods, study.named("agent")):
-        for member in study.entrants[name].members:
+    aligned, measure = AlignedResults.of(results), choose("measure", measure, _HISTORIES)
+    traces, drawn = aligned.results.traces, []
+    for name in aligned.chosen(methods, aligned.named("agent")):
+        for member in aligned.groups[name].members:
             if len(rows := traces.get(member, {}).get(measure, ())):
-                style = look(study, name, linewidth=1.4, markevery=1 + len(rows) // 12)
+                style = method_style(aligned, name, linewidth=1.4, markevery=1 + len(rows) // 12)
                 ax.plot(*np.transpose(rows), **style)
                 drawn.append(name)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    tidy(ax, "environment steps", _HISTORIES[measure])
+    label_axes(ax, "environment steps", _HISTORIES[measure])
     if legend:
-        add_method_legend(ax, study, list(dict.fromkeys(drawn)))
+        add_method_legend(ax, aligned, list(dict.fromkeys(drawn)))
 
 
 def plot_population(ax: Axes, results: ResultsLike, method: str, *, snapshot: int = 1) -> None:
@@ -106,13 +97,13 @@ def plot_population(ax: Axes, results: ResultsLike, method: str, *, snapshot: in
 
     The results must come from a comparison with an output folder.
     """
-    study = Study.of(results)
-    trace = _trace(study, method, "snapshots")
+    aligned = AlignedResults.of(results)
+    trace = _trace(aligned, method, "snapshots")
     snapshots, axis, errors = trace["snapshots"], trace["axis"], trace["landscape"]
     snapshot = whole_number("snapshot", snapshot, 0, len(snapshots) - 1)
-    member = _member(study, method)
-    owners = (name for name, each in study.entrants.items() if member in each.members)
-    style = look(study, next(owners), linestyle="", clip_on=False)
+    member = _member(aligned, method)
+    owners = (name for name, each in aligned.groups.items() if member in each.members)
+    style = method_style(aligned, next(owners), linestyle="", clip_on=False)
     ax.contour(
         axis, axis, np.log10(errors + 0.1), 8, colors="#c4c4c4", linewidths=0.5, linestyles="-"
     )
@@ -124,3 +115,19 @@ def plot_population(ax: Axes, results: ResultsLike, method: str, *, snapshot: in
     ax.plot(*snapshots[snapshot].T, **style)
     ax.set(aspect="equal", xticks=[], yticks=[])
     ax.set_xlabel(f"{trace['snapshot_ends'][snapshot]:,} evaluations")
+
+
+def _member(aligned: AlignedResults, method: str) -> str:
+    """A method of runs.csv; a recipe's name stands for its first training seed."""
+    (name,) = spelt_as_in([*aligned.groups, *aligned.results.methods], "method", [method])
+    return aligned.groups[name].members[0] if name in aligned.groups else name
+
+
+def _trace(aligned: AlignedResults, method: str, key: str) -> Trace:
+    if key not in (trace := aligned.results.traces.get(_member(aligned, method), {})):
+        raise InputError(f"these results hold no {_TRACES[key]} of {method}")
+    return trace
+
+
+def _action_colour(action: int) -> str:
+    return COLOURS[action % len(COLOURS)]

@@ -3,8 +3,7 @@
 import contextlib
 import io
 import math
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import matplotlib as mpl
@@ -14,7 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
-from metaopt.reports.plots.plain_text import plain
+from metaopt.reports.style import set_literal_text
 from metaopt.storage.files import write_whole
 
 _DPI = 130
@@ -22,8 +21,8 @@ _PANEL_WIDTH, _PANEL_HEIGHT = 2.7, 2.1  # inches
 
 
 @contextlib.contextmanager
-def own_style() -> Iterator[None]:
-    """Draw on a `grid` within this: a user's TeX, layout engine or dark style would break it.
+def default_style() -> Iterator[None]:
+    """Draw and save within this: a user's TeX, layout engine or dark style would break it.
 
     Their choice of font type stays, since publishers prescribe it.
     """
@@ -31,16 +30,9 @@ def own_style() -> Iterator[None]:
         yield
 
 
-def slug(number: int, name: str) -> str:
-    """A file name that is safe everywhere; the number keeps it unique."""
-    return "-".join([f"{number:02}", *re.findall("[a-z0-9]+", name.lower())])[:60]
-
-
-@own_style()
-def single(draw: Callable[[Axes], None], width: float = 7.0, height: float = 4.4) -> Figure:
+def single(width: float = 7.0, height: float = 4.4) -> tuple[Figure, Axes]:
     figure = Figure((width, height), dpi=_DPI)
-    draw(figure.add_subplot())
-    return figure
+    return figure, figure.add_subplot()
 
 
 def grid(
@@ -62,7 +54,7 @@ def grid(
     )
     axes = [figure.add_subplot(cells[k]) for k in range(len(titles))]
     for ax, title in zip(axes, titles, strict=True):
-        plain(ax.set_title("", fontsize=10, y=1.0), title)
+        set_literal_text(ax.set_title("", fontsize=10, y=1.0), title)
         ax.tick_params(labelsize=8)
     return figure, axes
 
@@ -92,7 +84,6 @@ def _extent(figure: Figure) -> Bbox:
     return Bbox.union(boxes).transformed(figure.dpi_scale_trans.inverted()).padded(0.12)
 
 
-@own_style()
 def save(figure: Figure, folder: Path, name: str) -> bytes:
     """Write `name`.png and `name`.pdf, and return the former."""
     box = _extent(figure)

@@ -1,11 +1,15 @@
-"""A table, and its forms as plain text, Markdown and LaTeX."""
+"""A table, and its forms as CSV, plain text, Markdown and LaTeX."""
 
 import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+from metaopt.storage.csv_text import write_csv
+from metaopt.storage.files import write_whole
 
 _LATEX = {character: f"\\{character}" for character in "&%$#{}"} | {
     "_": r"\textunderscore{}", "\\": r"\textbackslash{}", "~": r"\textasciitilde{}",
@@ -50,6 +54,14 @@ def _cell(value: Any, form: str) -> str:
     if isinstance(value, str):
         return value
     return "n/a" if math.isnan(value) else format(value, form)
+
+
+def write_tables(tables: Sequence[Table], folder: Path) -> None:
+    for table in tables:
+        write_csv(folder / f"{table.name}.csv", [table.headings, *table.rows])
+        write_whole(folder / f"{table.name}.md", as_markdown(table))
+        write_whole(folder / f"{table.name}.tex", as_latex(table))
+    write_whole(folder / "all.tex", latex_document(tables))
 
 
 def _width(text: str) -> int:

@@ -1,0 +1,282 @@
+"""Plots of how well methods did: progress against evaluations, final errors, ranks and ratings."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
+
+from metaopt.engine.ledger import TARGETS
+from metaopt.engine.outcome import excess, log_error
+from metaopt.errors import InputError
+from metaopt.evaluation.intervals import ALPHA, allow_for_unseen, t_interval
+from metaopt.evaluation.league import Rating
+from metaopt.evaluation.statistics import friedman, function_standings
+from metaopt.evaluation.study import AlignedResults, Names, ResultsLike
+from metaopt.kernels.arrays import Floats, Ints
+from metaopt.reports.style import (
+    add_legend,
+    add_method_legend,
+    label_axes,
+    label_rows,
+    method_style,
+    numbered_style,
+    set_literal_text,
+)
+from metaopt.storage.ranks import groups_of, ranks_among, spans_of
+from metaopt.storage.results import LARGEST_ERROR
+from metaopt.storage.runs_csv import PROBLEM_COLUMNS, number_rows
+
+
+def plot_log_error(
+    ax: Axes,
+    results: ResultsLike,
+    methods: Names | None = None,
+    functions: Names | None = None,
+    *,
+    legend: bool = True,
+) -> None:
+    """Mean log10 error, or rank if an optimum is unknown, with 95% bands. It ends at the score."""
+    aligned, part, names = _select(results, methods, functions)
+    _mean_curves(ax, aligned, part, names, partial(_score_curves, part), part.is_ranked)
+    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    label_axes(
+        ax, "evaluations", "share of runs that ended better" if part.is_ranked else "log10 error"
+    )
+    if legend:
+        add_method_legend(ax, aligned, aligned.ranked(names))
+
+
+def plot_descent(
+    ax: Axes,
+    results: ResultsLike,
+    methods: Names | None = None,
+    functions: Names | None = None,
+    *,
+    legend: bool = True,
+) -> None:
+    """Mean normalised descent with 95% bands. `functions` are names such as "bbob:f3:d10"."""
+    aligned, part, names = _select(results, methods, functions)
+    _log_axis(ax)
+    _mean_curves(ax, aligned, part, names, lambda name: normalised_descent(part.curves(name)))
+    label_axes(ax, "evaluations", "normalised descent")
+    if legend:
+        add_method_legend(ax, aligned, aligned.ranked(names))
+
+
+def plot_ecdf(
+    ax: Axes,
+    results: ResultsLike,
+    methods: Names | None = None,
+    functions: Names | None = None,
+    *,
+    legend: bool = True,
+) -> None:
+    """The share of (run, target) pairs reached, over COCO's 51 targets from 1e2 to 1e-8."""
+    aligned, part, names = _select(results, methods, functions)
+    _log_axis(ax)
+    dims = part.cases["dim"][:, None]
+    x = np.geomspace(min(1, part.budget / dims.max() / 10), part.budget / dims.min(), 200)
+    for name in names:
+        hits = _hits(part, name)
+        reached = np.sort((hits / dims)[hits > 0])
+        _draw(ax, aligned, name, x, np.searchsorted(reached, x, side="right") / hits.size)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set_ylim(-0.02, 1.02)
+    label_axes(ax, "evaluations ÷ dimension", f"share of {len(TARGETS)} targets reached")
+    if legend:
+        add_method_legend(ax, aligned, aligned.ranked(names))
+
+
+def _select(
+    results: ResultsLike, methods: Names | None, functions: Names | None
+) -> tuple[AlignedResults, AlignedResults, Sequence[str]]:
+    """All the results, their part on `functions`, and the methods to draw."""
+    aligned = AlignedResults.of(results)
+    part = aligned.on_functions(functions)
+    names = aligned.chosen(methods, aligned.shown_with_curves)
+    if not names or not all(map(part.has_curves, names)):
+        raise InputError("a bare runs.csv holds no curves to plot; use the folder of results")
+    return aligned, part, names
+
+
+def _mean_curves(
+    ax: Axes,
+    aligned: AlignedResults,
+    part: AlignedResults,
+    names: Sequence[str],
+    measure: Callable[[str], Floats],
+    are_ranks: bool = False,
+) -> None:
+    marks, bands, extremes = aligned.results.marks, [], []
+    for name in names:
+        values = measure(name)
+        band = t_interval(values, part.sampling)
+        mean, low, high = allow_for_unseen(band, part.problems, 0, 1) if are_ranks else band
+        _draw(ax, aligned, name, marks.astype(float), mean)
+        bands.append([low, high])
+        extremes += [values.min(axis=(0, 1)), values.max(axis=(0, 1))]
+    ax.set_ylim(ax.get_ylim())  # the means set the scale, however wide a band is
+    opacity = min(0.15, 0.8 / len(names))
+    # Cut to its own few runs, a band would part from an equal method's far too often.
+    cut = np.clip(bands, np.min(extremes, axis=0), np.max(extremes, axis=0))
+    for name, (low, high) in zip(names, cut, strict=True):
+        ax.fill_between(
+            marks, low, high, color=method_style(aligned, name)["color"], alpha=opacity, lw=0
+        )
+
+
+def _draw(ax: Axes, aligned: AlignedResults, name: str, x: Floats, y: Floats) -> None:
+    style = method_style(aligned, name)
+    offset = 0.02 + 0.03 * (len(ax.lines) % 7)  # so that markers do not pile up
+    ax.plot(x, y, label=name, markevery=(offset, 0.22), **style)
+
+
+def _log_axis(ax: Axes) -> None:
+    ax.set_xscale("log")
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _score_curves(aligned: AlignedResults, name: str) -> Floats:
+    """The score that each run would have had, had it ended at each mark."""
+    scores = log_error(aligned.curves(name))
+    for cases, spans, finals in _against_finals(aligned, name) if aligned.is_ranked else ():
+        scores[:, cases] = ranks_among(spans, finals)
+    return scores
+
+
+def _hits(aligned: AlignedResults, name: str) -> Ints:
+    """Without an optimum, the targets are quantiles of all runs' final values on the problem."""
+    hits = aligned.results.hits[aligned.groups[name].rows]
+    for cases, spans, finals in _against_finals(aligned, name) if aligned.is_ranked else ():
+        if aligned.best_seen[cases[0]]:
+            targets = np.quantile(finals[:, 1], np.linspace(0, 1, len(TARGETS)), method="nearest")
+            is_hit = spans[..., :1] <= np.minimum(targets, LARGEST_ERROR)
+            hits[:, cases] = aligned.results.marks[is_hit.argmax(axis=2)] * is_hit[:, :, -1]
+    return hits
+
+
+def _against_finals(aligned: AlignedResults, name: str) -> Iterator[tuple[Ints, Floats, Floats]]:
+    """Each problem's cases, the spans of the method's curves there, and those of all runs' ends."""
+    results, rows = aligned.results, aligned.groups[name].rows
+    problems = number_rows(results.runs, PROBLEM_COLUMNS)
+    fields = groups_of(problems)
+    for cases in groups_of(aligned.problems):
+        own, is_known = rows[:, cases], not aligned.best_seen[cases[0]]
+        curves, runs = results.curves[own], results.runs[own][..., None]
+        if not is_known:
+            curves = excess(curves, runs["error"]) + np.maximum(runs["best"], -LARGEST_ERROR)
+        yield cases, spans_of(curves, is_known), aligned.spans[fields[problems[own[0, 0]]]]
+
+
+def normalised_descent(curves: Floats) -> Floats:
+    """1 − best error ÷ the first point's error. All methods share a run's first point."""
+    return 1 - curves / np.maximum(curves[..., :1], 1e-300)
+
+
+def plot_final_errors(
+    ax: Axes,
+    results: ResultsLike,
+    methods: Names | None = None,
+    functions: Names | None = None,
+) -> None:
+    """Boxes of the quartiles, whiskers to the extremes, and a marker at the score."""
+    aligned = AlignedResults.of(results)
+    part = aligned.on_functions(functions)
+    names = part.ranked(aligned.chosen(methods, aligned.shown))
+    for row, name in enumerate(names):
+        style, scores = method_style(aligned, name), part.run_scores(name)
+        low, first, median, third, high = np.quantile(scores, np.linspace(0, 1, 5))
+        ax.hlines([row, row], [low, third], [first, high], color=style["color"])
+        outline = {"edgecolor": style["color"], "facecolor": (style["color"], 0.35)}
+        ax.barh(row, third - first, 0.6, first, **outline)
+        ax.vlines(median, row - 0.3, row + 0.3, color=style["color"], linewidth=2.5)
+        ax.plot(
+            part.score(name),
+            row,
+            **method_style(aligned, name, markersize=7, markeredgecolor="white"),
+        )
+    ax.use_sticky_edges = False
+    label_rows(ax, names)
+    label_axes(ax, "share of runs that ended better" if part.is_ranked else "log10 final error", "")
+
+
+def plot_critical_difference(ax: Axes, results: ResultsLike, methods: Names | None = None) -> None:
+    """Mean ranks over the functions. A bar joins methods that Nemenyi's test cannot tell apart."""
+    aligned = AlignedResults.of(results)
+    names = aligned.chosen(methods, aligned.shown)
+    if len(names) < 2:
+        raise InputError("a critical-difference diagram needs at least two methods")
+    test = friedman(function_standings(aligned, names))
+    order, count = np.argsort(test.mean_ranks, kind="stable"), len(names)
+    ranks = test.mean_ranks[order]
+    # Nemenyi's test is a follow-up, which holds only where Friedman's finds a difference.
+    joined = [(0, count - 1)] if test.p_value >= ALPHA else cliques(ranks, test.critical_difference)
+    for level, (first, last) in enumerate(joined):
+        depth = 0.6 + 0.35 * level
+        ax.plot(ranks[[first, last]], [depth, depth], color="#444444", linewidth=3.5, zorder=4)
+    top, margin = 1.1 + 0.35 * len(joined), 0.04 * count
+    for place, (rank, column) in enumerate(zip(ranks, order, strict=True)):
+        is_left = place < count / 2
+        depth = top + (place if is_left else count - 1 - place)
+        end, style = 1 - margin if is_left else count + margin, method_style(aligned, names[column])
+        ax.plot([rank, rank, end], [0, depth, depth], markevery=[2], clip_on=False, **style)
+        side, offset = ("right", -6) if is_left else ("left", 6)
+        label = ax.annotate("", (end, depth), (offset, 0), textcoords="offset points", ha=side)
+        set_literal_text(label, f"{names[column]} ({rank:.2f})", longest=52).set(
+            va="center", fontsize=9
+        )
+    ax.set(xlim=(1 - margin, count + margin), ylim=(top + count / 2, 0), yticks=[])
+    ax.set_xlabel(f"mean rank (critical difference {test.critical_difference:.2f})")
+    ax.xaxis.set_major_locator(MaxNLocator(15, integer=True))
+    ax.xaxis.tick_top()
+    ax.xaxis.set_label_position("top")
+    ax.spines[["left", "right", "bottom"]].set_visible(False)
+
+
+def cliques(ranks: Floats, difference: float) -> list[tuple[int, int]]:
+    """The first and last of each longest stretch of sorted ranks within `difference`."""
+    lasts = np.searchsorted(ranks, ranks + difference, side="right") - 1
+    return [(k, int(last)) for k, last in enumerate(lasts) if last > max([k, *lasts[:k]])]
+
+
+def plot_ratings(ax: Axes, ratings: Sequence[Rating]) -> None:
+    """Each player's rating and its 95% interval."""
+    styles = _styles(ratings)
+    for row, each in enumerate(ratings):
+        style = styles[each.training or each.method]
+        ax.hlines(row, each.low, each.high, color=style["color"], linewidth=2)
+        ax.plot(each.rating, row, **style)
+    label_rows(ax, [each.method for each in ratings])
+    label_axes(ax, "Elo rating", "")
+
+
+def plot_rating_over_time(ax: Axes, ratings: Sequence[Rating]) -> None:
+    """A line through each training's checkpoints, and a level for every other player."""
+    styles, families = _styles(ratings), defaultdict(list)
+    for each in ratings:
+        families[each.training or each.method].append(each)
+    span = [0.0, max((each.seconds or 0.0 for each in ratings if each.training), default=1.0)]
+    for name, players in families.items():
+        players.sort(key=lambda each: each.steps or 0)
+        seconds = [each.seconds or 0.0 for each in players] if players[0].training else span
+        figures = np.resize([(p.rating, p.low, p.high) for p in players], (len(seconds), 3)).T
+        ax.plot(seconds, figures[0], **styles[name])
+        ax.fill_between(seconds, *figures[1:], color=styles[name]["color"], alpha=0.12, lw=0)
+    label_axes(ax, "training time (s)", "Elo rating")
+    add_legend(ax, [Line2D([], [], **styles[name]) for name in families], list(families))
+
+
+def _styles(ratings: Sequence[Rating]) -> dict[str, dict]:
+    """A training's checkpoints share one look."""
+    families = sorted({(not each.training, each.training or each.method) for each in ratings})
+    return {
+        name: numbered_style(number, "baseline" if is_alone else "agent")
+        for number, (is_alone, name) in enumerate(families)
+    }
