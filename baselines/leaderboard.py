@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 import metaopt
-from metaopt.evaluation.intervals import t_interval
-from metaopt.evaluation.statistics import function_standings, rank_tests, ranks_by_function
-from metaopt.evaluation.study import AlignedResults
+from metaopt.results.aligned import AlignedResults
+from metaopt.results.intervals import t_interval
+from metaopt.results.statistics import function_standings, rank_tests, ranks_by_function
 
 RUNS, RESAMPLES = 10, 400
 BOARDS = [

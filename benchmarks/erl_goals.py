@@ -11,7 +11,7 @@ import numpy as np
 from returns import Act, mean_return
 
 from metaopt import Agent
-from metaopt.storage.config import make_config
+from metaopt.agents.config import make_config
 from metaopt.training.learner import open_learner
 
 GOALS = {"Pendulum-v1": (-200, -170), "InvertedPendulum-v5": (950, 990)}  # and where to stop

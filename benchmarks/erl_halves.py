@@ -16,17 +16,17 @@ from returns import mean_return
 from scipy import stats
 
 import metaopt
-from metaopt.engine.outcome import log_error
+from metaopt.agents.config import make_config
+from metaopt.engine.ledger import log_error
 from metaopt.envs.episodes import make_actions
-from metaopt.evaluation.best_constant import ConstantSearch
-from metaopt.evaluation.plan import RunList
-from metaopt.evaluation.tester import run_methods
-from metaopt.progress import ProgressBar
+from metaopt.experiments.best_constant import ConstantSearch
 from metaopt.solvers.controls import fixed_controls
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Method
-from metaopt.solvers.steered import ConstantActions, Steered
-from metaopt.storage.config import make_config
+from metaopt.solvers.policy_method import ConstantActions, PolicyMethod
+from metaopt.solvers.run_list import RunList
+from metaopt.solvers.tester import run_methods
+from metaopt.workers.local import ProgressBar
 from metaopt.workers.pool import Workers
 
 HALVES = {"full": {}, "rl alone": {"evolution": False}, "evolution alone": {"rl": False}}
@@ -79,7 +79,7 @@ def p_values(own: np.ndarray, rival: np.ndarray) -> str:
 
 def parameter(seeds: list[int]) -> None:
     actions = make_actions("parameter", {})
-    control = Steered("control", "parameter", {}, fixed_controls(actions)["random"])
+    control = PolicyMethod("control", "parameter", {}, fixed_controls(actions)["random"])
     search = ConstantSearch(control, RunList(TEST, BUDGET, RUNS), Workers(1), None)
     best = search.run(ProgressBar(disable=True))
     random, constant = map(log_errors, (control, replace(control, chooser=ConstantActions(best))))

@@ -14,10 +14,10 @@ from pathlib import Path
 import tomli_w
 
 import metaopt
-from metaopt.evaluation.intervals import t_interval
-from metaopt.evaluation.study import AlignedResults
+from metaopt.results.aligned import AlignedResults
+from metaopt.results.intervals import t_interval
+from metaopt.results.results import Results
 from metaopt.solvers.lookup import find_method
-from metaopt.storage.results import Results
 
 ROOT = Path(__file__).parent.parent
 RECIPE = ROOT / "runs" / "learned.toml"

@@ -8,9 +8,9 @@ import numpy as np
 
 import metaopt
 from metaopt.envs.episodes import make_actions
-from metaopt.evaluation.tester import run_methods
 from metaopt.solvers.lookup import find_methods
-from metaopt.solvers.steered import ConstantActions, Steered
+from metaopt.solvers.policy_method import ConstantActions, PolicyMethod
+from metaopt.solvers.tester import run_methods
 
 TEST = metaopt.problem_set("bbob:f1-24:i1-15:d10")
 BUDGET, RUNS, SEEDS = 20_000, 3, (0, 1, 2)
@@ -22,7 +22,7 @@ def main() -> None:
     out = parser.parse_args().out
 
     constants = [
-        Steered(f"constant {name}", "portfolio", {}, ConstantActions([action]))
+        PolicyMethod(f"constant {name}", "portfolio", {}, ConstantActions([action]))
         for action, name in enumerate(make_actions("portfolio", {}).names)
     ]
     scores = run_methods(constants, TEST, BUDGET, RUNS).scores()

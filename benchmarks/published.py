@@ -20,16 +20,16 @@ import numpy as np
 from scipy import stats
 
 import metaopt
-from metaopt.errors import InputError
-from metaopt.evaluation.statistics import holm
+from metaopt.files.folders import write_whole
+from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats
-from metaopt.kernels.sources import source_digest
+from metaopt.kernels.cache import source_digest
 from metaopt.objectives.cec.suite import SWITCHES
 from metaopt.objectives.problem import TARGET_ERROR, Problem
 from metaopt.optimizers.catalogue import OPTIMIZERS
+from metaopt.results.statistics import holm
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
-from metaopt.storage.files import write_whole
 
 RUNS = 30
 LEVEL = 0.05

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import stats
 
 import metaopt
-from metaopt.engine.outcome import log_error
+from metaopt.engine.ledger import log_error
 from metaopt.envs.episodes import make_actions
-from metaopt.evaluation.tester import run_methods
 from metaopt.solvers.controls import fixed_controls
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Method
-from metaopt.solvers.steered import Steered
+from metaopt.solvers.policy_method import PolicyMethod
+from metaopt.solvers.tester import run_methods
 
 TEST, BUDGET, RUNS, SEEDS = metaopt.problem_set("bbob:f1-24:i1-5:d5"), 5_000, 3, (0, 1, 2)
 STEPS = {"portfolio": 100_000, "mixed": 250_000}
@@ -36,7 +36,7 @@ def main() -> None:
     agent = parser.parse_args().agent
     for env, steps in STEPS.items():
         chooser = fixed_controls(make_actions(env, {}))["random"]
-        random = by_function(Steered("random", env, {}, chooser))
+        random = by_function(PolicyMethod("random", env, {}, chooser))
         print(f"{env}, random actions: {random.mean():.2f}")
         for seed in SEEDS:
             with tempfile.TemporaryDirectory() as folder:

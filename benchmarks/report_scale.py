@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import metaopt
-from metaopt.storage.results import Results
+from metaopt.results.results import Results
 
 INSTANCES, REPEATS, FACTOR = 3, 17, 10
 

@@ -14,14 +14,14 @@ import numpy as np
 from scipy import stats
 
 import metaopt
-from metaopt.agents.actions import ActionLayout
-from metaopt.engine.outcome import log_error
+from metaopt.agents.networks.actions import ActionLayout
+from metaopt.engine.ledger import log_error
 from metaopt.envs.episodes import make_actions
-from metaopt.evaluation.statistics import holm
-from metaopt.evaluation.tester import run_methods
+from metaopt.results.statistics import holm
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Method
-from metaopt.solvers.steered import RandomActions, Steered
+from metaopt.solvers.policy_method import PolicyMethod, RandomActions
+from metaopt.solvers.tester import run_methods
 
 BUDGET = 200_000
 # What to train on, and the 500 instances to test on.
@@ -61,7 +61,7 @@ def main() -> None:
     out = parser.parse_args().out
 
     actions = make_actions("rl-das", {})
-    random = Steered("random", "rl-das", {}, RandomActions(ActionLayout(actions.space)))
+    random = PolicyMethod("random", "rl-das", {}, RandomActions(ActionLayout(actions.space)))
     chance = {task: log_errors(random, test) for task, (_, test) in TASKS.items()}
     for task, (_, test) in TASKS.items():
         print(f"{task} random selection: {chance[task].mean():.3f}", flush=True)

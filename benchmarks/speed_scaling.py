@@ -32,7 +32,7 @@ def _rollouts(count: int, dim: int, steps: int, workers: int = 1) -> Iterator[Wo
 
 def _ppo_speed_up(rounds: int) -> float:
     """Of collection alone, which includes choosing the actions and resetting."""
-    from metaopt.storage.config import make_config  # the memory rows must not import torch
+    from metaopt.agents.config import make_config  # the memory rows must not import torch
     from metaopt.training.learner import open_learner
 
     seconds = []

@@ -4,30 +4,30 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from metaopt.envs.registry import register as _register_environments
-from metaopt.errors import InputError
+from metaopt.inputs.errors import InputError
 
 if TYPE_CHECKING:
     from metaopt import plots as plots
-    from metaopt.agents.actor import Actor as Actor
     from metaopt.agents.agent import Agent as Agent
+    from metaopt.agents.networks.actor import Actor as Actor
     from metaopt.agents.settings import AgentSettings as AgentSettings
     from metaopt.checking.check import check as check
-    from metaopt.evaluation.exposure import SeenInstancesWarning as SeenInstancesWarning
-    from metaopt.evaluation.verdict import verdict as verdict
-    from metaopt.objectives.function import function_problem as function_problem
+    from metaopt.experiments.compare import compare as compare
+    from metaopt.experiments.league import league as league
+    from metaopt.experiments.resume import resume as resume
+    from metaopt.inputs.settings import setting as setting
     from metaopt.objectives.parsing import problem_set as problem_set
     from metaopt.objectives.suites import problem as problem
-    from metaopt.reports.comparison import compare as compare
+    from metaopt.objectives.user_function import function_problem as function_problem
     from metaopt.reports.narrative import summary as summary
-    from metaopt.reports.standings import league as league
     from metaopt.reports.writer import report as report
-    from metaopt.resuming import resume as resume
-    from metaopt.settings import setting as setting
-    from metaopt.solvers.ask_tell import AskTell as AskTell
+    from metaopt.results.merging import load_results as load_results
+    from metaopt.results.overlap import SeenInstancesWarning as SeenInstancesWarning
+    from metaopt.results.verdict import verdict as verdict
+    from metaopt.search.ask_tell import AskTell as AskTell
+    from metaopt.search.minimize import minimize as minimize
     from metaopt.solvers.lookup import methods as methods
-    from metaopt.solvers.minimize import minimize as minimize
     from metaopt.solvers.trained import load_policy as load_policy
-    from metaopt.storage.merging import load_results as load_results
     from metaopt.training.operator_comparison import compare_operators as compare_operators
     from metaopt.training.starting import train as train
     from metaopt.training.starting import tune as tune
@@ -36,29 +36,29 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `import metaopt` loads neither Numba nor torch.
 _HOMES = {
-    "Actor": "agents.actor",
+    "Actor": "agents.networks.actor",
     "Agent": "agents.agent",
     "AgentSettings": "agents.settings",
-    "AskTell": "solvers.ask_tell",
-    "SeenInstancesWarning": "evaluation.exposure",
+    "AskTell": "search.ask_tell",
+    "SeenInstancesWarning": "results.overlap",
     "check": "checking.check",
-    "compare": "reports.comparison",
+    "compare": "experiments.compare",
     "compare_operators": "training.operator_comparison",
-    "function_problem": "objectives.function",
-    "league": "reports.standings",
+    "function_problem": "objectives.user_function",
+    "league": "experiments.league",
     "load_policy": "solvers.trained",
-    "load_results": "storage.merging",
+    "load_results": "results.merging",
     "methods": "solvers.lookup",
-    "minimize": "solvers.minimize",
+    "minimize": "search.minimize",
     "problem": "objectives.suites",
     "problem_set": "objectives.parsing",
     "report": "reports.writer",
-    "resume": "resuming",
-    "setting": "settings",
+    "resume": "experiments.resume",
+    "setting": "inputs.settings",
     "summary": "reports.narrative",
     "train": "training.starting",
     "tune": "training.starting",
-    "verdict": "evaluation.verdict",
+    "verdict": "results.verdict",
 }
 
 # These are promised for good (docs/api.md). Every other module of the package is internal.

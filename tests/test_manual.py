@@ -14,7 +14,7 @@ from small_jobs import shrink_jobs
 
 import metaopt
 from metaopt.agents.catalogue import AGENTS
-from metaopt.storage.config import RunSettings
+from metaopt.agents.config import RunSettings
 from metaopt.training.tuning.settings import SearchSettings
 
 AGENT = "runs/out/ppo"

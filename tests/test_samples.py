@@ -14,10 +14,10 @@ from make_samples import DATA, checkpoint_facts, results_facts, resumed_facts
 from searches import BOX, bowl
 
 import metaopt
-from metaopt.evaluation.elo import rate
-from metaopt.evaluation.study import AlignedResults
-from metaopt.storage.array_files import read_arrays
-from metaopt.storage.config import make_config
+from metaopt.agents.config import make_config
+from metaopt.files.formats import read_arrays
+from metaopt.results.aligned import AlignedResults
+from metaopt.results.elo import rate
 from metaopt.training.operator_comparison import STATES_KIND
 from metaopt.training.tuning.settings import make_search_config
 

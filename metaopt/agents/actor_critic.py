@@ -1,12 +1,93 @@
-"""What PPO and DQN have in common: a second network, and gradient descent on both."""
+"""What PPO and DQN have in common: a second network, and gradient descent on both.
 
-from torch import Tensor
+Gradient descent on a few small networks.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
 
 from metaopt.agents.agent import Agent
-from metaopt.agents.descent import Descent
-from metaopt.agents.networks import Critic
+from metaopt.agents.networks.layers import Critic
 from metaopt.agents.settings import GradientSettings
-from metaopt.settings import scheduled
+from metaopt.inputs.settings import scheduled
+
+
+def as_one(network: nn.Module) -> nn.Parameter:
+    """One vector, of which the network's weights and their gradients become views.
+
+    In networks this small, clipping and stepping cost by the tensor and not by the number.
+    """
+    parts = list(network.parameters())
+    whole = nn.Parameter(nn.utils.parameters_to_vector(parts).detach())
+    whole.grad, sizes = torch.zeros_like(whole), [part.numel() for part in parts]
+    for part, data, grad in zip(
+        parts, whole.data.split(sizes), whole.grad.split(sizes), strict=True
+    ):
+        part.data, part.grad = data.view_as(part), grad.view_as(part)
+    return whole
+
+
+def _set_lstms_apart(network: nn.Module) -> list[tuple[Tensor, Tensor]]:
+    """cuDNN wants an LSTM in a block of its own. Gives each weight that left, and its old place."""
+    places = [(weight, weight.data) for weight in network.parameters()]
+    for lstm in (each for each in network.modules() if isinstance(each, nn.RNNBase)):
+        lstm.flatten_parameters()
+    return [(weight, place) for weight, place in places if not weight.is_set_to(place)]
+
+
+class Descent:
+    """Steps the networks by `rule`, adam or rmsprop. Its state is the rule's running averages."""
+
+    def __init__(
+        self, networks: Mapping[str, nn.Module], rule: str = "adam", adam_epsilon: float = 1e-8
+    ) -> None:
+        self.weights = {name: as_one(network) for name, network in networks.items()}
+        self._apart = [pair for each in networks.values() for pair in _set_lstms_apart(each)]
+        self.optimizer: torch.optim.Optimizer
+        if rule == "rmsprop":
+            self.optimizer = torch.optim.RMSprop(self.weights.values())
+        else:
+            self.optimizer = torch.optim.Adam(self.weights.values(), eps=adam_epsilon, fused=True)
+
+    def set_learning_rate(self, rate: float) -> None:
+        self.optimizer.param_groups[0]["lr"] = rate
+
+    def step(self, loss: Tensor, most_norm: float, joint: bool = False) -> dict[str, Tensor]:
+        """Unless `joint`, each network is clipped alone, so that none drowns another."""
+        gradients = [cast(Tensor, weights.grad).zero_() for weights in self.weights.values()]
+        loss.backward()
+        own = [torch.linalg.vector_norm(gradient) for gradient in gradients]
+        if most_norm:
+            counted = [torch.hypot(*own)] * 2 if joint else own
+            for gradient, norm in zip(gradients, counted, strict=True):
+                gradient *= (most_norm / (norm + 1e-6)).clamp(max=1.0)
+        for weight, place in self._apart:  # a state may have been loaded since the last step
+            place.copy_(weight.data)
+        self.optimizer.step()
+        for weight, place in self._apart:
+            weight.data.copy_(place)
+        return {f"gradient_norm/{name}": n for name, n in zip(self.weights, own, strict=True)}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"averages": self.optimizer.state_dict()["state"]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["averages"]})
+
+
+@torch.no_grad()
+def mean_of_each(records: list[dict[str, Tensor]]) -> dict[str, Any]:
+    """Each key's mean, over the records that have it."""
+    listed = defaultdict(list)
+    for record in records:
+        for key, value in record.items():
+            listed[key].append(value)
+    return {key: torch.stack(values).mean().item() for key, values in listed.items()}
+
 
 EPOCH = 1024  # episodes; the unit of RL-DAS's decays
 

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from metaopt.agents.actions import ActionLayout
-from metaopt.agents.actor import Actor, HeadedActor
 from metaopt.agents.experience import Experience
-from metaopt.agents.networks import Trunk
-from metaopt.agents.policy import Policy
+from metaopt.agents.networks.actions import ActionLayout
+from metaopt.agents.networks.actor import Actor, HeadedActor
+from metaopt.agents.networks.layers import Trunk
+from metaopt.agents.networks.policy import Policy
 from metaopt.agents.settings import AgentSettings
 from metaopt.agents.state import State, restore, state_of
-from metaopt.errors import InputError
+from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats
 
 # Numbers to log. An array has one entry per output of the actor.

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.settings import AgentSettings, DQNSettings, PPOSettings, RecurrentPPOSettings
-from metaopt.errors import InputError, choose
-from metaopt.references import is_reference, reference_to, resolve
+from metaopt.inputs.errors import InputError, choose
+from metaopt.inputs.references import is_reference, reference_to, resolve
 
 if TYPE_CHECKING:
     from metaopt.agents.agent import Agent

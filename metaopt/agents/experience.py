@@ -10,11 +10,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 from numpy.typing import NDArray
 
-from metaopt.agents.actions import ActionLayout
-from metaopt.contracts import without_tensors
-from metaopt.errors import InputError
+from metaopt.agents.networks.actions import ActionLayout
+from metaopt.inputs.contracts import without_tensors
+from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats
-from metaopt.workers.torch_defaults import TorchDefaults, torch_defaults
+from metaopt.workers.local import TorchDefaults, torch_defaults
 
 Singles = NDArray[np.float32]
 Flags = NDArray[np.bool_]

@@ -1,4 +1,7 @@
-"""Proximal policy optimization (Schulman et al., arXiv:1707.06347)."""
+"""Proximal policy optimization (Schulman et al., arXiv:1707.06347).
+
+PPO's loss (arXiv:1707.06347, equations 7 to 9), and the rule for its KL penalty.
+"""
 
 import math
 import time
@@ -9,19 +12,73 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metaopt.agents.actions import ActionLayout
-from metaopt.agents.actor import HeadedActor, to_floats
-from metaopt.agents.actor_critic import ActorCritic
+from metaopt.agents.actor_critic import ActorCritic, mean_of_each
 from metaopt.agents.agent import Metrics
-from metaopt.agents.descent import mean_of_each
 from metaopt.agents.experience import Experience, Singles, Transition
-from metaopt.agents.moments import RunningMoments
-from metaopt.agents.networks import Critic, Trunk
-from metaopt.agents.ppo_loss import kl_penalty_change, ppo_loss
+from metaopt.agents.networks.actions import ActionLayout
+from metaopt.agents.networks.actor import Distribution, HeadedActor, to_floats
+from metaopt.agents.networks.layers import Critic, RunningMoments, Trunk
 from metaopt.agents.rollout import Batch, Rollout, advantages
 from metaopt.agents.settings import PPOSettings
+from metaopt.inputs.settings import scheduled
 from metaopt.kernels.arrays import Floats, Ints
-from metaopt.settings import scheduled
+
+_LOG_RATIO_LIMIT = 80.0  # exp stays finite in float32
+
+
+def ppo_loss(
+    batch: Batch,
+    old: Distribution,
+    new: Distribution,
+    values: Tensor,
+    settings: PPOSettings,
+    entropy_weights: Tensor,
+    kl_penalty: float,
+) -> dict[str, Tensor]:
+    """The `loss` and its parts. `entropy_weights` has an entry per head."""
+    log_ratio = new.log_probabilities(batch.actions) - batch.log_probabilities
+    if not settings.clip_each_head:
+        log_ratio = log_ratio.sum(dim=1, keepdim=True)
+    ratio, gains = log_ratio.clamp(-_LOG_RATIO_LIMIT, _LOG_RATIO_LIMIT).exp(), batch.advantages
+    clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+    loss = policy_loss = torch.minimum(ratio * gains, clipped * gains).sum() / -len(gains)
+
+    # A term without weight is only logged, and then needs no gradient.
+    with torch.set_grad_enabled(bool(entropy_weights.any())):
+        entropies = new.entropies().mean(dim=0)
+        bonus = entropies @ entropy_weights
+    with torch.set_grad_enabled(kl_penalty > 0):
+        kl = old.divergences(new).sum() / len(gains)
+    loss = loss - bonus + kl_penalty * kl
+    parts = {
+        "policy_loss": policy_loss,
+        "entropy": entropies.sum(),
+        "kl": kl,
+        "ratio": ratio.mean(),
+    }
+
+    if settings.critic:
+        errors = (values - batch.targets) ** 2
+        value_loss = parts["value_loss_unclipped"] = errors.mean()
+        if settings.value_clip:  # RL-DAS's form
+            reach = settings.value_clip
+            near = values.clamp(batch.values - reach, batch.values + reach)
+            errors = torch.maximum(errors, (near - batch.targets) ** 2)
+        if settings.value_loss_cap:  # RLlib's
+            errors = errors.clamp(max=settings.value_loss_cap)
+        if settings.value_clip or settings.value_loss_cap:
+            value_loss = errors.mean()
+        parts["value_loss"] = value_loss
+        loss = loss + settings.value_weight * value_loss
+    return {"loss": loss} | parts
+
+
+def kl_penalty_change(kl: float, target: float) -> float:
+    """RLlib's factor on the penalty after an iteration."""
+    if kl > 2 * target:
+        return 1.5
+    return 0.5 if kl < 0.5 * target else 1.0
+
 
 Reader = Callable[[Trunk], Tensor]  # a trunk's features for some steps
 

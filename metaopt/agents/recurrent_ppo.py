@@ -10,7 +10,7 @@ from torch import Tensor
 
 from metaopt.agents.agent import Metrics
 from metaopt.agents.experience import Experience, Flags
-from metaopt.agents.networks import Trunk
+from metaopt.agents.networks.layers import Trunk
 from metaopt.agents.ppo import PPO, Reader
 from metaopt.agents.rollout import Batch, Rollout
 from metaopt.agents.settings import RecurrentPPOSettings

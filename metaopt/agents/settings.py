@@ -6,9 +6,9 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
-from metaopt.errors import InputError
-from metaopt.limits import MAX_ENVS, MAX_WIDTH
-from metaopt.settings import Schedule, Settings, setting
+from metaopt.inputs.errors import InputError
+from metaopt.inputs.limits import MAX_ENVS, MAX_WIDTH
+from metaopt.inputs.settings import Schedule, Settings, setting
 
 _HIDDEN, _ACTIVATIONS = "widths of the hidden layers", ("tanh", "relu")
 OR_A_SCHEDULE = "or a schedule such as 0:1e-3,1e6:1e-4"

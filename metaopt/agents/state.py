@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from metaopt.agents.experience import Transition
-from metaopt.errors import InputError
+from metaopt.inputs.errors import InputError
 
 State = dict[str, Any]
 

@@ -8,13 +8,18 @@ from typing import Any
 
 import torch
 
+from metaopt.agents.checkpoint import (
+    LAST,
+    from_bytes,
+    load_checkpoint,
+    periodic_checkpoints,
+    to_bytes,
+)
+from metaopt.agents.config import make_config
 from metaopt.checking.findings import Findings
 from metaopt.objectives.suites import problem
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
-from metaopt.storage.checkpoint import LAST, load_checkpoint, periodic_checkpoints
-from metaopt.storage.config import make_config
-from metaopt.storage.tensor_files import from_bytes, to_bytes
 from metaopt.training.learner import open_learner
 from metaopt.training.starting import train
 

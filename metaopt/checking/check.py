@@ -5,10 +5,10 @@ from typing import Any
 from metaopt.checking.findings import Findings
 from metaopt.checking.rewards import check_reward
 from metaopt.checking.runs import check_environment, check_runs
-from metaopt.contracts import class_of
 from metaopt.envs.registry import ENVIRONMENTS
-from metaopt.errors import InputError, choose
-from metaopt.references import resolve
+from metaopt.inputs.contracts import class_of
+from metaopt.inputs.errors import InputError, choose
+from metaopt.inputs.references import resolve
 from metaopt.solvers.lookup import find_method
 
 # Each role, with the methods that give it away. The first that fits is taken.

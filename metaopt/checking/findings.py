@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from metaopt.envs.plain_features import ClippedFeatureWarning
-from metaopt.errors import InputError
+from metaopt.envs.user_parts import ClippedFeatureWarning
+from metaopt.inputs.errors import InputError
 
 Result = TypeVar("Result")
 

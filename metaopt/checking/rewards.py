@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from metaopt.checking.findings import Findings
-from metaopt.envs.own import find_reward
 from metaopt.envs.rewards import Progress
+from metaopt.envs.user_parts import find_reward
 from metaopt.kernels.arrays import Floats
 
 # The first error, and the errors before and after the step. The first two differ only in the gain.

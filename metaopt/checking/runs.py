@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.agents.actions import ActionLayout
+from metaopt.agents.networks.actions import ActionLayout
 from metaopt.checking.findings import Findings
 from metaopt.checking.probes import FUNCTIONS, Probes
 from metaopt.envs.episodes import Episodes, Observations
-from metaopt.errors import InputError
+from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.objectives.problem import Problem
 from metaopt.solvers.method import Method, Run
-from metaopt.solvers.steered import ConstantActions, RandomActions, Steered
+from metaopt.solvers.policy_method import ConstantActions, PolicyMethod, RandomActions
 
 _DIM, _BUDGET = 5, 800
 _SIZES = [(_DIM, _BUDGET), (1, 200), (12, 200), (2, 1)]  # dimension and budget
@@ -33,7 +33,7 @@ def _course(
     """All that instance 1 of a probe was asked, and all that was observed of it."""
     probes, (dim, budget) = Probes(optimum), size
     runs = [Run(Problem(probes, function, instance, dim), 0) for instance in instances]
-    if not isinstance(method, Steered):
+    if not isinstance(method, PolicyMethod):
         method.run(runs, budget)
         return probes.notes[function, 1]
     features = Episodes(method.env, 1, [dim], budget, **method.options).features
@@ -78,7 +78,7 @@ def check_environment(
     layout = ActionLayout(episodes.actions.space)
     if len(episodes.actions.names) != layout.outputs:
         findings.add(f"it needs {layout.outputs} names, one for each choice and each number")
-    method = Steered("part", env, parts, RandomActions(layout))
+    method = PolicyMethod("part", env, parts, RandomActions(layout))
     check_runs(method, findings, episodes.features.needs_optimum)
     if findings.faults or not tries_actions:
         return

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from metaopt.cli import options
-from metaopt.references import resolve
+from metaopt.inputs.references import resolve
 
 SUMMARY = "try out your own optimizer, action set, features, reward or agent"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import metaopt
 from metaopt.cli import options
 from metaopt.cli.parser import Parser
-from metaopt.storage.files import REPORT_FILE
+from metaopt.files.folders import REPORT_FILE
 
 SUMMARY = "run agents and baselines on the same problems, and write a report"
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import metaopt
 from metaopt.cli.compare import line_up_parser
-from metaopt.reading import given_path
+from metaopt.inputs.text_files import given_path
 
 SUMMARY = "give checkpoints and baselines Elo ratings from duels on the same problems"
 
@@ -12,7 +12,7 @@ SUMMARY = "give checkpoints and baselines Elo ratings from duels on the same pro
 def run(words: Sequence[str]) -> None:
     arguments = line_up_parser("league", SUMMARY).read(words)
     # Imported here, so that `metaopt --help` does not wait for Numba.
-    from metaopt.reports.standings import league_notes
+    from metaopt.experiments.league import league_notes
     from metaopt.reports.table_formats import as_text
     from metaopt.reports.tables import rating_table
 

@@ -21,9 +21,9 @@ from metaopt.cli import (
     tune,
 )
 from metaopt.cli.parser import Parser, pick
-from metaopt.errors import InputError, fold
-from metaopt.references import ask_for
-from metaopt.storage.journal import resume_hint
+from metaopt.files.journal import resume_hint
+from metaopt.inputs.errors import InputError, fold
+from metaopt.inputs.references import ask_for
 
 _COMMANDS = {
     "train": train,

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
-from metaopt.errors import InputError, choose, fold, whole_number
-from metaopt.settings import Settings
+from metaopt.inputs.errors import InputError, choose, fold, whole_number
+from metaopt.inputs.settings import Settings
 
 _NEGATIVE_NUMBER = re.compile(r"-\.?[0-9]")
 

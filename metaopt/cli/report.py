@@ -5,7 +5,7 @@ from pathlib import Path
 
 import metaopt
 from metaopt.cli import options
-from metaopt.storage.files import REPORT_FILE
+from metaopt.files.folders import REPORT_FILE
 
 SUMMARY = "merge stored results and write their report, without running anything"
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import metaopt
 from metaopt.cli import options
-from metaopt.reading import given_path
-from metaopt.storage.files import REPORT_FILE
-from metaopt.storage.journal import is_unfinished
+from metaopt.files.folders import REPORT_FILE
+from metaopt.files.journal import is_unfinished
+from metaopt.inputs.text_files import given_path
 
 SUMMARY = "finish a train, tune, compare or league that was interrupted"
 

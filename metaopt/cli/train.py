@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import metaopt
 from metaopt.agents.catalogue import AGENTS, find_agent
+from metaopt.agents.config import RunSettings, make_config
 from metaopt.cli import options
 from metaopt.cli.parser import Parser, pick
-from metaopt.references import is_reference
-from metaopt.storage.config import RunSettings, make_config
+from metaopt.inputs.references import is_reference
 
 SUMMARY = "train an agent"
 

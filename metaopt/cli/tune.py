@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import metaopt
 from metaopt.agents.catalogue import AGENTS
+from metaopt.agents.config import RunSettings, make_config
 from metaopt.cli import options
 from metaopt.cli.parser import Parser, pick
-from metaopt.storage.config import RunSettings, make_config
 from metaopt.training.tuning.settings import STRATEGIES, SearchSettings, agent_of
 
 SUMMARY = "train a population of agents, and tune their settings as they learn"

@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from metaopt.engine.ledger import charge, cut_to_budget, new_ledger
-from metaopt.engine.outcome import Outcome, error_of
+from metaopt.engine.ledger import Outcome, charge, cut_to_budget, error_of, new_ledger
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.compile import DirectCalls
 from metaopt.kernels.streams import seed_stream

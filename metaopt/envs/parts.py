@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from metaopt.engine.engine import Engine
-from metaopt.errors import whole_number
+from metaopt.inputs.errors import whole_number
 from metaopt.kernels.arrays import Floats, Ints
 
 _DEFAULT_PERIODS = 40

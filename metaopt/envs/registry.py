@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import gymnasium
 
-from metaopt.errors import fold, unknown
+from metaopt.inputs.errors import fold, unknown
 
 ACTION_OPTIONS = ("period", "optimizer", "pool")  # each is taken by some of the action sets
 
@@ -22,34 +22,34 @@ class Entry:
     reward: str = "log-error"
 
 
-_GENERATION_FEATURES = "metaopt.envs.features.generation:GenerationFeatures"
+_GENERATION_FEATURES = "metaopt.envs.generation:GenerationFeatures"
 
 ENVIRONMENTS = {
     "portfolio": Entry(
         "metaopt/Portfolio-v0",
-        "metaopt.envs.actions.portfolio:PortfolioActions",
-        "metaopt.envs.features.portfolio:PortfolioFeatures",
+        "metaopt.envs.portfolio.environment:PortfolioActions",
+        "metaopt.envs.portfolio.environment:PortfolioFeatures",
     ),
     "rl-das": Entry(
         "metaopt/RLDAS-v0",
-        "metaopt.envs.actions.rl_das:PoolActions",
-        "metaopt.envs.features.rl_das:RLDASFeatures",
+        "metaopt.envs.rl_das:PoolActions",
+        "metaopt.envs.rl_das:RLDASFeatures",
         problems="cec2021:f2:d10",  # Schwefel
         budget=200_000,
         reward="descent",
     ),
     "operator": Entry(
         "metaopt/Operator-v0",
-        "metaopt.envs.actions.generation:OperatorActions",
+        "metaopt.envs.generation:OperatorActions",
         _GENERATION_FEATURES,
     ),
     "parameter": Entry(
         "metaopt/Parameter-v0",
-        "metaopt.envs.actions.generation:ParameterActions",
+        "metaopt.envs.generation:ParameterActions",
         _GENERATION_FEATURES,
     ),
     "mixed": Entry(
-        "metaopt/Mixed-v0", "metaopt.envs.actions.generation:MixedActions", _GENERATION_FEATURES
+        "metaopt/Mixed-v0", "metaopt.envs.generation:MixedActions", _GENERATION_FEATURES
     ),
 }
 
@@ -73,7 +73,7 @@ def register() -> None:
         if entry.id not in gymnasium.registry:
             gymnasium.register(
                 entry.id,
-                entry_point="metaopt.envs.single:OptimizerEnv",
+                entry_point="metaopt.envs.vector:OptimizerEnv",
                 vector_entry_point="metaopt.envs.vector:OptimizerVectorEnv",
                 kwargs={"env": name},
             )

@@ -17,15 +17,13 @@ from typing import Any
 import numpy as np
 
 from metaopt.envs.episodes import Episodes, Observations
-from metaopt.errors import InputError
+from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Ints, Records, record_type
 from metaopt.objectives.problem import Problem, Suite
 from metaopt.objectives.problem_set import ProblemSet
 from metaopt.objectives.suites import problem
-from metaopt.workers.dispatch import MOST_LOSSES
-from metaopt.workers.pool import Workers
-from metaopt.workers.shipping import CannotShip
-from metaopt.workers.worker import Reply, Worker, WorkerLost, answer
+from metaopt.workers.pool import MOST_LOSSES, Workers
+from metaopt.workers.worker import CannotShip, Reply, Worker, WorkerLost, answer
 
 Start = tuple[Problem, int, int]  # with its seed and budget
 _Numbered = tuple[int, ...]  # a start as its suite's number, function, instance, dim, seed, budget

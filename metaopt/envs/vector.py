@@ -1,4 +1,9 @@
-"""The native Gymnasium vector environment."""
+"""The native Gymnasium vector environment.
+
+The single Gymnasium environment: a batch of one.
+
+Checks the actions that callers hand to an environment.
+"""
 
 import contextlib
 import functools
@@ -7,30 +12,55 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Space, spaces
 from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from metaopt.engine.outcome import log_error
-from metaopt.envs.action_checks import checked_actions
-from metaopt.envs.best_seen import BestSeen
-from metaopt.envs.budgets import Budgets
-from metaopt.envs.episodes import Episodes, Observations
-from metaopt.envs.own import find_reward
+from metaopt.engine.ledger import log_error
+from metaopt.envs.episodes import Budgets, Episodes, Observations
 from metaopt.envs.registry import ENVIRONMENTS
-from metaopt.envs.rewards import Progress, Reward
+from metaopt.envs.rewards import BestSeen, Progress, Reward
 from metaopt.envs.runners import NO_ROWS, Runners
-from metaopt.errors import InputError, choose, unknown, whole_number
+from metaopt.envs.user_parts import find_reward
+from metaopt.inputs.contracts import without_tensors
+from metaopt.inputs.errors import InputError, choose, unknown, whole_number
+from metaopt.inputs.limits import MAX_ENVS, array_bytes, require_memory
+from metaopt.inputs.references import resolve
 from metaopt.kernels.arrays import Floats, Ints
-from metaopt.limits import MAX_ENVS
-from metaopt.memory import array_bytes, require_memory
 from metaopt.objectives.parsing import ProblemsLike, problem_set
-from metaopt.references import resolve
 from metaopt.workers.pool import Workers
+
+
+def checked_actions(space: Space[Any], actions: Any, count: int, rows: Ints) -> Any:
+    """Of a batch of `count` actions, those for `rows`. Continuous ones may lie outside the box."""
+    if isinstance(space, spaces.Tuple):
+        if not isinstance(actions, tuple | list) or len(actions) != len(space):
+            raise InputError(f"an action must be a tuple of {len(space)} parts, as in {space}")
+        pairs = zip(space, actions, strict=True)
+        return tuple(checked_actions(part, given, count, rows) for part, given in pairs)
+    shape = (count, *(space.shape or ()))
+    try:
+        array = np.asarray(without_tensors(actions))
+    except ValueError:
+        raise InputError(f"expected actions of shape {shape}, not rows of unequal length") from None
+    if array.shape != shape:
+        raise InputError(f"expected actions of shape {shape}, not {array.shape}")
+    array = array[rows]
+    if isinstance(space, spaces.Discrete):
+        if array.dtype.kind not in "iu":
+            raise InputError(f"actions must be whole numbers, not {array.dtype}")
+        if len(wrong := array[(array < 0) | (array >= space.n)]):
+            raise InputError(f"an action must be from 0 to {space.n - 1}, not {wrong[0]}")
+        return array.astype(np.int64)
+    if (array.dtype.kind not in "iuf" and array.dtype != space.dtype) or np.isnan(array).any():
+        raise InputError("actions must be numbers, and not NaN")
+    return array
+
 
 _AUTORESET_MODES = (AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED)
 _ERROR_RANGE = (1e-300, 1e300)  # keeps every reward finite
@@ -232,3 +262,41 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
             "best_seen": self.best_seen.applies.copy(),
         }
         return info | {f"_{key}": mask.copy() for key in info}
+
+
+def _first_entries(info: dict[str, Any]) -> dict[str, Any]:
+    return {key: values[0].item() for key, values in info.items() if not key.startswith("_")}
+
+
+class OptimizerEnv(gymnasium.Env[Observations, Any]):
+    """Takes the keywords of `OptimizerVectorEnv`.
+
+    It renders nothing. `render_mode` is ignored, since Stable-Baselines3 always asks for one.
+    """
+
+    def __init__(self, render_mode: str | None = None, **keywords: Any) -> None:
+        self.batch = OptimizerVectorEnv(1, autoreset_mode=AutoresetMode.DISABLED, **keywords)
+        self.observation_space = self.batch.single_observation_space
+        self.action_space = self.batch.single_action_space
+        self.feature_names, self.action_names = self.batch.feature_names, self.batch.action_names
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observations, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.batch.generators[0] = self.np_random
+        if seed is not None:
+            self.batch.best_seen.forget(0)
+        observations, info = self.batch.reset(options=options)
+        return observations[0], _first_entries(info)
+
+    def step(self, action: Any) -> tuple[Observations, float, bool, bool, dict[str, Any]]:
+        if isinstance(self.action_space, gymnasium.spaces.Tuple) and np.iterable(action):
+            batched: Any = tuple([part] for part in action)
+        else:
+            batched = [action]
+        observations, rewards, terminated, _, info = self.batch.step(batched)
+        return observations[0], float(rewards[0]), bool(terminated[0]), False, _first_entries(info)
+
+    def close(self) -> None:
+        self.batch.close()

@@ -3,6 +3,8 @@
 Numba's own cache misses an edit to a helper in another file, fails where no folder is writable,
 and numbers its files through an index that two processes can overwrite. Here a file's name says
 all that its code depends on, and the file appears whole or not at all, so no lock is needed.
+
+Which source files a kernel's machine code depends on.
 """
 
 import contextlib
@@ -10,6 +12,7 @@ import functools
 import hashlib
 import os
 import pickle
+import re
 import sys
 import time
 import uuid
@@ -25,7 +28,52 @@ from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 from tqdm import tqdm
 
-from metaopt.kernels.sources import PACKAGE, source_digest
+PACKAGE = Path(__file__).parents[1]
+
+_IMPORT = re.compile(r"^(?:from|import) (metaopt[\w.]*)(?: import (\([^)]*\)|.*))?", re.MULTILINE)
+
+
+def _module_name(path: Path) -> str:
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+_FILES = {_module_name(path).removesuffix(".__init__"): path for path in PACKAGE.rglob("*.py")}
+_STAMPS_AT_IMPORT = {name: _stamp(path) for name, path in _FILES.items()}
+
+
+@functools.cache
+def _source(module: str) -> str:
+    return _FILES[module].read_text(encoding="utf-8")
+
+
+def source_digest(module: str) -> str | None:
+    """A hash of a module and of every metaopt module that it imports, directly or not.
+
+    None if the files may not show the code in memory: one has been edited while this process ran,
+    or the module is not part of the package.
+    """
+    found, waiting = set(), [module]
+    while waiting:
+        name = waiting.pop()
+        if name in found or name not in _FILES:
+            continue
+        if _stamp(_FILES[name]) != _STAMPS_AT_IMPORT[name]:
+            return None
+        found.add(name)
+        for parent, members in _IMPORT.findall(_source(name)):
+            waiting += [parent, *(f"{parent}.{member}" for member in re.findall(r"\w+", members))]
+    if not found:
+        return None
+    return hashlib.sha256("".join(map(_source, sorted(found))).encode()).hexdigest()
+
 
 EDITIONS_KEPT = 3  # of each kernel, so that going back to another branch costs nothing
 _SECONDS_KEPT = 30 * 24 * 3600  # after its last use

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metaopt.errors import InputError
+from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.problem import Problem
 

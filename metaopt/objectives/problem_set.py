@@ -6,9 +6,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from metaopt.errors import InputError
-from metaopt.limits import MAX_INSTANCE, MAX_PROBLEMS
-from metaopt.memory import array_bytes
+from metaopt.inputs.errors import InputError
+from metaopt.inputs.limits import MAX_INSTANCE, MAX_PROBLEMS, array_bytes
 from metaopt.objectives.problem import Problem, Suite
 
 DEFAULT_DIM = 10

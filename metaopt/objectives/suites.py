@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from metaopt.errors import InputError, choose, fold, true_or_false, whole_number
+from metaopt.inputs.errors import InputError, choose, fold, true_or_false, whole_number
+from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.objectives.applied.suite import Applied
+from metaopt.objectives.bbob.kinked import KinkedBBOB
+from metaopt.objectives.bbob.mixtures import MABBOB
 from metaopt.objectives.bbob.suite import BBOB
 from metaopt.objectives.cec.definitions import CEC2021, CEC2022
 from metaopt.objectives.cec.suite import SWITCHES, CECSuite
-from metaopt.objectives.kinked_bbob import KinkedBBOB
-from metaopt.objectives.ma_bbob import MABBOB
 from metaopt.objectives.problem import Problem, Suite
 from metaopt.objectives.problem_set import DEFAULT_DIM, own_dim
-from metaopt.reading import PathLike, given_path
 
 SUITES: dict[str, Suite] = {
     "bbob": BBOB(),

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.contracts import Contract, check_contract, class_of, without_tensors
-from metaopt.errors import InputError
+from metaopt.inputs.contracts import Contract, check_contract, class_of, without_tensors
+from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.streams import fill_uniform
 from metaopt.optimizers.base import Board, Optimizer
@@ -97,7 +97,7 @@ class Instances(Optimizer):
 
 
 @dataclass(frozen=True)
-class PlainOptimizer:
+class UserOptimizer:
     """Stands where a subclass of `Optimizer` would."""
 
     kind: Any

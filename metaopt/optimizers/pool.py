@@ -6,7 +6,7 @@ nothing. Each runs the kernels of its stand-alone form, and keeps its private st
 
 from collections.abc import Callable, Sequence
 
-from metaopt.errors import InputError, choose
+from metaopt.inputs.errors import InputError, choose
 from metaopt.kernels.arrays import Ints
 from metaopt.optimizers.adaptive import AdaptiveDE
 from metaopt.optimizers.base import Board, Optimizer

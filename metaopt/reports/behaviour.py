@@ -5,8 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from metaopt.errors import InputError, choose, whole_number
-from metaopt.evaluation.study import AlignedResults, Names, ResultsLike, spelt_as_in
+from metaopt.inputs.errors import InputError, choose, whole_number
 from metaopt.reports.style import (
     COLOURS,
     MARKERS,
@@ -15,7 +14,8 @@ from metaopt.reports.style import (
     label_axes,
     method_style,
 )
-from metaopt.storage.results import Trace
+from metaopt.results.aligned import AlignedResults, Names, ResultsLike, spelt_as_in
+from metaopt.results.results import Trace
 
 _HISTORIES = {"score": "validation score", "mean_return": "mean return"}
 _TRACES = {"shares": "actions", "embedding": "states", "snapshots": "run in 2-D"}

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from metaopt.evaluation.league import Rating
-from metaopt.evaluation.study import AlignedResults
+from metaopt.files.folders import slug
 from metaopt.objectives.suites import split_label
 from metaopt.reports import behaviour, layout, performance
 from metaopt.reports.style import add_method_legend, set_literal_text
-from metaopt.storage.files import slug
+from metaopt.results.aligned import AlignedResults
+from metaopt.results.league import Rating
 
 _PANELS_PER_PAGE, _MOST_SEEDS_SHOWN, _MOST_POPULATIONS = 24, 6, 4
 # Each group's last function.

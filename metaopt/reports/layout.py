@@ -13,8 +13,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
+from metaopt.files.folders import write_whole
 from metaopt.reports.style import set_literal_text
-from metaopt.storage.files import write_whole
 
 _DPI = 130
 _PANEL_WIDTH, _PANEL_HEIGHT = 2.7, 2.1  # inches

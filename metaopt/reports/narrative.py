@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaopt.evaluation.exposure import LABELS
-from metaopt.evaluation.study import AlignedResults
-from metaopt.evaluation.verdict import Finding, cases_by_exposure, verdict
 from metaopt.reports.table_formats import as_text
 from metaopt.reports.tables import score_table
-from metaopt.storage.merging import Source
-from metaopt.storage.results import About
+from metaopt.results.aligned import AlignedResults
+from metaopt.results.merging import Source
+from metaopt.results.overlap import LABELS
+from metaopt.results.results import About
+from metaopt.results.verdict import Finding, cases_by_exposure, verdict
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
-from metaopt.engine.ledger import TARGETS
-from metaopt.engine.outcome import excess, log_error
-from metaopt.errors import InputError
-from metaopt.evaluation.intervals import ALPHA, allow_for_unseen, t_interval
-from metaopt.evaluation.league import Rating
-from metaopt.evaluation.statistics import friedman, function_standings
-from metaopt.evaluation.study import AlignedResults, Names, ResultsLike
+from metaopt.engine.ledger import TARGETS, excess, log_error
+from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.reports.style import (
     add_legend,
@@ -26,9 +21,13 @@ from metaopt.reports.style import (
     numbered_style,
     set_literal_text,
 )
-from metaopt.storage.ranks import groups_of, ranks_among, spans_of
-from metaopt.storage.results import LARGEST_ERROR
-from metaopt.storage.runs_csv import PROBLEM_COLUMNS, number_rows
+from metaopt.results.aligned import AlignedResults, Names, ResultsLike
+from metaopt.results.intervals import ALPHA, allow_for_unseen, t_interval
+from metaopt.results.league import Rating
+from metaopt.results.ranks import groups_of, ranks_among, spans_of
+from metaopt.results.results import LARGEST_ERROR
+from metaopt.results.runs_csv import PROBLEM_COLUMNS, number_rows
+from metaopt.results.statistics import friedman, function_standings
 
 
 def plot_log_error(

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
-from metaopt.evaluation.study import AlignedResults
-from metaopt.storage.results import CONTROLS
+from metaopt.results.aligned import AlignedResults
+from metaopt.results.results import CONTROLS
 
 # Okabe and Ito's colours, then others chosen to stay apart under simulated colour blindness.
 COLOURS = (

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from metaopt.storage.csv_text import write_csv
-from metaopt.storage.files import write_whole
+from metaopt.files.csv_files import write_csv
+from metaopt.files.folders import write_whole
 
 _LATEX = {character: f"\\{character}" for character in "&%$#{}"} | {
     "_": r"\textunderscore{}", "\\": r"\textbackslash{}", "~": r"\textasciitilde{}",

@@ -7,18 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from metaopt.evaluation import statistics
-from metaopt.evaluation.exposure import LABELS
-from metaopt.evaluation.intervals import ALPHA, Interval, allow_for_unseen, bootstrap_intervals
-from metaopt.evaluation.league import Rating
-from metaopt.evaluation.study import AlignedResults
-from metaopt.evaluation.verdict import Finding, cases_by_exposure, judge, verdict
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.reports.table_formats import Table
-from metaopt.storage.provenance import spell_problems
-from metaopt.storage.ranks import groups_of
-from metaopt.storage.results import CONTROLS
-from metaopt.storage.runs_csv import PROBLEM_COLUMNS, number_rows, problem_name
+from metaopt.results import statistics
+from metaopt.results.aligned import AlignedResults
+from metaopt.results.intervals import ALPHA, Interval, allow_for_unseen, bootstrap_intervals
+from metaopt.results.league import Rating
+from metaopt.results.overlap import LABELS
+from metaopt.results.provenance import spell_problems
+from metaopt.results.ranks import groups_of
+from metaopt.results.results import CONTROLS
+from metaopt.results.runs_csv import PROBLEM_COLUMNS, number_rows, problem_name
+from metaopt.results.verdict import Finding, cases_by_exposure, judge, verdict
 
 Tests = dict[tuple[str, str], dict[str, statistics.RankTest]]  # by method and rival, then function
 

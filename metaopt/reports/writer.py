@@ -6,16 +6,16 @@ from pathlib import Path
 
 import jinja2
 
-from metaopt.evaluation.study import AlignedResults
-from metaopt.reading import PathLike
+from metaopt.files.folders import REPORT_FILE, check_output_folder, whole_folder, write_whole
+from metaopt.inputs.text_files import PathLike
 from metaopt.reports import narrative
-from metaopt.reports.iohprofiler import write_iohprofiler
 from metaopt.reports.table_formats import write_tables
 from metaopt.reports.tables import all_tables
-from metaopt.storage.files import REPORT_FILE, check_output_folder, whole_folder, write_whole
-from metaopt.storage.merging import Source, load_results
-from metaopt.storage.provenance import describe_job, spell_problems
-from metaopt.storage.results import Results
+from metaopt.results.aligned import AlignedResults
+from metaopt.results.iohprofiler import write_iohprofiler
+from metaopt.results.merging import Source, load_results
+from metaopt.results.provenance import describe_job, spell_problems
+from metaopt.results.results import Results
 
 
 def report(results: Source | Sequence[Source], out: PathLike) -> Results:

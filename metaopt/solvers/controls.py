@@ -8,12 +8,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from metaopt.agents.actions import ActionLayout
+from metaopt.agents.networks.actions import ActionLayout
 from metaopt.envs.episodes import Observations
 from metaopt.envs.parts import ActionSet
 from metaopt.kernels.arrays import Floats
-from metaopt.solvers.steered import Chooser, ConstantActions, RandomActions, Steered
-from metaopt.storage.results import TUNED
+from metaopt.results.results import TUNED
+from metaopt.solvers.policy_method import Chooser, ConstantActions, PolicyMethod, RandomActions
 
 _MOST_CONSTANTS, _LONGEST_NAME = 48, 48
 # Parameters are in percent of their range. DE's usual settings lie off an even grid.
@@ -74,7 +74,7 @@ def fixed_controls(actions: ActionSet) -> dict[str, Chooser]:
 
 
 @dataclass(frozen=True)
-class Blind(Steered):
+class Blind(PolicyMethod):
     """At each step, repeats the action that the agent took at that step of a random run."""
 
     # By dimension, then step: the agent's flat actions, a row per run.

@@ -6,12 +6,12 @@ from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
-from metaopt.solvers.steered import Steered
+from metaopt.solvers.policy_method import PolicyMethod
 
 LEARNED = "learned"
 
 
-class Shipped(Steered):
+class Shipped(PolicyMethod):
     """A comparison adds no controls for it."""
 
 

@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from metaopt.errors import InputError, fold, is_name, unknown
+from metaopt.agents.config import CONFIG_FILE
+from metaopt.inputs.errors import InputError, fold, is_name, unknown
+from metaopt.inputs.references import is_reference, reference_to, resolve
+from metaopt.inputs.text_files import given_path
 from metaopt.optimizers.base import Optimizer
 from metaopt.optimizers.catalogue import OPTIMIZERS
-from metaopt.optimizers.plain import PlainOptimizer
-from metaopt.reading import given_path
-from metaopt.references import is_reference, reference_to, resolve
+from metaopt.optimizers.plain import UserOptimizer
+from metaopt.search.search_file import BUILT_IN, OWN, TRAINED
 from metaopt.solvers.learned import LEARNED, load_learned
 from metaopt.solvers.method import Baseline, Method
-from metaopt.storage.config import CONFIG_FILE
-from metaopt.storage.search_file import BUILT_IN, OWN, TRAINED
 
 MethodLike = str | os.PathLike[str] | Method | Callable[..., Any]
 
@@ -48,7 +48,7 @@ def _own_method(part: Any, name: str | None) -> Method:
     if isinstance(part, Method):
         return part
     is_batched = isinstance(part, type) and issubclass(part, Optimizer)
-    optimizer = part if is_batched else PlainOptimizer(part)
+    optimizer = part if is_batched else UserOptimizer(part)
     return Baseline(name or _own_name(part), optimizer)
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from metaopt.engine.engine import Engine
-from metaopt.memory import array_bytes
+from metaopt.inputs.limits import array_bytes
 from metaopt.objectives.problem import Problem
 from metaopt.optimizers.base import Optimizer
-from metaopt.optimizers.plain import PlainOptimizer
+from metaopt.optimizers.plain import UserOptimizer
 
 
 class Run(NamedTuple):
@@ -42,10 +42,10 @@ class Baseline(Method):
     """An optimizer left to itself."""
 
     name: str
-    optimizer: type[Optimizer] | PlainOptimizer
+    optimizer: type[Optimizer] | UserOptimizer
 
     def check(self, dims: Sequence[int], budget: int) -> None:
-        if isinstance(self.optimizer, PlainOptimizer):
+        if isinstance(self.optimizer, UserOptimizer):
             for dim in dims:
                 self.optimizer.check(dim, budget)
 

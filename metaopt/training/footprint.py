@@ -4,11 +4,11 @@ import contextlib
 import itertools
 from collections.abc import Sequence
 
+from metaopt.agents.config import Config
 from metaopt.agents.experience import Experience
 from metaopt.agents.settings import AgentSettings, PPOSettings
-from metaopt.errors import InputError
-from metaopt.memory import array_bytes, require_memory
-from metaopt.storage.config import Config
+from metaopt.inputs.errors import InputError
+from metaopt.inputs.limits import array_bytes, require_memory
 from metaopt.training.tuning.settings import SearchConfig
 from metaopt.workers.pool import Workers
 

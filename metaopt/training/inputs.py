@@ -12,22 +12,22 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
 
-from metaopt.errors import InputError
-from metaopt.evaluation.arguments import paths_from, problem_digests
-from metaopt.evaluation.fingerprinting import (
+from metaopt.agents.config import CONFIG_FILE, FORMAT, Config
+from metaopt.files.fingerprints import Fingerprint, Fingerprints, difference
+from metaopt.files.journal import Journal, digest
+from metaopt.inputs.errors import InputError
+from metaopt.inputs.references import is_reference, resolve
+from metaopt.inputs.text_files import read_toml
+from metaopt.objectives.parsing import problem_set
+from metaopt.results.results import UNDERCUT
+from metaopt.solvers.arguments import paths_from, problem_digests
+from metaopt.solvers.fingerprints import (
     code_fingerprint,
     method_fingerprints,
     problem_fingerprints,
 )
-from metaopt.evaluation.tester import UndercutWarning
-from metaopt.objectives.parsing import problem_set
-from metaopt.references import is_reference, resolve
 from metaopt.solvers.lookup import find_methods
-from metaopt.storage.config import CONFIG_FILE, FORMAT, Config
-from metaopt.storage.fingerprints import Fingerprint, Fingerprints, difference
-from metaopt.storage.journal import Journal, digest
-from metaopt.storage.results import UNDERCUT
-from metaopt.toml_files import read_toml
+from metaopt.solvers.tester import UndercutWarning
 from metaopt.training.footprint import require_room_to_learn
 from metaopt.training.learner import Learner, RoomCheck, open_learner
 from metaopt.training.tasks import OptimizerTask

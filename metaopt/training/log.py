@@ -13,9 +13,9 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.summary import scalar
 
 from metaopt.agents.agent import Metrics
-from metaopt.errors import InputError
-from metaopt.storage.csv_text import write_csv
-from metaopt.storage.history import METRICS_FILE
+from metaopt.files.csv_files import write_csv
+from metaopt.inputs.errors import InputError
+from metaopt.training.history import METRICS_FILE
 
 Row = dict[str, float]
 

@@ -7,21 +7,20 @@ from typing import Any, cast
 
 import numpy as np
 
-from metaopt.agents.erl.lineup import Lineup
+from metaopt.agents.config import require_code_loaded, stored_config
+from metaopt.agents.erl.networks import Lineup
 from metaopt.agents.erl.operator_trials import Trial, try_operators
 from metaopt.agents.erl.play import play_heads
 from metaopt.agents.erl.settings import ERLSettings
-from metaopt.errors import InputError, true_or_false, whole_number
-from metaopt.limits import MAX_ENVS
-from metaopt.progress import ProgressBar
-from metaopt.reading import PathLike
+from metaopt.files.folders import check_output_folder, whole_folder
+from metaopt.files.formats import write_arrays
+from metaopt.inputs.errors import InputError, true_or_false, whole_number
+from metaopt.inputs.limits import MAX_ENVS
+from metaopt.inputs.text_files import PathLike
 from metaopt.solvers.trained import load_policy
-from metaopt.storage.array_files import write_arrays
-from metaopt.storage.files import check_output_folder, whole_folder
-from metaopt.storage.stored_config import require_code_loaded, stored_config
 from metaopt.training.learner import open_learner
 from metaopt.training.log import write_table
-from metaopt.workers.torch_defaults import usual_torch_defaults
+from metaopt.workers.local import ProgressBar, usual_torch_defaults
 
 FORMAT = 1
 RETURNS_FILE, STATES_FILE, STATES_KIND = "operators.csv", "states.npz", "operator states"

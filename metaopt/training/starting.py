@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from metaopt.agents.catalogue import AgentLike
-from metaopt.errors import InputError, true_or_false
-from metaopt.reading import PathLike
-from metaopt.storage.config import MACHINE_SETTINGS, Config, make_config
-from metaopt.storage.journal import Job, Journal, new_journal
+from metaopt.agents.config import MACHINE_SETTINGS, Config, make_config
+from metaopt.files.journal import Job, Journal, new_journal
+from metaopt.inputs.errors import InputError, true_or_false
+from metaopt.inputs.text_files import PathLike
 from metaopt.training.tuning.settings import SearchConfig, make_search_config
 from metaopt.workers.pool import Workers
 

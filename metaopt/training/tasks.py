@@ -10,14 +10,14 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from metaopt.agents.config import Config
 from metaopt.agents.experience import Experience
-from metaopt.agents.policy import Policy
+from metaopt.agents.networks.policy import Policy
 from metaopt.envs.vector import OptimizerVectorEnv
-from metaopt.errors import InputError
+from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats
 from metaopt.solvers.lookup import find_methods
-from metaopt.solvers.steered import RandomActions, Steered
-from metaopt.storage.config import Config
+from metaopt.solvers.policy_method import PolicyMethod, RandomActions
 from metaopt.training.replayable import Replayable
 from metaopt.training.validation import Validation
 from metaopt.workers.pool import Workers
@@ -81,13 +81,13 @@ class OptimizerTask(Task):
             make_envs=self._make_envs,
         )
         chooser = RandomActions(self.experience.layout, actions.prior)
-        rivals = [Steered("random-actions", run.env, run.action_options, chooser), *baselines]
+        rivals = [PolicyMethod("random-actions", run.env, run.action_options, chooser), *baselines]
         self.validation = Validation(
             envs.problems, envs.budgets, run.validation_episodes, rivals, workers
         )
 
     def validate(self, policy: Policy) -> Figures:
-        agent = Steered("agent", self._run.env, self._run.action_options, policy)
+        agent = PolicyMethod("agent", self._run.env, self._run.action_options, policy)
         runs = self.validation.run(agent)
         if runs["best_seen"].any() and not hasattr(self, "outcomes"):
             warnings.warn(

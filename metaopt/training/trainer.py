@@ -10,19 +10,18 @@ from typing import Any
 
 import torch
 
+from metaopt.agents.checkpoint import BEST, LAST, periodic_file, read_tensor_file, write_tensor_file
+from metaopt.agents.config import Config
 from metaopt.agents.state import pack, unpack
-from metaopt.errors import InputError
-from metaopt.progress import ProgressBar
+from metaopt.files.formats import Unfit
+from metaopt.files.journal import FORMAT, Journal
+from metaopt.inputs.errors import InputError
 from metaopt.solvers.trained import load_policy
-from metaopt.storage.checkpoint import BEST, LAST, periodic_file
-from metaopt.storage.config import Config
-from metaopt.storage.history import METRICS_FILE, VALIDATION_FILE
-from metaopt.storage.journal import FORMAT, Journal
-from metaopt.storage.labels import Unfit
-from metaopt.storage.tensor_files import read_tensor_file, write_tensor_file
+from metaopt.training.history import METRICS_FILE, VALIDATION_FILE
 from metaopt.training.inputs import first_learner, keep_config, must_repeat
 from metaopt.training.learner import Diverged, Learner
 from metaopt.training.log import Log
+from metaopt.workers.local import ProgressBar
 
 _KIND = "training state"
 # The state is saved this often, or more seldom if saving would take more than this share of time.

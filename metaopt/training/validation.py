@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from metaopt.engine.outcome import excess, log_error
-from metaopt.envs.budgets import Budgets
-from metaopt.evaluation.tester import run_methods
+from metaopt.engine.ledger import excess, log_error
+from metaopt.envs.episodes import Budgets
 from metaopt.kernels.arrays import Floats, Records, record_type
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.problem_set import Group, ProblemSet
+from metaopt.results.ranks import ranks_among, spans_of
+from metaopt.results.results import LARGEST_ERROR
 from metaopt.solvers.method import Method
-from metaopt.storage.ranks import ranks_among, spans_of
-from metaopt.storage.results import LARGEST_ERROR
+from metaopt.solvers.tester import run_methods
 from metaopt.workers.pool import Workers
 
 # Where a problem has no instances to set validation apart from a test, the seeds do.

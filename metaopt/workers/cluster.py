@@ -17,10 +17,9 @@ from urllib.parse import urlsplit
 
 from threadpoolctl import threadpool_limits
 
-from metaopt.errors import InputError
+from metaopt.inputs.errors import InputError
 from metaopt.workers.local import WORKER_ENVIRONMENT, usable_cores
-from metaopt.workers.shipping import CannotShip, one_line
-from metaopt.workers.worker import Reply, Worker, WorkerLost, serve
+from metaopt.workers.worker import CannotShip, Reply, Worker, WorkerLost, one_line, serve
 
 _CONNECT_SECONDS = 5
 _HOME = "METAOPT_HOME"  # the user's own, while a local Ray runs under another

@@ -1,15 +1,27 @@
-"""The cores that this process may use, and keeping its libraries to one of them."""
+"""The cores that this process may use, and keeping its libraries to one of them.
+
+torch's default dtype, device and gradient mode, which belong to the user's program.
+
+Agents learn under the usual ones, so that a seed gives the same weights in any program. The user's
+objectives and environments run under the program's own, on workers too.
+
+Progress bars.
+"""
 
 import contextlib
+import importlib
 import math
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
-from metaopt.memory import cgroup_settings
+from metaopt.inputs.limits import cgroup_settings
 
 IN_WORKER = "METAOPT_WORKER"
 _THREAD_COUNTS = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM", "NUMBA_NUM")
@@ -58,3 +70,52 @@ def one_thread() -> Iterator[None]:
     """Compute as a worker does: it rounds alike, and leaves the other cores to the workers."""
     with one_torch_thread(), threadpool_limits(1, "blas"):
         yield
+
+
+class TorchDefaults(NamedTuple):
+    dtype: str = "float32"
+    device: str = "cpu"
+    gradients: bool = True
+
+    @classmethod
+    def present(cls) -> "TorchDefaults":
+        if (torch := sys.modules.get("torch")) is None:
+            return cls()
+        probe = torch.empty(0)  # `get_default_device` misses a `with` block in torch 2.6
+        return cls(str(probe.dtype).partition(".")[2], str(probe.device), torch.is_grad_enabled())
+
+    def install(self) -> None:
+        """For good, in a worker."""
+        if self != self.present():
+            torch = importlib.import_module("torch")
+            torch.set_default_dtype(getattr(torch, self.dtype))
+            torch.set_default_device(None if self.device == "cpu" else self.device)
+            torch.set_grad_enabled(self.gradients)
+
+
+@contextlib.contextmanager
+def torch_defaults(**wanted: Any) -> Iterator[None]:
+    """Changes only what differs: the dtype is shared by all threads, and a device slows torch."""
+    torch, before = sys.modules["torch"], TorchDefaults.present()
+    during = before._replace(**wanted)
+    with contextlib.ExitStack() as undo:
+        if during.dtype != before.dtype:
+            undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+            torch.set_default_dtype(getattr(torch, during.dtype))
+        if during.device != before.device:
+            undo.enter_context(torch.device(during.device))
+        if during.gradients != before.gradients:
+            undo.enter_context(torch.inference_mode(False))
+            undo.enter_context(torch.set_grad_enabled(during.gradients))
+        yield
+
+
+def usual_torch_defaults() -> contextlib._GeneratorContextManager[None]:
+    return torch_defaults(**TorchDefaults()._asdict())
+
+
+class ProgressBar(tqdm):
+    """tqdm's own lock comes from multiprocessing, and making it would fix the start method."""
+
+
+ProgressBar.set_lock(threading.RLock())

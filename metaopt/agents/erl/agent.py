@@ -13,24 +13,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metaopt.agents.actions import ActionLayout
-from metaopt.agents.actor import to_floats
+from metaopt.agents.actor_critic import mean_of_each
 from metaopt.agents.agent import Agent, Metrics
-from metaopt.agents.descent import mean_of_each
+from metaopt.agents.dqn import Replay
 from metaopt.agents.erl import operator_statistics as statistics
 from metaopt.agents.erl.evolution import Birth, Population
 from metaopt.agents.erl.gradients import Batch, Gradients
-from metaopt.agents.erl.lineup import Lineup
+from metaopt.agents.erl.networks import Lineup
 from metaopt.agents.erl.operators import Individual
 from metaopt.agents.erl.play import Played, actions_of, play, play_heads, surrogate_fitness
 from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.experience import Experience, Singles
-from metaopt.agents.networks import SINGLES
-from metaopt.agents.replay import Replay
-from metaopt.errors import InputError
+from metaopt.agents.networks.actions import ActionLayout
+from metaopt.agents.networks.actor import to_floats
+from metaopt.agents.networks.layers import SINGLES
+from metaopt.inputs.errors import InputError
+from metaopt.inputs.settings import scheduled
 from metaopt.kernels.arrays import Floats
-from metaopt.progress import ProgressBar
-from metaopt.settings import scheduled
+from metaopt.workers.local import ProgressBar
 
 _USUAL_WARM_UP, _MOST_WARM_UP_SHARE = 10_000, 0.1
 _LONGEST_STRETCH = 10_000  # steps; a longer episode of the RL policy goes on in the next generation

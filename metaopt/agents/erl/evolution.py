@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from metaopt.agents.erl import operators
-from metaopt.agents.erl.lineup import Lineup
+from metaopt.agents.erl.networks import Lineup
 from metaopt.agents.erl.operators import Individual
 from metaopt.agents.erl.settings import ERLSettings
-from metaopt.agents.networks import SINGLES
+from metaopt.agents.networks.layers import SINGLES
 from metaopt.kernels.arrays import Floats
 
 _FATES = ("elite", "selected", "discarded")

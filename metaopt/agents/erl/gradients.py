@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from metaopt.agents.actions import ActionLayout
-from metaopt.agents.descent import Descent, as_one
-from metaopt.agents.erl.lineup import Lineup
-from metaopt.agents.erl.networks import PolicyValue, act
+from metaopt.agents.actor_critic import Descent, as_one
+from metaopt.agents.erl.networks import Lineup, PolicyValue, act
 from metaopt.agents.erl.settings import ERLSettings
+from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.state import State, restore, state_of
 
 _TARGET_NOISE_LIMIT, _POLICY_DELAY = 0.5, 2

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from metaopt.agents.erl import operators
-from metaopt.agents.erl.lineup import Lineup
+from metaopt.agents.erl.networks import Lineup
 from metaopt.agents.erl.operators import Individual
 from metaopt.agents.erl.play import Played
 from metaopt.agents.erl.settings import ERLSettings

@@ -6,10 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metaopt.agents.actions import ActionLayout
-from metaopt.agents.boxes import KNEE
-from metaopt.agents.erl.lineup import Lineup
-from metaopt.agents.erl.networks import act, is_towards_open_end
+from metaopt.agents.erl.networks import Lineup, act, is_towards_open_end
+from metaopt.agents.networks.actions import KNEE, ActionLayout
 
 STATES_KEPT = 8_000  # by each individual
 _SMALL_NOISE, _LARGE_NOISE, _LARGEST_WEIGHT = 0.1, 10.0, 1e6

@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metaopt.agents.actor import to_floats
-from metaopt.agents.erl.lineup import Lineup
-from metaopt.agents.erl.networks import act
+from metaopt.agents.erl.networks import Lineup, act
 from metaopt.agents.experience import Experience, Singles, Transition
+from metaopt.agents.networks.actor import to_floats
 from metaopt.kernels.arrays import Floats
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from metaopt.agents.settings import GRADIENT_NORM, OR_A_SCHEDULE, AgentSettings
-from metaopt.errors import InputError
-from metaopt.limits import MAX_ENVS, MAX_MEMBERS, MAX_WIDTH
-from metaopt.settings import Schedule, setting
+from metaopt.inputs.errors import InputError
+from metaopt.inputs.limits import MAX_ENVS, MAX_MEMBERS, MAX_WIDTH
+from metaopt.inputs.settings import Schedule, setting
 
 _OF_BOTH_HALVES = (
     "embedding_width", "value_input", "value_all_policies", "encoder_policies", "rl_weight",

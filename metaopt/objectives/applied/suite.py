@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metaopt.errors import InputError, check_range
+from metaopt.inputs.errors import InputError, check_range
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, record_type
 from metaopt.kernels.compile import inline, kernel
 from metaopt.kernels.lanes import Lanes, store

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metaopt.errors import check_range
+from metaopt.inputs.errors import check_range
+from metaopt.inputs.limits import MAX_INSTANCE, MAX_SUITE_DIM
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, padded, record_type
 from metaopt.kernels.compile import DirectCalls, inline, kernel
 from metaopt.kernels.lanes import Lanes, absolute, store
 from metaopt.kernels.maths import maximum
-from metaopt.limits import MAX_INSTANCE, MAX_SUITE_DIM
 from metaopt.objectives.bbob import formulas
 from metaopt.objectives.bbob.instances import MAX_PEAKS, make_instance
 from metaopt.objectives.problem import Evaluator, Problem, Suite

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from metaopt.errors import (
+from metaopt.inputs.errors import (
     InputError,
     by_proper_name,
     check_range,
@@ -15,10 +15,9 @@ from metaopt.errors import (
     read_number,
     true_or_false,
 )
-from metaopt.objectives.cec.basics import BASICS
-from metaopt.objectives.cec.definitions import MAX_PARTS, Definition, Part
+from metaopt.inputs.text_files import at_key
+from metaopt.objectives.cec.definitions import BASICS, MAX_PARTS, Definition, Part
 from metaopt.objectives.cec.suite import CECSuite
-from metaopt.toml_files import at_key
 
 _KINDS = ("simple", "hybrid", "composition")
 _MAX_BIAS = 1e6  # beyond this, float64 has too few digits left for an error of 1e-8

@@ -12,7 +12,8 @@ from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, 
 from metaopt.kernels.compile import inline, kernel
 from metaopt.kernels.lanes import Lanes, fma, load, splat, sqrt, store, where
 from metaopt.kernels.maths import exp
-from metaopt.objectives.cec import basics, formulas
+from metaopt.objectives.cec import definitions as basics
+from metaopt.objectives.cec import formulas
 from metaopt.objectives.tiles import fill_tile, get, put
 
 HEADER = record_type(dim=np.int64, parts=np.int64, frames=np.int64, bias=np.float64)

@@ -7,15 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metaopt.errors import check_range
+from metaopt.inputs.errors import check_range
+from metaopt.inputs.limits import MAX_INSTANCE, MAX_SUITE_DIM
 from metaopt.kernels.arrays import Floats, Ints, Records
 from metaopt.kernels.compile import DirectCalls
-from metaopt.limits import MAX_INSTANCE, MAX_SUITE_DIM
 from metaopt.objectives.cec import kernel
-from metaopt.objectives.cec.basics import BASICS, LUNACEK, coordinate_scales
-from metaopt.objectives.cec.definitions import MAX_PARTS, Definition
-from metaopt.objectives.cec.instances import Instance, generate_instance
-from metaopt.objectives.cec.official import SOURCES, read_instance
+from metaopt.objectives.cec.definitions import (
+    BASICS,
+    LUNACEK,
+    MAX_PARTS,
+    Definition,
+    coordinate_scales,
+)
+from metaopt.objectives.cec.instances import SOURCES, Instance, generate_instance, read_instance
 from metaopt.objectives.problem import Evaluator, Problem, Suite
 
 SWITCHES = ("bias", "shift", "rotation")  # in the order of the official three-digit labels

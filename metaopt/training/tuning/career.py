@@ -7,16 +7,16 @@ from typing import Any
 
 import torch
 
+from metaopt.agents.checkpoint import BEST, LAST, Checkpoint, periodic_file
+from metaopt.agents.config import Config
 from metaopt.agents.state import State
-from metaopt.storage.checkpoint import BEST, LAST, Checkpoint, periodic_file
-from metaopt.storage.config import Config
-from metaopt.storage.history import METRICS_FILE, VALIDATION_FILE
+from metaopt.training.history import METRICS_FILE, VALIDATION_FILE
 from metaopt.training.log import Log, Row
 from metaopt.training.tuning.member import Report
 
 
 @dataclass(frozen=True)
-class Career:
+class MemberHistory:
     """Holds only tensors and plain values. Checkpoints are in their `plain` form."""
 
     state: State | None = None
@@ -28,7 +28,7 @@ class Career:
     validations: list[Row] = field(default_factory=list)
     tables: dict[str, list[Row]] = field(default_factory=dict)  # the agent's own
 
-    def after(self, report: Report, config: Config) -> "Career":
+    def after(self, report: Report, config: Config) -> "MemberHistory":
         last = report.checkpoint | {"config": config.table()}  # with the names that the user gave
         longer = {file: self.tables.get(file, []) + rows for file, rows in report.tables.items()}
         career = replace(

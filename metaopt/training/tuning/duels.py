@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from metaopt.evaluation.elo import duel_points
 from metaopt.kernels.arrays import Floats
-from metaopt.storage.ranks import spans_of
+from metaopt.results.elo import duel_points
+from metaopt.results.ranks import spans_of
 
 _KEPT = 0.2  # of the fitness before
 

@@ -10,15 +10,15 @@ import numpy as np
 import torch
 
 from metaopt.agents.catalogue import find_agent
+from metaopt.agents.config import Config
 from metaopt.agents.state import State
+from metaopt.inputs.references import is_reference, reference_to, resolve
 from metaopt.objectives.parsing import problem_set
-from metaopt.references import is_reference, reference_to, resolve
-from metaopt.storage.config import Config
 from metaopt.training.learner import Diverged, Learner, open_learner
 from metaopt.training.log import Row
 from metaopt.training.tasks import OptimizerTask
 from metaopt.training.tuning.space import Values
-from metaopt.workers.torch_defaults import usual_torch_defaults
+from metaopt.workers.local import usual_torch_defaults
 
 
 class Job(NamedTuple):

@@ -1,14 +1,92 @@
-"""PB2's choice of new values: the upper confidence bound of the gain in fitness per step."""
+"""PB2's choice of new values: the upper confidence bound of the gain in fitness per step.
+
+The time-varying Gaussian process of PB2 (Parker-Holder et al., arXiv:2002.02518).
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg, optimize
+from scipy.spatial.distance import cdist
 
 from metaopt.kernels.arrays import Floats
-from metaopt.training.tuning.gaussian_process import GaussianProcess
+
+# The variance v, the length ℓ, the forgetting ω, and the noise's variance.
+_FIRST = np.array([1.0, 1.0, 0.1, 0.1])
+_BOUNDS = np.log([[1e-5, 1e5], [1e-5, 1e5], [1e-5, 0.5], [1e-4, 10.0]])
+
+
+@dataclass(frozen=True)
+class GaussianProcess:
+    """k = v·exp(−‖x − x′‖²/ℓ)·(1 − ω)^(|t − t′|/2). A point is its time t, then x."""
+
+    points: Floats
+    targets: Floats
+    parameters: Floats
+
+    @classmethod
+    def fit(cls, points: Floats, targets: Floats) -> "GaussianProcess":
+        """With the parameters of the highest marginal likelihood."""
+
+        def cost(logs: Floats) -> tuple[float, Floats]:
+            process = cls(points, targets, np.exp(logs))
+            return -process.log_likelihood(), -process.log_likelihood_gradient()
+
+        best = optimize.minimize(cost, np.log(_FIRST), jac=True, method="L-BFGS-B", bounds=_BOUNDS)
+        return cls(points, targets, np.exp(best.x))
+
+    def log_likelihood(self) -> float:
+        fit, volume = self.targets @ self._weights, np.log(np.diag(self._factor[0])).sum()
+        return float(-0.5 * fit - volume - 0.5 * len(self.targets) * math.log(2 * math.pi))
+
+    def log_likelihood_gradient(self) -> Floats:
+        """By the logs of the parameters."""
+        _, length, forgetting, noise = self.parameters
+        kernel, squares, lags = self._kernel(self.points)
+        surprise = 0.5 * (np.outer(self._weights, self._weights) - self._inverse)
+        slopes = 1.0, squares / length, -lags / 2 * forgetting / (1 - forgetting)
+        return np.array(
+            [*(np.sum(surprise * kernel * s) for s in slopes), noise * surprise.trace()]
+        )
+
+    def mean(self, point: Floats) -> tuple[float, Floats]:
+        """With its gradient by x."""
+        kernel, slopes = self._kernel_at(point)
+        return float(kernel @ self._weights), self._weights @ slopes
+
+    def variance(self, point: Floats) -> tuple[float, Floats]:
+        """Without the noise, and with its gradient by x."""
+        kernel, slopes = self._kernel_at(point)
+        solved = self._inverse @ kernel
+        return self.parameters[0] - kernel @ solved, -2 * solved @ slopes
+
+    def _kernel(self, others: Floats) -> tuple[Floats, Floats, Floats]:
+        """With the squared distances and the lags in time."""
+        variance, length, forgetting, _ = self.parameters
+        squares = cdist(others[:, 1:], self.points[:, 1:], "sqeuclidean")
+        lags = np.abs(others[:, :1] - self.points[:, 0])
+        return variance * np.exp(-squares / length) * (1 - forgetting) ** (lags / 2), squares, lags
+
+    def _kernel_at(self, point: Floats) -> tuple[Floats, Floats]:
+        kernel = self._kernel(point[None])[0][0]
+        return kernel, -2 / self.parameters[1] * kernel[:, None] * (point - self.points)[:, 1:]
+
+    @cached_property
+    def _factor(self) -> tuple[Floats, bool]:
+        noise = self.parameters[3] * np.eye(len(self.points))
+        return linalg.cho_factor(self._kernel(self.points)[0] + noise, lower=True)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return linalg.cho_solve(self._factor, self.targets)
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        return linalg.cho_solve(self._factor, np.eye(len(self.points)))
+
 
 MOST_GAINS = 1_000
 _SHORTEST_WINDOW, _WINDOW_STEP = 200, 10

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.errors import InputError
+from metaopt.inputs.errors import InputError
 from metaopt.training.tuning.pb2 import MOST_GAINS, Bandit
 from metaopt.training.tuning.settings import SearchSettings
 from metaopt.training.tuning.space import Space, Values

@@ -3,13 +3,12 @@
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from metaopt.storage.checkpoint import BEST_MEMBER
-from metaopt.storage.history import METRICS_FILE, VALIDATION_FILE
-from metaopt.storage.journal import Journal
-from metaopt.storage.json_files import write_json
-from metaopt.storage.tensor_files import read_tensor_file, write_tensor_file
+from metaopt.agents.checkpoint import BEST_MEMBER, read_tensor_file, write_tensor_file
+from metaopt.files.formats import write_json
+from metaopt.files.journal import Journal
+from metaopt.training.history import METRICS_FILE, VALIDATION_FILE
 from metaopt.training.log import Row, write_table
-from metaopt.training.tuning.career import Career
+from metaopt.training.tuning.career import MemberHistory
 from metaopt.training.tuning.population import Member, Population
 
 FORMAT = 1
@@ -25,7 +24,7 @@ def is_checkpoint_round(number: int) -> bool:
 @dataclass
 class Record:
     population: Population
-    careers: list[Career]
+    careers: list[MemberHistory]
     next_round: int = 0
     setbacks: int = 0  # how often all members have failed at once
     best: int = 0
@@ -52,7 +51,7 @@ class Record:
             population, stored = self.population, state.pop("population")
             population.members = [Member(**each) for each in stored["members"]]
             population.lineage, population.gains = stored["lineage"], stored["gains"]
-            self.careers = [Career(**each) for each in state.pop("careers")]
+            self.careers = [MemberHistory(**each) for each in state.pop("careers")]
             state.setdefault("has_ranks", False)
             for name in vars(self).keys() - {"population", "careers"}:
                 setattr(self, name, state[name])
@@ -66,6 +65,6 @@ class Record:
         schedules = {"best": self.best, "members": [m.schedule for m in self.population.members]}
         write_json(folder / SCHEDULES_FILE, "schedules", FORMAT, schedules)
 
-    def training_folders(self, folder: Path) -> dict[Path, Career]:
+    def training_folders(self, folder: Path) -> dict[Path, MemberHistory]:
         own = {folder / MEMBERS_FOLDER / str(k): each for k, each in enumerate(self.careers)}
         return own | {folder / BEST_MEMBER: self.careers[self.best]}

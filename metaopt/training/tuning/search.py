@@ -8,24 +8,23 @@ from functools import partial
 import numpy as np
 import torch
 
-from metaopt.errors import InputError
-from metaopt.progress import ProgressBar
+from metaopt.agents.checkpoint import Checkpoint
+from metaopt.files.journal import Journal
+from metaopt.inputs.errors import InputError
 from metaopt.solvers.trained import policy_of
-from metaopt.storage.checkpoint import Checkpoint
-from metaopt.storage.journal import Journal
 from metaopt.training.footprint import require_room_to_tune
 from metaopt.training.inputs import first_learner, keep_config
 from metaopt.training.log import Row
 from metaopt.training.tasks import Task
-from metaopt.training.tuning.career import Career
+from metaopt.training.tuning.career import MemberHistory
 from metaopt.training.tuning.duels import duel_fitness
 from metaopt.training.tuning.member import Coach, Job, Report
 from metaopt.training.tuning.population import Population
 from metaopt.training.tuning.record import Record, is_checkpoint_round
 from metaopt.training.tuning.settings import SearchConfig
-from metaopt.workers.local import one_thread
+from metaopt.workers.local import ProgressBar, one_thread
 from metaopt.workers.pool import Failure, Workers
-from metaopt.workers.shipping import one_line
+from metaopt.workers.worker import one_line
 
 _MOST_SETBACKS = 3  # in a row
 
@@ -41,7 +40,7 @@ class _Search:
         self._config, self._journal, self._coach, self._pool = config, journal, coach, pool
         self._folder = journal.folder
         self._population = Population(config.strategy, config.search, config.space)
-        self._record = Record(self._population, [Career()] * config.search.members)
+        self._record = Record(self._population, [MemberHistory()] * config.search.members)
         self._warned: set[str] = set()
         if journal.state_file.exists():
             self._record.restore(journal)

@@ -10,14 +10,7 @@ from typing import Any
 import tomli_w
 
 from metaopt.agents.catalogue import AgentKind, find_agent
-from metaopt.agents.erl.settings import ERLSettings
-from metaopt.agents.settings import AgentSettings, DQNSettings, PPOSettings
-from metaopt.errors import InputError, by_proper_name, choose, fold, located
-from metaopt.limits import MAX_MEMBERS, MAX_ROUNDS
-from metaopt.reading import PathLike, given_path
-from metaopt.references import reference_to, resolve
-from metaopt.settings import Settings, convert, setting
-from metaopt.storage.config import (
+from metaopt.agents.config import (
     CONFIG_FILE,
     FORMAT,
     Config,
@@ -25,8 +18,14 @@ from metaopt.storage.config import (
     check_setting,
     make_config,
 )
-from metaopt.storage.files import write_whole
-from metaopt.toml_files import at_key, checked_table, read_toml
+from metaopt.agents.erl.settings import ERLSettings
+from metaopt.agents.settings import AgentSettings, DQNSettings, PPOSettings
+from metaopt.files.folders import write_whole
+from metaopt.inputs.errors import InputError, by_proper_name, choose, fold, located
+from metaopt.inputs.limits import MAX_MEMBERS, MAX_ROUNDS
+from metaopt.inputs.references import reference_to, resolve
+from metaopt.inputs.settings import Settings, convert, setting
+from metaopt.inputs.text_files import PathLike, at_key, checked_table, given_path, read_toml
 from metaopt.training.tuning.space import Space, Values, read_ranges, repaired
 
 STRATEGIES = ("pbt", "pb2", "random")

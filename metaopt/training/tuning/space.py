@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.errors import InputError, choose, read_number
-from metaopt.settings import Settings, convert
+from metaopt.inputs.errors import InputError, choose, read_number
+from metaopt.inputs.settings import Settings, convert
 
 Values = dict[str, Any]
 Repair = Callable[[Values], Values]

@@ -1,0 +1,299 @@
+"""A training run's config: one flat table, with the same keys in Python, TOML and flags.
+
+Settings that come from a stored file, and not from the user. Reading them imports nothing.
+"""
+
+import contextlib
+import math
+import os
+import sys
+import types
+import typing
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from metaopt.agents.catalogue import AGENTS, AgentKind, AgentLike, find_agent
+from metaopt.agents.presets import preset, scaled_down
+from metaopt.agents.settings import AgentSettings
+from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS, find_environment
+from metaopt.files.folders import write_whole
+from metaopt.files.journal import digest
+from metaopt.inputs.errors import InputError, by_proper_name, fold, true_or_false, whole_number
+from metaopt.inputs.limits import MAX_RUNS, MAX_SEED, checked_workers
+from metaopt.inputs.references import (
+    is_reference,
+    not_imported,
+    reference_to,
+    require_all_loaded,
+    require_loaded,
+    resolve,
+)
+from metaopt.inputs.settings import Settings, as_list, convert, setting
+from metaopt.inputs.text_files import PathLike, checked_table, given_path, read_toml
+
+FORMAT = 1
+CONFIG_FILE = "config.toml"
+
+_OWN_PARTS = ("actions", "features")
+_OURS_ONLY = (
+    "problems", "budget", "budget_per_dim", "reward", "cec_data", "baselines", "best_by",
+    *_OWN_PARTS, *ACTION_OPTIONS,
+)  # fmt: skip
+MACHINE_SETTINGS = ("workers", "ray")  # results do not depend on them, and they are not stored
+_NAMES = ("reward", "optimizer", "pool", "device")  # stored in one spelling
+_BUDGETS = {"budget", "budget_per_dim"}  # either replaces the other
+# Every config.toml that a training or a tuning wrote has these. One written by hand hardly does.
+_ALWAYS_WRITTEN = {
+    "env", "steps", "seed", "validation_episodes", "device", "network", "hidden", "activation",
+    "critic_sees_error",
+}  # fmt: skip
+# What an unset option stands for. Stored configs rely on it, so another default goes in a preset.
+_UNSET_OPTIONS: dict[str, dict[str, Any]] = {
+    "rl-das": {"period": 2500, "pool": ("nl-shade-rsp", "madde", "jde21")},
+    "parameter": {"optimizer": "de"},
+}
+_SHORTEST_FRAGMENT = 16
+
+
+def _one_spelling(name: Any) -> Any:
+    if isinstance(name, tuple):
+        return tuple(map(_one_spelling, name))
+    return name if name is None or is_reference(name) or "#" in name else fold(name)
+
+
+@dataclass(frozen=True)
+class RunSettings(Settings):
+    env: str = setting("portfolio", f"{', '.join(ENVIRONMENTS)}, or any Gymnasium id")
+    problems: str | None = setting(
+        None, "SUITE[:fLIST][:iLIST][:dLIST], a TOML file or module:attribute"
+    )
+    budget: int | None = setting(None, "evaluations per episode", 1)
+    budget_per_dim: tuple[int, ...] | None = setting(
+        None, "evaluations per dimension instead; two numbers are a log-uniform range", 1
+    )
+    reward: str | None = setting(None, "a name from `metaopt list`, or module:attribute")
+    actions: str | None = setting(None, "your own action set, as module:attribute")
+    features: str | None = setting(None, "your own features, as module:attribute")
+    period: int | None = setting(None, "evaluations between decisions (portfolio, rl-das)", 1)
+    optimizer: str | None = setting(None, "de or pso (parameter)")
+    pool: tuple[str, ...] | None = setting(None, "the optimizers to choose from (rl-das)")
+    cec_data: str | None = setting(None, "the folder of official CEC files, for instance 0")
+    steps: int = setting(200_000, "environment steps to train for", 1)
+    seed: int = setting(0, "of the networks, the actions and the episodes", high=MAX_SEED)
+    validations: int = setting(10, "how often to validate after the start", 1)
+    validation_episodes: int = setting(20, "episodes in each validation", 1, MAX_RUNS)
+    baselines: tuple[str, ...] | None = setting(None, "methods to validate beside the agent")
+    best_by: str | None = setting(
+        None, "what picks the best checkpoint; the score unless set", choices=("score", "descent")
+    )
+    device: str = setting("cpu", "where the networks learn: cpu, cuda, cuda:1, mps")
+    workers: int | None = setting(
+        None, "processes; results do not depend on it [the usable cores]", -math.inf
+    )
+    ray: str | None = setting(None, "spread the work with Ray: local, or a cluster's address")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.workers is not None:
+            checked_workers(self.workers)
+        for key in _NAMES:
+            object.__setattr__(self, key, _one_spelling(getattr(self, key)))
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether the environment is one of metaopt's."""
+        return self.env in ENVIRONMENTS
+
+    @property
+    def action_options(self) -> dict[str, Any]:
+        options = {key: getattr(self, key) for key in ACTION_OPTIONS}
+        options |= {key: resolve(getattr(self, key)) for key in _OWN_PARTS}  # objects can travel
+        unset = {} if self.actions else _UNSET_OPTIONS.get(self.env, {})
+        return unset | {key: value for key, value in options.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Config:
+    agent: str
+    run: RunSettings
+    learning: AgentSettings
+
+    def table(self) -> dict[str, Any]:
+        settings = {"agent": self.agent} | asdict(self.run) | asdict(self.learning)
+        left_out = {*MACHINE_SETTINGS, *self.learning.overruled()}
+        return {
+            k: value for k, value in settings.items() if value is not None and k not in left_out
+        }
+
+    def save(self, folder: Path) -> None:
+        write_whole(folder / CONFIG_FILE, tomli_w.dumps({"format": FORMAT} | self.table()))
+
+
+def _by_proper_name(agent: AgentKind, table: Mapping[str, Any]) -> dict[str, Any]:
+    names = ["agent", *RunSettings.names(), *agent.settings.names()]
+    found = by_proper_name(f"{agent.name} setting", table, names)
+    named = str(found.pop("agent", agent.name))
+    # A user's agent may take over the settings of the one that it extends.
+    if not is_reference(agent.name) and fold(named) != agent.name:
+        raise InputError(f"these settings are for another agent than {agent.name}: {named!r}")
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def check_setting(agent: AgentKind, key: str, value: Any, overridden: Collection[str] = ()) -> str:
+    """Check one setting of a file alone, so that an error can name its line. Returns its name."""
+    rules = {field.name: field for field in (*fields(RunSettings), *fields(agent.settings))}
+    name = next(iter(_by_proper_name(agent, {key: value})), "agent")
+    if name not in ("agent", *overridden):
+        (find_environment if name == "env" else partial(convert, rules[name]))(value)
+    return name
+
+
+def unset(*kinds: type[Settings]) -> dict[str, Any]:
+    """None for each setting that allows it: what a stored config means by leaving it out."""
+    every = (field for kind in kinds for field in fields(kind))
+    return {field.name: None for field in every if types.NoneType in typing.get_args(field.type)}
+
+
+def _task_defaults(env: str) -> dict[str, Any]:
+    if entry := ENVIRONMENTS.get(env):
+        return {"problems": entry.problems, "budget": entry.budget, "reward": entry.reward}
+    return {}
+
+
+def _preset(agent: AgentKind, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The agent's settings for this environment, fitted to those that are given."""
+    usual = preset(env, agent.settings)
+    if env not in ENVIRONMENTS:
+        return usual
+    if usual:
+        steps = RunSettings(steps=given.get("steps", usual["steps"])).steps
+        usual = scaled_down(usual, agent.settings, steps)
+    if not true_or_false("dueling", given.get("dueling", True)):
+        usual["critic_sees_error"] = False
+    if "batch_size" in given and usual.pop("fragment", None):  # few envs for a small batch
+        batch = whole_number("batch_size", given["batch_size"], 1)
+        usual["envs"] = min(usual["envs"], max(1, batch // _SHORTEST_FRAGMENT))
+    return {"validation_episodes": 240} | usual
+
+
+def _by_module(given: Any) -> Any:
+    """An object or `file.py:attribute` as `module:attribute`, which any folder can look up."""
+    is_text = isinstance(given, str | os.PathLike)
+    return given if is_text and ".py:" not in str(given) else reference_to(given)
+
+
+def make_config(
+    agent: AgentLike,
+    settings: Mapping[str, Any],
+    file: PathLike | None = None,
+    file_table: Mapping[str, Any] | None = None,
+) -> Config:
+    """`settings` override the file, which overrides the environment's defaults.
+
+    A file that a training wrote is complete, so no preset applies to it.
+    `file_table` stands for the file's content, where the caller has read it already.
+    """
+    kind = find_agent(agent)
+    given = flags = _by_proper_name(kind, settings)
+    is_stored = False
+    if file is not None:
+        path = given_path("config", file)
+        stored = read_toml(path, FORMAT) if file_table is None else file_table
+        from_file = checked_table(path, stored, partial(check_setting, kind, overridden=flags))
+        is_stored = from_file.keys() >= _ALWAYS_WRITTEN
+        from_file.pop("agent", None)
+        overridden = _BUDGETS if _BUDGETS & flags.keys() else set()
+        given = {key: from_file[key] for key in from_file if key not in overridden} | flags
+    for key in given.keys() & {*_OWN_PARTS, "reward"}:
+        given[key] = _by_module(given[key])
+    if "baselines" in given:
+        given["baselines"] = [*map(_by_module, as_list(given["baselines"]))]
+    if not isinstance(given.get("problems", ""), str):
+        from metaopt.objectives.parsing import problems_text  # Numba is slow to import
+
+        given["problems"] = problems_text(given["problems"])
+    env = find_environment(given.get("env", kind.settings.usual_env))
+    usual = unset(RunSettings, kind.settings) if is_stored else _preset(kind, env, given)
+    table: dict[str, Any] = usual | _task_defaults(env) | given | {"env": env}
+    if "budget_per_dim" in given and "budget" not in given:
+        table["budget"] = None
+    run = RunSettings(**{key: table.pop(key) for key in RunSettings.names() if key in table})
+    learning = kind.settings(**table)
+    for key, reason in learning.overruled().items():
+        if key in flags or (key in given and reason not in flags):
+            raise InputError(f"{key} does not apply with this value of {reason}")
+    in_use = {key: key in given for key in _OURS_ONLY}
+    in_use["critic_sees_error"] = learning.critic_sees_error
+    for key, is_used in in_use.items():
+        if is_used and not run.is_ours:
+            raise InputError(f"{key} applies only to metaopt's environments, not to {env}")
+    return Config(kind.name, run, learning)
+
+
+_NAMING_CODE = ("agent", "actions", "features", "reward", "repair", "baselines", "methods")
+# The last two are paths. The problems count in their resolved form instead.
+_OUTSIDE_THE_RECIPE = ("seed", "device", "problems", "cec_data")
+
+
+def _texts(value: Any) -> list[str]:
+    """All that a setting can be read as: one name, or several."""
+    if isinstance(value, list | tuple):
+        return [text for each in value for text in _texts(each)]
+    if not isinstance(value, str):
+        return []
+    return [text.strip() for text in (*value.split(","), value)]
+
+
+def require_code_loaded(table: Mapping[str, Any], source: object) -> None:
+    """Refuse the settings stored in `source` if running them would import anything."""
+    settings = [(fold(key), value) for key, value in table.items()]
+    names = _texts([value for key, value in settings if key in _NAMING_CODE])
+    require_all_loaded(filter(is_reference, names), source)
+    for key, value in settings:
+        if key == "problems":
+            from metaopt.objectives.parsing import require_problems_loaded  # Numba is slow
+
+            for text in [value] if isinstance(value, str) else _texts(value):
+                require_problems_loaded(text, source)
+        elif key == "env" and isinstance(value, str):
+            module, colon, _ = value.partition(":")  # Gymnasium imports the module of module:id
+            if colon and module not in sys.modules:
+                raise not_imported(value, module, source)
+
+
+def stored_config(table: Mapping[str, Any], source: object) -> Config:
+    """The config that `Config.table` wrote.
+
+    No preset applies. A missing setting was unset, or had no effect, or did not exist when the
+    table was written. Of the code that it names, only the agent has to be loaded.
+    """
+    settings, later = dict(table), "which this release lacks; a later one may have written it"
+    if is_reference(agent := settings.pop("agent")):
+        require_loaded(agent, source)
+    elif agent not in AGENTS:
+        raise InputError(f"{source} is of the agent {agent!r}, {later}")
+    kind = find_agent(agent)
+    settings = unset(RunSettings, kind.settings) | settings
+    run = {key: settings.pop(key) for key in RunSettings.names() if key in settings}
+    run |= dict.fromkeys(MACHINE_SETTINGS)  # no file may choose a cluster to connect to
+    for key in settings.keys() - kind.settings.names():
+        raise InputError(f"{source} has the setting {key!r}, {later}")
+    try:
+        return Config(kind.name, RunSettings(**run), kind.settings(**settings))
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def recipe_of(training: Mapping[str, Any]) -> str:
+    """What trainings share if they differ only in their seed. `training` is as results hold it."""
+    config = training["config"]
+    with contextlib.suppress(InputError):  # a user's agent need not be imported
+        config = stored_config(config, "the results").table()  # with settings added since
+    settings = {key: value for key, value in config.items() if key not in _OUTSIDE_THE_RECIPE}
+    problems = training["trained_on"] or config.get("problems")
+    return digest([settings, problems, training.get("kept_as")])

@@ -1,0 +1,1 @@
+"""What the learning rules share: action layouts, layers, actors and frozen policies."""

@@ -1,1 +1,0 @@
-"""What an agent can do at each step."""

@@ -1,0 +1,1 @@
+"""The portfolio: each period goes to one of a list of optimizers, its members."""

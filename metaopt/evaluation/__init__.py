@@ -1,1 +1,0 @@
-"""The tester and its statistics."""

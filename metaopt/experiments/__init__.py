@@ -1,0 +1,1 @@
+"""Comparisons and leagues: plan, run, save, report."""

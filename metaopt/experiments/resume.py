@@ -1,0 +1,176 @@
+"""Continues a training, a search, a comparison or a league that was cut short."""
+
+import contextlib
+import itertools
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from metaopt.agents.config import CONFIG_FILE, FORMAT, Config, require_code_loaded, stored_config
+from metaopt.experiments.compare import compare
+from metaopt.experiments.journal import unmarked
+from metaopt.experiments.league import LEAGUE_FILE, league
+from metaopt.files.fingerprints import difference
+from metaopt.files.folders import JOB_FILE, JOURNAL_FOLDER, REPORT_FILE, holds_nothing, locked
+from metaopt.files.journal import (
+    Journal,
+    digest,
+    is_unfinished,
+    remove_saved_work,
+    reopened_journal,
+)
+from metaopt.inputs.errors import InputError, by_proper_name, fold, true_or_false
+from metaopt.inputs.references import NotAskedFor
+from metaopt.inputs.text_files import PathLike, given_path, read_toml
+from metaopt.objectives.parsing import problem_set, read_set, unread_data
+from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
+from metaopt.results.provenance import describe_problems
+from metaopt.results.results import read_results
+from metaopt.solvers.arguments import NAMING_THINGS, as_text, holds_unnamed, paths_from
+from metaopt.solvers.fingerprints import method_fingerprints, problem_fingerprints
+from metaopt.solvers.lookup import find_methods
+from metaopt.training.history import VALIDATION_FILE
+from metaopt.workers.pool import Workers
+
+
+def _check_finished(folder: Path) -> None:
+    if not folder.is_dir():
+        raise InputError(f"there is no folder {folder} to resume")
+    if not any((folder / file).is_file() for file in (VALIDATION_FILE, REPORT_FILE, LEAGUE_FILE)):
+        raise InputError(
+            f"{folder} holds no run to resume; if it was a report, or was stopped at its very "
+            "start, start it again" + " in a new or empty folder" * (not holds_nothing(folder))
+        )
+    # A kill may have come while the journal was being removed.
+    if (folder / JOURNAL_FOLDER).is_dir():
+        with contextlib.suppress(OSError), locked(folder):
+            remove_saved_work(folder)
+
+
+def _is_as_it_ran(folder: Path, key: str, again: dict[str, Any]) -> bool:
+    """Whether an argument for a finished run only repeats its own, as a job's script would."""
+    if (file := folder / CONFIG_FILE).is_file():
+        texts = as_text(key, again[key]), read_toml(file, FORMAT).get(key)
+        return len({re.sub(r"#\d+", "", str(each)) for each in texts}) == 1
+    results = read_results(folder)
+    job = results.jobs[0]["settings"] if results.jobs else {}
+    if key == "methods":
+        line_up = find_methods(again[key])
+        names = dict.fromkeys(re.sub(r"@\d+$", "", unmarked(name)) for name in job.get(key, ()))
+        is_same = [*names] == [unmarked(each.name) for each in line_up]
+        found = method_fingerprints(line_up)
+    elif key in ("problems", "cec_data") and job:
+        groups = job["problems"]
+        official = (
+            f"{each['suite']}:f{first}-{last}:i0:d{low}-{high}"
+            for each in groups
+            if each["instances"][0][0] == 0
+            for (first, last), (low, high) in itertools.product(each["functions"], each["dims"])
+        )
+        if not (given := again.get("problems") or [*official]):
+            return False
+        problems = problem_set(given, again.get("cec_data"))
+        described = digest(describe_problems(problems, DEFAULT_TEST_INSTANCES))
+        is_same = "problems" not in again or described == digest(groups)
+        found = problem_fingerprints(problems)
+    else:
+        return False
+    held = results.fingerprints
+    return is_same and not any(difference(held.get(k, each), each) for k, each in found.items())
+
+
+def _arguments(journal: Journal, again: dict[str, Any]) -> dict[str, Any]:
+    """The job's, with those given `again` in their place. Nothing stored is imported."""
+    arguments, source = dict(journal.job.arguments), journal.folder / JOB_FILE
+    named = [key for key in NAMING_THINGS if arguments.get(key)]
+    for key in again.keys() - named:
+        raise InputError(f"the run in {journal.folder} began without {key}, and cannot change")
+    stored = {key: value for key, value in arguments.items() if key not in again}
+    located = stored | paths_from(Path(journal.job.directory), stored)
+    for key in (key for key in named if key in stored):
+        try:
+            require_code_loaded({key: located[key]}, source)
+        except InputError as error:
+            if isinstance(error, NotAskedFor) or holds_unnamed(stored[key]):
+                way = "or " * isinstance(error, NotAskedFor) + "give it again"
+                raise InputError(f"{error}; {way}: metaopt.resume(folder, {key}=...)") from None
+    require_code_loaded(located, source)
+    arguments |= {key: as_text(key, value) for key, value in again.items()}
+    if "cec_data" in again:
+        found = arguments | paths_from(Path(journal.job.directory), arguments)
+        if fault := unread_data(read_set(found["problems"], found["cec_data"]), found["cec_data"]):
+            raise InputError(fault)
+    return arguments
+
+
+def _checked_again(again: dict[str, Any]) -> dict[str, Any]:
+    """None stands for an argument that is not given."""
+    for key in again:
+        if fold(key) not in map(fold, NAMING_THINGS):
+            raise InputError(
+                f"resume takes no {key}: a run keeps its settings, and only "
+                f"{', '.join(NAMING_THINGS)} can be given again"
+            )
+    proper = by_proper_name("argument", again, NAMING_THINGS)
+    return {key: value for key, value in proper.items() if value is not None}
+
+
+def _config(arguments: dict[str, Any], journal: Journal, machine: dict[str, Any]) -> Config:
+    config = stored_config(arguments, journal.folder / JOB_FILE)
+    return replace(config, run=replace(config.run, **machine))
+
+
+def _continue(
+    journal: Journal, arguments: dict[str, Any], machine: dict[str, Any], progress: bool
+) -> None:
+    command = journal.job.command
+    # These two are imported here, since a comparison of baselines needs no torch.
+    if command == "train":
+        from metaopt.training.trainer import run_training
+
+        run_training(_config(arguments, journal, machine), journal, progress)
+    elif command == "tune":
+        from metaopt.training.tuning.search import run_search
+        from metaopt.training.tuning.settings import stored_search_config
+
+        config = stored_search_config(arguments, lambda base: _config(base, journal, machine))
+        run_search(config, journal, progress)
+    else:
+        arguments |= paths_from(Path(journal.job.directory), arguments)
+        controls = arguments.pop("controls")
+        run = partial(compare, controls=controls) if command == "compare" else league
+        run(**arguments, **machine, out=journal, progress=progress)
+
+
+def resume(
+    folder: PathLike,
+    *,
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: bool = True,
+    **again: Any,
+) -> Path:
+    """Finish the interrupted `train`, `tune`, `compare` or `league` in `folder`, and return that.
+
+    The result is that of an uninterrupted run. A finished folder is left as it is. `workers`
+    defaults to the run's own; `ray` has to be given again.
+
+    Stored names are never imported, so import your modules first. Objects that no module holds,
+    such as lambdas, and files that have moved, are given `again`: as `methods`, `problems`,
+    `baselines`, `cec_data`, `reward`, `actions`, `features` or `repair`. Code or data that has
+    changed since the run began is refused.
+    """
+    folder, again = given_path("folder", folder), _checked_again(again)
+    progress = true_or_false("progress", progress)
+    if not is_unfinished(folder):
+        Workers(workers, ray)  # checks them
+        _check_finished(folder)
+        for key in (key for key in again if not _is_as_it_ran(folder, key, again)):
+            raise InputError(f"the run in {folder} has finished, with other {key} than those given")
+        return folder
+    with reopened_journal(folder) as journal:
+        machine = {"workers": journal.job.workers if workers is None and not ray else workers}
+        _continue(journal, _arguments(journal, again), machine | {"ray": ray}, progress)
+    return folder

@@ -1,0 +1,137 @@
+"""Records what an agent does in a test: its actions, and the states that it sees.
+
+One extra run in 2-D, which shows where a method places its points.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from metaopt.agents.networks.actions import ActionLayout
+from metaopt.engine.engine import Engine
+from metaopt.envs.episodes import Observations
+from metaopt.kernels.arrays import Floats, Ints
+from metaopt.objectives.suites import problem
+from metaopt.objectives.user_function import function_problem
+from metaopt.results.results import Trace
+from metaopt.solvers.method import Method, Run
+from metaopt.solvers.policy_method import PolicyMethod
+from metaopt.solvers.run_list import RunList
+
+_SAMPLED_RUNS, _SAMPLED_STATES, _SHARE_BINS = 48, 2_000, 100
+_RUNS_IN_A_SCHEDULE = 1_000  # in each dimension, so that memory does not grow with the runs
+
+
+class Recording(NamedTuple):
+    taken: list[tuple[int, int, Floats]]  # dimension, step, flat actions
+    states: dict[tuple[int, int], tuple[Observations, float]]  # by run and step
+
+
+def _evenly(runs: range, most: int) -> Ints:
+    return np.linspace(runs[0], runs[-1], min(most, len(runs))).round().astype(np.int64)
+
+
+def record(
+    agent: PolicyMethod, runs: Sequence[Run], numbers: Sequence[int], whole: RunList
+) -> tuple[Engine, Recording]:
+    """Make the runs with these numbers, and note what the agent does in a sample of the whole."""
+    recording, dim = Recording([], {}), runs[0].problem.dim
+    keeps_actions = np.isin(numbers, _evenly(whole.by_dim[dim], _RUNS_IN_A_SCHEDULE))
+    keeps_states = np.isin(numbers, _evenly(range(len(whole)), _SAMPLED_RUNS))
+
+    def watch(step: int, rows: Ints, observations: Observations, flat: Floats) -> None:
+        if len(kept := flat[keeps_actions[rows]]):
+            recording.taken.append((dim, step, kept.astype(np.float32)))
+        for k in np.flatnonzero(keeps_states[rows]):
+            recording.states[numbers[rows[k]], step] = observations[k].copy(), flat[k, 0]
+
+    return agent.run(runs, whole.budget, watch), recording
+
+
+class Recorder:
+    """Gathers an agent's recordings."""
+
+    def __init__(self, agent: PolicyMethod, runs: RunList) -> None:
+        self._agent, self._actions = agent, agent.action_set(runs.problems.dims[0], runs.budget)
+        self._taken: dict[tuple[int, int], Floats] = {}  # by dimension and step
+        self._states: dict[tuple[int, int], tuple[Observations, float]] = {}
+
+    def add(self, recording: Recording) -> None:
+        self._states |= recording.states
+        for dim, step, flat in recording.taken:
+            self._taken[dim, step] = np.concatenate([self._taken.get((dim, step), flat[:0]), flat])
+
+    def schedule(self) -> dict[int, list[Floats]]:
+        """By dimension, then step: the actions taken, sorted so that batching leaves no mark."""
+        schedule = defaultdict(list)
+        for dim, step in sorted(self._taken):
+            taken = self._taken[dim, step]
+            schedule[dim].append(taken[np.lexsort(taken.T)])
+        return dict(schedule)
+
+    def trace(self) -> Trace:
+        if not self._taken:
+            return {}
+        layout, schedule = ActionLayout(self._actions.space), self.schedule().values()
+        steps = np.arange(max(map(len, schedule)))
+        bins = np.array_split(steps, min(len(steps), _SHARE_BINS))
+        pooled = (
+            np.concatenate([flat for each in schedule for flat in each[part[0] : part[-1] + 1]])
+            for part in bins
+        )
+        return {
+            "action_names": np.array(self._actions.names),
+            "choices": np.array(layout.choices, np.int64),
+            "decisions": np.array([part.mean() + 1 for part in bins]),
+            "shares": np.array([layout.summary(flat) for flat in pooled]),
+        } | self._embedding()
+
+    def _embedding(self) -> Trace:
+        """The last hidden layer's first two principal components, then the action."""
+        embed = getattr(self._agent.chooser, "embed", None)
+        if embed is None or len(self._states) < 2:
+            return {}
+        keys = sorted(self._states)
+        picks = np.random.default_rng(0).permutation(len(keys))[:_SAMPLED_STATES]
+        observations, actions = zip(*(self._states[keys[pick]] for pick in picks), strict=True)
+        hidden = embed(np.array(observations))
+        centred = np.pad(hidden - hidden.mean(axis=0), ((0, 0), (0, 1)))  # a layer may be 1 wide
+        directions = np.linalg.eigh(centred.T @ centred).eigenvectors[:, :-3:-1]
+        return {"embedding": np.column_stack([centred @ directions, actions]).astype(np.float32)}
+
+
+_SHOWCASE, _LARGEST_BUDGET = ("bbob", 21, 1, 2), 2_000
+_SNAPSHOTS, _POINTS_IN_A_SNAPSHOT, _GRID = (0.0, 0.1, 0.3, 1.0), 40, 81
+
+
+def trace_population(method: Method, budget: int) -> Trace:
+    """Snapshots of one extra run on a 2-D function; nothing if the method cannot run in 2-D.
+
+    It takes no more than the comparison's `budget`: a user's optimizer may be slow beyond that.
+    """
+    budget = min(budget, _LARGEST_BUDGET)
+    showcase, points = problem(*_SHOWCASE), []
+
+    def logged(point: Floats) -> float:
+        points.append(point.copy())
+        return float(showcase(point))
+
+    try:
+        method.check([2], budget)
+        watched = function_problem(logged, showcase.bounds, showcase.optimum)
+        method.run([Run(watched, 0)], budget)
+    except Exception:  # a user's optimizer may be written for its own problems alone
+        return {}
+    size = min(_POINTS_IN_A_SNAPSHOT, len(points))
+    ends = np.array([size + int(share * (len(points) - size)) for share in _SNAPSHOTS])
+    axis = np.linspace(showcase.bounds[0, 0], showcase.bounds[0, 1], _GRID)
+    errors = showcase(np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)) - showcase.optimum
+    return {
+        "showcase": np.array(str(showcase)),
+        "axis": axis,
+        "landscape": np.reshape(errors, (_GRID, _GRID)).astype(np.float32),
+        "snapshot_ends": ends,
+        "snapshots": np.array([points[end - size : end] for end in ends]),
+    }

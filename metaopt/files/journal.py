@@ -1,0 +1,200 @@
+"""What an unfinished run keeps in its folder, so that `resume` can go on with it."""
+
+import contextlib
+import hashlib
+import json
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from metaopt.files.fingerprints import (
+    UNTRIED,
+    Fingerprints,
+    difference,
+    from_stored,
+    with_outputs,
+    without_parts,
+    without_state,
+)
+from metaopt.files.folders import (
+    JOB_FILE,
+    JOURNAL_FOLDER,
+    locked,
+    output_folder,
+    patiently,
+    remove_partial_files,
+)
+from metaopt.files.formats import Unfit, check_shape, read_json, write_json
+from metaopt.inputs.errors import InputError
+from metaopt.inputs.text_files import PathLike
+
+FORMAT = 1
+_KIND, _STATE_FILE = "job", "state.pt"
+_CONTEST = {
+    "methods": [str], "problems": str, "cec_data": str | None, "budget": int, "runs": int,
+    "seed": int, "controls": bool,
+}  # fmt: skip
+# By command. Settings are left to the checks of their own.
+_ARGUMENTS = {
+    "train": {"agent": str},
+    "tune": {"agent": str, "strategy": str, "space": {str: str}},
+    "compare": _CONTEST,
+    "league": _CONTEST,
+}
+_SHAPE = {"arguments": {str: object}, "workers": int | None, "directory": str, "inputs": {str: str}}
+_HINT = "to continue, run: metaopt resume "
+
+
+def digest(plain: Any) -> str:
+    return hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def remove_saved_work(folder: Path) -> None:
+    """Only a journal's own files, since a user may have put others there."""
+    own = folder / JOURNAL_FOLDER
+    for path in [*own.glob(_STATE_FILE), *own.glob("batch-*-*.npz")]:
+        patiently(path.unlink)
+    with contextlib.suppress(OSError):
+        own.rmdir()
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    arguments: dict[str, Any]  # plain values, with users' objects as `module:attribute`
+    workers: int | None = None
+    # Where the arguments' relative paths start.
+    directory: str = field(default_factory=lambda: str(Path.cwd()))
+    inputs: dict[str, str] = field(default_factory=dict)  # see `Journal.hold_to`
+    fingerprints: Fingerprints = field(default_factory=dict)  # see `Journal.hold_to_code`
+
+
+@dataclass(frozen=True)
+class Journal:
+    """Of the run in `folder`. The run is finished once the job's file is gone."""
+
+    folder: Path
+    job: Job
+    _takers: list[Callable[[], Fingerprints]] = field(default_factory=list)
+
+    @property
+    def own_folder(self) -> Path:
+        return self.folder / JOURNAL_FOLDER
+
+    @property
+    def state_file(self) -> Path:
+        return self.own_folder / _STATE_FILE
+
+    def hold_to(self, inputs: Mapping[str, str], is_last: bool = True) -> None:
+        """Note a digest of each thing that the arguments only name, or refuse one that changed."""
+        for name, present in inputs.items():
+            if self.job.inputs.setdefault(name, present) != present:
+                raise self.changed(name)
+        if is_last:
+            self.save()
+
+    def hold_to_code(
+        self, take: Callable[[], Fingerprints], taken: Fingerprints | None = None
+    ) -> None:
+        """The same for what `take` gives, or has `taken` already. The next `hold_to` saves it."""
+        held = self.job.fingerprints
+        for name, present in (taken or take()).items():
+            held[name] = with_outputs(held.get(name, present), present)
+            if part := difference(held[name], present):
+                raise self.changed(name, part)
+        self._takers.append(take)
+
+    def forget(self, parts: Mapping[str, Iterable[str]]) -> None:
+        """Hold no longer to these parts of each fingerprint."""
+        held = self.job.fingerprints
+        left = {name: without_parts(each, {*parts.get(name, ())}) for name, each in held.items()}
+        if left != held:
+            held.update(left)
+            self.save()
+
+    def forget_state(self, tried: Iterable[str] = ()) -> None:
+        """What code changes itself must not count as an edit. The `tried` have run in full."""
+        held = self.job.fingerprints
+        for take in self._takers:
+            if (steady := without_state(held, take())) != held:
+                held.update(steady)
+                self.save()
+        self.forget(dict.fromkeys(tried, (UNTRIED,)))
+
+    def changed(self, name: str, part: str = "") -> InputError:
+        return InputError(
+            f"{name} changed after the run in {self.folder} began{f' (in {part})' * bool(part)}; "
+            "undo that, or start anew in another folder"
+        )
+
+    def save(self) -> None:
+        write_json(self.folder / JOB_FILE, _KIND, FORMAT, asdict(self.job))
+
+    def remove(self) -> None:
+        patiently((self.folder / JOB_FILE).unlink)
+        remove_saved_work(self.folder)
+
+    def has_work(self) -> bool:
+        files = (path for path in self.folder.rglob("[!.]*") if path.is_file())
+        return any(path != self.folder / JOB_FILE for path in files)
+
+
+@contextlib.contextmanager
+def _until_finished(journal: Journal) -> Iterator[Journal]:
+    try:
+        yield journal
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt | OSError | MemoryError):
+            error.add_note(_HINT + shlex.quote(str(journal.folder)))
+        with contextlib.suppress(OSError):
+            journal.forget_state()
+        raise
+    journal.remove()
+
+
+def resume_hint(error: BaseException) -> str:
+    """How to go on after this error, as the end of a line; or nothing."""
+    return "".join(f"; {n}" for n in getattr(error, "__notes__", ()) if n.startswith(_HINT))
+
+
+@contextlib.contextmanager
+def new_journal(out: PathLike, job: Job) -> Iterator[Journal]:
+    """Run `job` in a new or empty folder. Bad input that shows before any work leaves no trace."""
+    with output_folder(out) as folder:
+        journal = Journal(folder, job)
+        journal.save()
+        try:
+            with _until_finished(journal):
+                yield journal
+        except Exception as error:
+            if not resume_hint(error) and not journal.has_work():
+                journal.remove()
+            raise
+
+
+def is_unfinished(folder: Path) -> bool:
+    return (folder / JOB_FILE).is_file()
+
+
+def _checked_job(table: dict[str, Any]) -> Job:
+    check_shape(table, _SHAPE)
+    if (shape := _ARGUMENTS.get(table["command"])) is None:
+        raise Unfit(f"there is no command {table['command']!r}")
+    check_shape(table["arguments"], shape, "arguments")
+    if shape is _CONTEST and (others := table["arguments"].keys() - _CONTEST.keys()):
+        raise Unfit(f"{table['command']} has no argument {min(others)!r}")
+    return replace(Job(**table), fingerprints=from_stored(table))
+
+
+@contextlib.contextmanager
+def reopened_journal(folder: Path) -> Iterator[Journal]:
+    with locked(folder):
+        if not is_unfinished(folder):
+            raise InputError(f"another run has just finished in {folder}")
+        with read_json(folder / JOB_FILE, _KIND, FORMAT) as table:
+            job = _checked_job(table)
+        remove_partial_files(folder)
+        with _until_finished(Journal(folder, job)) as journal:
+            yield journal

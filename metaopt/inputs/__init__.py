@@ -1,0 +1,1 @@
+"""What users type: errors, limits, settings, text files and `module:attribute` names."""

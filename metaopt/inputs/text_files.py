@@ -1,0 +1,141 @@
+"""Reads a whole file, unless it is too large or might never end.
+
+Reads the TOML files that users write, and finds the line that a fault lies in.
+"""
+
+import contextlib
+import math
+import os
+import re
+import stat
+import tomllib
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+
+from metaopt.inputs.errors import InputError, brief, check_format, fold, located, whole_number
+from metaopt.inputs.limits import MAX_STORED_BYTES, MAX_TEXT_BYTES, require_memory, size_text
+
+PathLike = str | os.PathLike[str]
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def given_path(name: str, given: object) -> Path:
+    """The path that a user gave as `name`, with a leading ~ as the home folder."""
+    if not isinstance(given, str | os.PathLike) or "\0" in str(given):
+        raise InputError(f"{name} must be a path, not {brief(given)}")
+    try:
+        os.fsencode(given)
+    except UnicodeEncodeError:
+        raise InputError(f"this locale cannot spell the path {given}; set PYTHONUTF8=1") from None
+    return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's own fails on an unknown user)
+
+
+def check_size(name: object, size: int, limit: int = MAX_STORED_BYTES) -> None:
+    """Refuse a file, or what it would unpack to, if that is over `limit` or cannot be held."""
+    if size > limit:
+        raise InputError(f"{name} holds {size_text(size)}; the limit is {size_text(limit)}")
+    require_memory({str(name): size})
+
+
+def read_bytes(path: Path, limit: int = MAX_STORED_BYTES) -> bytes:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+            raise InputError(f"cannot read {path}: it is {kind}, not a file")
+        check_size(path, status.st_size, limit)
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """Without any byte-order mark, and with every line ending in a plain newline."""
+    # A few accents are too little to guess from, so take the first encoding that is valid.
+    valid = charset_normalizer.from_bytes(
+        read_bytes(path, limit),
+        cp_isolation=_ENCODINGS,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    )
+    match = min(valid, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if match is None or "\0" in (text := str(match)):
+        raise InputError(f"{path}: it is not text in UTF-8, UTF-16 or cp1252; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+_KEY_OR_HEADER = re.compile(r"\s*(?:\[\[?([^\[\],]+)\]\]?\s*(?:#|$)|([^=#\[{]+)=)")
+
+
+class _MaybeThousands(float):
+    """20.000 is the number 20, but keeps its spelling so that `whole_number` can refuse it."""
+
+    def __repr__(self) -> str:
+        return f"{self:.3f}"
+
+
+def _parse_float(text: str) -> float:
+    return _MaybeThousands(text) if text.endswith(".000") else float(text)
+
+
+def _look_alike(text: str, error: Exception) -> str:
+    """Name the character that the parser stopped at, if it may pass for a plain one."""
+    if place := re.search(r"line (\d+), column (\d+)", str(error)):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"; there is a {unicodedata.name(found, 'control character').lower()} there"
+    return ""
+
+
+def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
+    """A file's table without its `format` key, which a hand-written file may leave out."""
+    text = read_text(path)
+    try:
+        table = tomllib.loads(text, parse_float=_parse_float)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}{_look_alike(text, error)}") from None
+    for key in [key for key in table if fold(key) == "format"]:
+        with located(path), at_key(path, key):
+            version = whole_number("format", table.pop(key))
+        check_format(path, version, newest_format)
+    return table
+
+
+def _lines_of(text: str, name: str) -> Iterator[int]:
+    """The lines that set the key, or open the table, whose full dotted name this is."""
+    table = ""
+    for number, line in enumerate(text.split("\n"), 1):
+        if found := _KEY_OR_HEADER.match(line):
+            own = fold(re.sub(r"[\s\"']", "", found[1] or found[2]))
+            if (own if found[1] else table + own) == fold(name):
+                yield number
+            table = f"{own}." if found[1] else table
+
+
+@contextlib.contextmanager
+def at_key(path: Path, name: str, occurrence: int = -1) -> Iterator[None]:
+    """Begin the message of any InputError with the line of a key or a table, if it has one."""
+    try:
+        yield
+    except InputError as error:
+        for line in [*_lines_of(read_text(path), name)][occurrence:][:1]:
+            raise InputError(f"line {line}: {error}") from None
+        raise
+
+
+def checked_table(
+    path: Path, table: Mapping[str, Any], check: Callable[[str, Any], str]
+) -> dict[str, Any]:
+    """A file's table under the proper names, which `check(key, value)` gives or else raises."""
+    found: dict[str, Any] = {}
+    for key, value in table.items():
+        with located(path), at_key(path, key):
+            if (name := check(key, value)) in found:
+                raise InputError(f"{name} is given twice")
+            found[name] = value
+    return found

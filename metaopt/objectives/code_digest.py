@@ -1,0 +1,317 @@
+"""Digests of a user's code and of the data that it reads. Nothing of it is called."""
+
+import argparse
+import contextlib
+import enum
+import functools
+import hashlib
+import importlib.util
+import inspect
+import numbers
+import os
+import re
+import sys
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from metaopt.inputs.contracts import class_of
+from metaopt.inputs.references import is_library, is_users_file, is_users_module
+from metaopt.objectives.bytecode import Needs, arithmetic, operands, outline
+from metaopt.objectives.problem import Problem
+from metaopt.objectives.user_function import FunctionSuite
+
+_CODE = "its code"
+_PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}:"
+_MOST_BYTES, _MOST_ENTRIES = 2**28, 2**25  # that are read of one file, and of one array
+_LONGEST_KEY, _MOST_KEYS, _DEEPEST_IN_A_LIBRARY = 80, 100, 24
+_MAKERS = ("__init__", "__post_init__")
+_CALLED_UNNAMED = re.compile(r"forward|__(call|getitem|getattr|iter|len|r?(add|sub|(mat)?mul))__")
+# Names through which chance, the clock or another program may enter a value.
+_MAY_VARY = re.compile(
+    r"(?i).*(rand|rng|nois).*|normal|uniform|gauss|rvs|sample|choice|shuffle|Generator|time|"
+    r"perf_counter|now|next|subprocess|system|popen|socket|urllib|http|ctypes"
+)
+_STEADY_LIBRARIES = ("metaopt", "numpy", "scipy", "numba", "pandas", "ioh", "cocoex")
+_KNOWN_BY = {"ioh": "meta_data", "cocoex": "id"}
+_READS = re.compile(r"(read|load|\w*from(file|txt)).*|environ|getenv")
+_WRITES = re.compile(r"[wa][bt+]*|(write|save|dump|to_csv|tofile|subprocess|system|popen)\w*")
+READS_FILES, WRITES_FILES = "its reading of files", "its writing of files"
+
+
+def array_bytes(array: Any) -> bytes:
+    """To nine digits, since another processor computes the last few differently."""
+    array = np.asarray(array)
+    flat = np.asarray(array.flat[:: 1 + array.size // _MOST_ENTRIES])
+    if flat.dtype.kind == "f":
+        with np.errstate(all="ignore"):
+            fraction, exponent = np.frexp(flat.astype(np.float64))
+            flat = np.ldexp(np.round(fraction * 2**30), exponent - 30) + 0.0
+    return repr(array.shape).encode() + flat.tobytes()
+
+
+def _attributes(thing: Any) -> dict[str, Any]:
+    slots = {
+        name: getattr(thing, name, None)
+        for kind in type(thing).__mro__
+        if "__slots__" in vars(kind)
+        for name, member in vars(kind).items()
+        if isinstance(member, MemberDescriptorType)
+    }
+    return slots | (dict(vars(thing)) if type(thing).__dictoffset__ else {})
+
+
+class _Walk:
+    """Follows the variables, attributes, keys and files that the code names.
+
+    In a library's objects, where `depth` is above 0, only arrays and the user's own things count:
+    the rest may be clock times, handles and counters.
+    """
+
+    def __init__(self, root: Any) -> None:
+        self.hashes: dict[str, Any] = defaultdict(hashlib.sha256)
+        self.compiled: set[str] = set()
+        self.may_vary = False
+        self._words: set[str] = set()  # every attribute and text in the code so far
+        self._assigned: set[str] = set()
+        self._holders: list[tuple[str, dict[str, Any], bool]] = []  # wait for their names' use
+        self._asides: list[tuple[Needs, Callable[[], None]]] = []  # likewise
+        self._texts: set[str] = set()  # those in the code, which may name files
+        self._folders = {Path(): None}  # where to look for them
+        self._visited: dict[int, Any] = {}
+        self._queue: deque[tuple[str, Any, int]] = deque([("", root, 0)])
+        # The module that defines it counts as the user's even if it is installed.
+        home = getattr(class_of(root), "__module__", None) or "builtins"
+        file = getattr(sys.modules.get(home), "__file__", None) or ""
+        self._home = (home, file) if file.endswith(".py") and not is_library(home) else ()
+        if isinstance(kind := class_of(root), type):  # metaopt may use any of its members
+            self._words |= {name for name in dir(kind) if not name.startswith("__")}
+        # Or a function and an object would have no part in common, and so never differ.
+        self._note("its form", inspect.isroutine(kind))
+        while self._queue:
+            while self._queue:
+                key, thing, depth = self._queue.popleft()
+                with contextlib.suppress(Exception):  # such as a closed file; it is left out
+                    self._visit(key[:_LONGEST_KEY], thing, depth)
+            self._open_asides()
+            self._open_holders()
+        self.may_vary |= any(map(_MAY_VARY.fullmatch, self._words))
+        if any(map(_READS.fullmatch, self._words)):
+            self._note(READS_FILES, True)
+        if any(map(_WRITES.fullmatch, self._words)):
+            self._note(WRITES_FILES, True)
+        folders = [*self._folders][:_MOST_KEYS]
+        inner = [each / text for each in folders for text in sorted(self._texts)]
+        folders += [*filter(os.path.isdir, inner)][:_MOST_KEYS]
+        for text in sorted(self._texts):
+            any(self._file(f"the file {text}", each / text) for each in folders)
+
+    def _note(self, key: str, content: Any) -> None:
+        content = content if isinstance(content, bytes) else ascii(content).encode()
+        self.hashes[key.lstrip(".") or _CODE].update(content + b"\0")
+
+    def _follow(self, key: str, things: Any, depth: int = 0) -> None:
+        self._queue.extend((key, each, depth) for each in things)
+
+    def _open_asides(self) -> None:
+        while due := [each for each in self._asides if each[0] & self._words]:
+            self._asides = [each for each in self._asides if each not in due]
+            for _, read in due:
+                read()
+
+    def _open_holders(self) -> None:
+        for form, held, is_instance in self._holders:
+            for name in sorted(held):
+                if name in self._words or _CALLED_UNNAMED.fullmatch(name):
+                    thing = held.pop(name)
+                    if not (is_instance and name in self._assigned):
+                        self._follow(form.replace("\0", name), [thing])
+
+    def _is_own(self, module: str) -> bool:
+        self.may_vary |= not (
+            (is_own := module in self._home or is_users_module(module))
+            or module.partition(".")[0] in (*_STEADY_LIBRARIES, *sys.stdlib_module_names)
+        )
+        return is_own
+
+    def _visit(self, key: str, thing: Any, depth: int) -> None:
+        if isinstance(thing, str | Path):
+            if not depth:
+                self._text(key, thing)
+        elif isinstance(
+            thing, numbers.Number | np.bool_ | bytes | range | slice | enum.Enum | None
+        ):
+            if not depth:
+                self._note(key, f"{thing:.12g}" if isinstance(thing, numbers.Real) else repr(thing))
+        elif isinstance(thing, np.ndarray):
+            if thing.dtype.hasobject:
+                self._follow(key, thing.ravel().tolist(), depth)
+            else:
+                self._note(key, array_bytes(thing))
+        elif isinstance(thing, tuple | set | frozenset) or id(thing) not in self._visited:
+            self._visited[id(thing)] = thing
+            if depth <= _DEEPEST_IN_A_LIBRARY:
+                self._compound(key, thing, depth)
+
+    def _compound(self, key: str, thing: Any, depth: int) -> None:
+        if isinstance(thing, tuple) and len(thing) <= _MOST_KEYS and not (depth or "[" in key):
+            self._note(key, len(thing))
+            for number, each in enumerate(thing):
+                self._follow(f"{key}[{number}]", [each])
+        elif isinstance(thing, list | tuple | deque | set | frozenset):
+            items = sorted(thing, key=repr) if isinstance(thing, set | frozenset) else thing
+            self._follow(f"{key}[]", [len(thing), *items], depth and depth + 1)
+        elif isinstance(thing, dict | np.lib.npyio.NpzFile):
+            self._table(key, thing, depth)
+        elif isinstance(thing, FunctionType):
+            self._function(key, thing, depth)
+        elif isinstance(thing, functools.partial):
+            self._follow(key, [thing.func], depth)
+            self._follow(f"{key}.args", [thing.args], depth)
+            for name, each in thing.keywords.items():
+                self._follow(f"{key}.{name}", [each], depth)
+        elif isinstance(thing, staticmethod | classmethod | property | functools.cached_property):
+            self._follow(key, [getattr(thing, n, None) for n in ("__func__", "fget", "func")])
+        elif inspect.ismethod(thing):
+            self._follow(key, [thing.__func__, thing.__self__], depth)
+        elif inspect.isbuiltin(thing) or isinstance(thing, np.ufunc):
+            self._follow(key, [thing.__name__, getattr(thing, "__self__", None)], depth)
+        elif isinstance(thing, ModuleType):
+            if self._is_own(thing.__name__):
+                self._holders.append((f"{key}.\0", dict(vars(thing)), True))
+        elif isinstance(thing, type):
+            self._members(key, thing)
+            if self._is_own(thing.__module__):
+                self._follow(f"{key}.__init__", [getattr(thing, n, None) for n in _MAKERS])
+            else:
+                self._follow(key, [thing.__name__], depth)
+        elif isinstance(thing, Problem):
+            self._note(key, (thing.function, thing.instance, thing.dim))
+            is_wrapped = isinstance(thing.suite, FunctionSuite)
+            self._follow(key, [vars(thing.suite)["fun" if is_wrapped else "name"]], depth)
+        else:
+            self._object(key, thing, depth)
+
+    def _table(self, key: str, table: Mapping[Any, Any], depth: int) -> None:
+        is_small = len(table) <= _MOST_KEYS
+        if depth or not is_small or not all(isinstance(name, str) for name in table):
+            items = sorted(table.items(), key=lambda item: repr(item[0]))
+            self._follow(f"{key}[]", [len(table), *items], depth and depth + 1)
+        elif self._words.isdisjoint(table):
+            self._note(key, sorted(table))
+            for name in sorted(table):
+                self._follow(f"{key}['{name}']", [table[name]])
+        else:  # of a config, say, only the keys that the code names
+            self._holders.append((f"{key}['\0']", dict(table), False))
+
+    def _members(self, key: str, kind: type) -> None:
+        for each in (each for each in kind.__mro__ if self._is_own(each.__module__)):
+            members = {name: vars(each)[name] for name in vars(each).keys() - _MAKERS}
+            self._holders.append((f"{key}.\0", members, False))
+
+    def _object(self, key: str, thing: Any, depth: int) -> None:
+        kind = type(thing)
+        self.may_vary |= bool(_MAY_VARY.fullmatch(kind.__name__))
+        if self._is_own(kind.__module__) or isinstance(thing, SimpleNamespace | argparse.Namespace):
+            self._members(key, kind)
+            self._holders.append((f"{key}.\0", attributes := _attributes(thing), True))
+            # Where a base class keeps a torch module's weights.
+            self._follow(key, map(attributes.get, ("_parameters", "_buffers", "_modules")), 1)
+        elif hasattr(kind, "detach") and hasattr(kind, "cpu"):
+            self._note(key, array_bytes(thing.detach().cpu().double().numpy()))
+        elif (library := kind.__module__.partition(".")[0]) in _KNOWN_BY:  # compiled, so opaque
+            self._note(key, str(getattr(thing, _KNOWN_BY[library])))
+        elif hasattr(kind, "to_numpy"):
+            self._follow(key, [thing.to_numpy()], depth)
+        elif "__wrapped__" in (attributes := _attributes(thing)):  # cached or compiled
+            self._follow(key, [attributes["__wrapped__"]], depth)
+        elif library not in sys.stdlib_module_names:
+            self._follow(key, [attributes], depth + 1)
+
+    def _function(self, key: str, function: FunctionType, depth: int) -> None:
+        code, cells = function.__code__, {}
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # not assigned yet
+                cells[name] = cell.cell_contents
+        if not (is_users_file(code.co_filename) or code.co_filename in self._home):
+            self._is_own(function.__module__ or "builtins")
+            self._follow(key, [function.__name__], depth)
+            self._follow(key, cells.values(), depth + 1)
+            return
+        self._note(key, outline(code))
+        self.compiled.add(key.lstrip(".") or _CODE)
+        self._note(f"the arithmetic of {key.lstrip('.') or _CODE}", sorted(arithmetic(code)))
+        every = [*dict.fromkeys(operands(code))]
+        assigned = {name for op, name, _ in every if op == "STORE_GLOBAL"}
+        assigned |= {name for op, name, _ in every if op == "STORE_DEREF"} & cells.keys()
+        if code.co_name in _MAKERS:  # a library may read what they set
+            every = [(op, name, None if needs else needs) for op, name, needs in every]
+        else:
+            self._assigned |= {name for op, name, _ in every if op == "STORE_ATTR"}
+        last_first = code.co_varnames[: code.co_argcount][::-1]
+        defaults = dict(zip(last_first, (function.__defaults__ or ())[::-1], strict=False))
+        defaults |= function.__kwdefaults__ or {}
+        scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": cells}
+
+        def read(part: Needs | None) -> None:
+            found = [(op, name) for op, name, needs in every if needs == part]
+            self._words |= (words := {name for op, name in found if "FAST" not in op})
+            for operation, name in found:
+                if name in (scope := scopes.get(operation, {})) and name not in assigned:
+                    self._follow(f"{key}.{name}", [scope[name]])
+                elif operation == "IMPORT_NAME":
+                    self._imported(name)
+                elif operation == "LOAD_CONST":
+                    self._texts.add(name)
+                    self._folders[Path(code.co_filename).parent] = None
+                    if name in os.environ and words & {"environ", "getenv"}:
+                        self._text(f"the environment variable {name}", os.environ[name])
+            for name in sorted(defaults.keys() & {name for _, name in found}):
+                self._follow(f"{key}.{name}", [defaults[name]])
+
+        read(None)
+        asides = dict.fromkeys(needs for *_, needs in every if needs)
+        self._asides += [(needs, functools.partial(read, needs)) for needs in asides]
+        self._holders.append((f"{key}.\0", dict(vars(function)), True))
+
+    def _imported(self, module: str) -> None:
+        """One that a function imports may not be loaded yet, so its file stands for it."""
+        with contextlib.suppress(ImportError, ValueError):
+            spec = importlib.util.find_spec(top := module.partition(".")[0])
+            if spec and spec.has_location and is_users_file(file := str(spec.origin)):
+                inner = Path(file).parent.joinpath(*module.split(".")[1:])
+                self._file(f"the module {module}", Path(f"{inner}.py" if "." in module else file))
+            else:
+                self.may_vary |= top not in (*_STEADY_LIBRARIES, *sys.stdlib_module_names)
+
+    def _text(self, key: str, text: str | Path) -> None:
+        """A path counts by what its file holds, so that a project may move."""
+        path, is_path = Path(text), isinstance(text, Path) or Path(text).is_absolute()
+        if os.path.isdir(path):  # noqa: PTH112 (takes text too long for a name)
+            self._folders[path] = None
+        if not self._file(f"the file in {key.lstrip('.')}", path) and not is_path:
+            self._note(key, str(text))
+
+    def _file(self, key: str, path: Path) -> bool:
+        with contextlib.suppress(OSError):
+            if path.is_file():
+                with path.open("rb") as file:
+                    self._note(key, b"%d" % path.stat().st_size + file.read(_MOST_BYTES))
+                return True
+        return False
+
+
+def digests(thing: Any) -> tuple[dict[str, str], bool]:
+    """A digest of each part of a function, class or object, and whether it may be noisy.
+
+    That of compiled code begins with Python's version and a colon.
+    """
+    walk = _Walk(thing)
+    return {
+        name: _PYTHON * (name in walk.compiled) + found.hexdigest()[:16]
+        for name, found in walk.hashes.items()
+    }, walk.may_vary

@@ -1,0 +1,1 @@
+"""The results' arrays and files, other tools' formats, and statistics."""

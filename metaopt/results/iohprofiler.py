@@ -1,0 +1,65 @@
+"""Exports runs in the IOHprofiler format, which IOHanalyzer and iohinspector read."""
+
+import itertools
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metaopt.engine.ledger import excess
+from metaopt.files.folders import slug, write_whole
+from metaopt.kernels.arrays import Ints
+from metaopt.results.results import LARGEST_ERROR, Results
+
+_LAYOUT_VERSION = "0.3.18"  # readers go by the version of ioh whose layout this is
+
+
+def _run(results: Results, row: int) -> tuple[dict[str, Any], str]:
+    """A run's entry in the index, and its block of the data file."""
+    run, curve = results.runs[row], results.curves[row]
+    final = run["best" if results.best_seen[row] else "error"].clip(-LARGEST_ERROR, LARGEST_ERROR)
+    if results.best_seen[row]:  # an error of 0 would tell readers that the problem was solved
+        curve = np.where(np.isnan(curve), np.nan, excess(curve, run["error"]) + final)
+    curve, spent, final = np.minimum(curve, LARGEST_ERROR), int(run["evaluations"]), float(final)
+    # Readers start a new run at evaluation 1. A bare run only shows that it ended as it did.
+    curve = np.append(LARGEST_ERROR, curve[1:]) if np.isnan(curve[0]) else curve
+    improves = (np.diff(curve, prepend=np.inf) < 0) & (results.marks < spent)
+    points = [*zip(results.marks[improves].tolist(), curve[improves].tolist(), strict=True)]
+    points.append((spent, final))
+    reached = next(count for count, value in points if value <= final)
+    best = {"evals": reached, "y": final, "x": []}
+    entry = {"instance": int(run["instance"]), "evals": spent, "best": best}
+    return entry, "evaluations raw_y\n" + "".join(f"{n} {value!r}\n" for n, value in points)
+
+
+def _write_function(results: Results, rows: Ints, folder: Path) -> None:
+    method, suite, function = results.runs[["method", "suite", "function"]][rows[0]].tolist()
+    scenarios, dims = [], results.runs["dim"][rows]
+    for dim in np.unique(dims).tolist():
+        entries, blocks = zip(*(_run(results, row) for row in rows[dims == dim]), strict=True)
+        path = f"data_f{function}/IOHprofiler_f{function}_DIM{dim}.dat"
+        write_whole(folder / path, "".join(blocks))
+        scenarios.append({"dimension": dim, "path": path, "runs": entries})
+    figure = "value" if results.best_seen[rows].any() else "error"
+    index = {
+        "version": _LAYOUT_VERSION,
+        "suite": suite,
+        "function_id": function,
+        "function_name": f"{suite}:f{function}",
+        "maximization": False,
+        "algorithm": {"name": method, "info": f"raw_y is the best {figure} so far"},
+        "attributes": ["evaluations", "raw_y"],
+        "scenarios": scenarios,
+    }
+    write_whole(folder / f"IOHprofiler_f{function}.json", json.dumps(index))
+
+
+def write_iohprofiler(results: Results, folder: Path) -> None:
+    """A subfolder for each method on each suite."""
+    keys = results.runs[["method", "suite", "function"]].tolist()
+    numbers = {pair: k for k, pair in enumerate(dict.fromkeys(key[:2] for key in keys), 1)}
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    for (method, suite, _), rows in itertools.groupby(order, key=keys.__getitem__):
+        name = slug(numbers[method, suite], f"{method}-{suite}")
+        _write_function(results, np.array(list(rows)), folder / name)

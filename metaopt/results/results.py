@@ -1,0 +1,231 @@
+"""The results of a comparison, in memory and as a folder."""
+
+import contextlib
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metaopt.agents.config import recipe_of
+from metaopt.engine.ledger import TARGETS, curve_marks, log_error
+from metaopt.files.fingerprints import Fingerprint, Fingerprints, as_stored, from_stored
+from metaopt.files.folders import JOB_FILE
+from metaopt.files.formats import (
+    Unfit,
+    check_shape,
+    read_arrays,
+    read_json,
+    write_arrays,
+    write_json,
+)
+from metaopt.inputs.errors import InputError
+from metaopt.kernels.arrays import Floats, Ints, Records
+from metaopt.results.provenance import PROBLEMS_SHAPE
+from metaopt.results.ranks import run_ranks, run_spans
+from metaopt.results.runs_csv import (
+    COLUMNS,
+    Flags,
+    name_key,
+    problem_name,
+    read_runs,
+    run_keys,
+    same_figures,
+    write_runs,
+)
+
+FORMAT = 1
+RUNS_FILE, CURVES_FILE = "runs.csv", "curves.npz"
+TRACES_FILE, ABOUT_FILE = "traces.npz", "results.json"
+CONTROLS = ("random", "constant", "blind")
+TUNED = "constant-tuned"  # ends the name of the constant that a search has found
+UNFINISHED = " (unfinished)"  # ends the name of an agent from an unfinished training
+PER_RUN = ("curves", "hits", "seconds", "exposure", "best_seen")
+UNDERCUT = " has values below its given optimum"  # in a note, after the problem's name
+LARGEST_ERROR = 1e100  # stands in for infinity, so that means and variances stay finite
+
+_JOB_SHAPE = {
+    "date": str, "commit": str | None, "versions": {str: str}, "platform": str,
+    "settings": {
+        "methods": [str], "problems": PROBLEMS_SHAPE, "budget": int, "seeds": [int],
+        "agents": {str: dict},
+    },
+}  # fmt: skip
+_ABOUT_SHAPE = {"role": str, "agent": str, "recipe": str, "training": dict}
+_TRAINING_SHAPE = {
+    "config": {"agent": str, "env": str, "seed": int}, "steps": int, "weights": str,
+    "trained_on": PROBLEMS_SHAPE,
+}  # fmt: skip
+
+Trace = dict[str, NDArray[Any]]
+
+
+def subject(kind: str, name: object) -> str:
+    """The key of a problem's or a method's fingerprint."""
+    return f"the {kind} {name_key(str(name))}"
+
+
+@dataclass(frozen=True)
+class About:
+    """What a method is."""
+
+    role: str = "baseline"  # or "agent", or one of `CONTROLS`
+    agent: str = ""  # the agent that a control belongs to
+    recipe: str = ""  # shared by agents that differ only in their training seed
+    training: dict[str, Any] = field(default_factory=dict)  # an agent's config and problems
+
+
+@dataclass(frozen=True)
+class Results:
+    """Row k of `runs` and of each array in `PER_RUN` belongs to run k. NaN is not known."""
+
+    runs: Records  # the columns of runs.csv
+    marks: Ints  # evaluation counts
+    curves: Floats  # the best error after each of those counts
+    hits: Ints  # the evaluation that first reached each of `engine.ledger.TARGETS`; 0 if none did
+    seconds: Floats  # of CPU time
+    exposure: Ints  # an index into `evaluation.exposure.LABELS`, or −1
+    best_seen: Flags  # the optimum is unknown, so errors count from the best value of any run
+    about: dict[str, About] = field(default_factory=dict)
+    traces: dict[str, Trace] = field(default_factory=dict)  # what plots show of a method's conduct
+    jobs: tuple[dict[str, Any], ...] = ()  # the versions and settings that made the runs
+    notes: tuple[str, ...] = ()  # what a reader should know, such as how they were merged
+    fingerprints: Fingerprints = field(default_factory=dict)  # by `subject`
+
+    @classmethod
+    def bare(cls, runs: Records, best_seen: Flags | None = None) -> "Results":
+        """Runs of which only the final figures are known."""
+        count, marks = len(runs), curve_marks(int(runs["budget"][0]))
+        curves, hits = np.full((count, len(marks)), np.nan), np.zeros((count, len(TARGETS)), int)
+        best_seen = np.zeros(count, np.bool_) if best_seen is None else best_seen
+        return cls(runs, marks, curves, hits, np.full(count, np.nan), np.full(count, -1), best_seen)
+
+    @property
+    def methods(self) -> list[str]:
+        return list(dict.fromkeys(self.runs["method"].tolist()))
+
+    def scores(self) -> dict[str, float]:
+        """Each method's mean log10 error, with errors kept in [1e-8, 1e100]. Lower is better.
+
+        If some optimum is unknown, it is the mean share of runs on a problem that ended better.
+        """
+        each, names = log_error(np.minimum(self.runs["error"], LARGEST_ERROR)), self.runs["method"]
+        if self.best_seen.any():
+            each = run_ranks(self.runs, run_spans(self.runs, self.best_seen, self.curves))
+        return {method: float(each[names == method].mean()) for method in self.methods}
+
+    def take(self, rows: Ints) -> "Results":
+        return replace(self, **{name: getattr(self, name)[rows] for name in ("runs", *PER_RUN)})
+
+    def save(self, folder: Path) -> None:
+        """runs.csv comes last, so that a folder which has it is whole."""
+        arrays = {name: getattr(self, name) for name in ("runs", "marks", *PER_RUN)}
+        write_arrays(folder / CURVES_FILE, "curves file", FORMAT, arrays)
+        traces = {
+            f"{number}.{key}": array
+            for number, trace in enumerate(self.traces.values())
+            for key, array in trace.items()
+        }
+        traces["methods"] = np.array([*self.traces], str)
+        write_arrays(folder / TRACES_FILE, "traces file", FORMAT, traces)
+        methods = {name: asdict(about) for name, about in self.about.items()}
+        document = {"jobs": self.jobs, "notes": self.notes, "methods": methods}
+        document["fingerprints"] = as_stored(self.fingerprints)
+        write_json(folder / ABOUT_FILE, "results file", FORMAT, document)
+        write_runs(folder / RUNS_FILE, self.runs, self.best_seen)
+
+
+def _read_about(path: Path) -> dict[str, Any]:
+    with read_json(path, "results file", FORMAT) as stored:
+        check_shape(stored, {"jobs": [_JOB_SHAPE], "notes": [str], "methods": {str: _ABOUT_SHAPE}})
+        about = {name: About(**each) for name, each in stored["methods"].items()}
+        trainings = [{name: each.training for name, each in about.items()}]
+        for table in (*trainings, *(job["settings"]["agents"] for job in stored["jobs"])):
+            check_shape(
+                {name: each for name, each in table.items() if each}, {str: _TRAINING_SHAPE}
+            )
+        for name, each in about.items():
+            if each.role not in ("baseline", "agent", *CONTROLS):
+                raise Unfit(f"{name} has the unknown role {each.role!r}")
+            # Worked out anew, so that seeds group whichever release ran them.
+            if each.recipe and each.training and not each.training.get("unfinished"):
+                about[name] = replace(each, recipe=recipe_of(each.training))
+        found = {"about": about, "jobs": tuple(stored["jobs"]), "notes": tuple(stored["notes"])}
+        return found | {"fingerprints": from_stored(stored)}
+
+
+def _fingerprints_beside(file: Path) -> Fingerprints:
+    """A folder's runs.csv keeps them when it is named alone. Each of its methods gets one."""
+    with contextlib.suppress(InputError):  # naming it is the way around a damaged folder
+        if file.name == RUNS_FILE:
+            found = _read_about(file.with_name(ABOUT_FILE))
+            ours = {subject("method", name): Fingerprint() for name in found["about"]}
+            return ours | found["fingerprints"]
+    return {}
+
+
+def _read_traces(path: Path) -> dict[str, Trace]:
+    with read_arrays(path, "traces file", FORMAT) as arrays:
+        methods, traces = arrays.pop("methods").tolist(), dict[str, Trace]()
+        for key, array in arrays.items():
+            number, _, name = key.partition(".")
+            traces.setdefault(methods[int(number)], {})[name] = np.asarray(array)
+        return traces
+
+
+def _read_curves(path: Path) -> Results:
+    with read_arrays(path, "curves file", FORMAT) as arrays:
+        stored = Results(**arrays)
+        widths = {"curves": [len(stored.marks)], "hits": [len(TARGETS)]}
+        for name in PER_RUN:
+            if arrays[name].shape != (len(stored.runs), *widths.get(name, [])):
+                raise Unfit(f"{name} has the wrong shape")
+        if stored.runs.dtype.names != tuple(COLUMNS) or len(stored.runs) == 0:
+            raise Unfit("it holds no runs")
+        return stored
+
+
+def _read_folder(folder: Path) -> Results:
+    try:
+        about, traces = _read_about(folder / ABOUT_FILE), _read_traces(folder / TRACES_FILE)
+        return replace(_read_curves(folder / CURVES_FILE), traces=traces, **about)
+    except InputError as error:
+        raise InputError(f"{error}; name {folder / RUNS_FILE} to report without curves") from None
+
+
+def _without_false_optima(results: Results) -> Results:
+    """Release 0.1.0 noted an optimum that was undercut, but counted such runs as solved."""
+    if wrong := {note.partition(UNDERCUT)[0] for note in results.notes if UNDERCUT in note}:
+        results.best_seen[[problem_name(run) in wrong for run in results.runs]] = True
+    notes = tuple(note.replace(" and count as solved", "") for note in results.notes)
+    return replace(results, notes=notes)
+
+
+def read_results(path: Path) -> Results:
+    """A folder that `save` wrote, or a bare runs.csv."""
+    file = path / RUNS_FILE if path.is_dir() else path
+    if not file.is_file() and (path / JOB_FILE).is_file():
+        raise InputError(f"the run in {path} is unfinished; `metaopt resume` finishes it")
+    if not file.is_file():
+        raise InputError(f"there are no results at {path}: {file} is not a file")
+    if file.suffix in (".npz", ".json", ".pt"):
+        raise InputError(f"{file} is no table of runs; name a folder of results, or its runs.csv")
+    runs, best_seen, notes = read_runs(file)
+    if file == path or not any((path / name).exists() for name in (CURVES_FILE, ABOUT_FILE)):
+        bare = Results.bare(runs, best_seen)
+        return replace(bare, notes=notes, fingerprints=_fingerprints_beside(file))
+    # runs.csv says which runs count, so a user may sort it or delete rows.
+    stored = _read_folder(path)
+    row_of = {key: row for row, key in enumerate(run_keys(stored.runs))}
+    rows = np.array([row_of.get(key, -1) for key in run_keys(runs)])
+    if len(
+        changed := runs[(rows < 0) | ~same_figures(runs, stored.runs[rows], stored.best_seen[rows])]
+    ):
+        raise InputError(
+            f"{file} has a run of {changed['method'][0]} that differs from {CURVES_FILE}; "
+            "name the file itself to report on it without curves"
+        )
+    if absent := len(stored.runs) - len(np.unique(rows)):
+        notes += (f"{file} lacks {absent:,} of the runs in {CURVES_FILE}, so they do not count.",)
+    return _without_false_optima(replace(stored.take(rows), notes=stored.notes + notes))

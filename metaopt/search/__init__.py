@@ -1,0 +1,1 @@
+"""One method on a user's function: `minimize`, and `AskTell` with its file."""

@@ -1,1 +1,0 @@
-"""Configs, checkpoints and results on disk."""

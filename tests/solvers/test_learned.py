@@ -1,0 +1,37 @@
+"""The shipped policy: where it comes from, and that it still works with today's portfolio."""
+
+from importlib import resources
+from pathlib import Path
+
+import pytest
+
+import metaopt
+from metaopt.agents.checkpoint import load_checkpoint
+from metaopt.agents.config import make_config
+from metaopt.objectives.problem_set import VALIDATION_INSTANCES
+
+ROOT = Path(__file__).parents[2]
+FILE = Path(str(resources.files("metaopt.solvers") / "learned.pt"))
+
+
+def test_it_is_small_and_was_trained_by_its_recipe(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert FILE.stat().st_size < 1_000_000
+    assert (
+        load_checkpoint(FILE).config.table() == make_config("ppo", {}, "runs/learned.toml").table()
+    )
+
+
+def test_it_has_seen_no_test_instance_and_no_test_suite():
+    checkpoint = load_checkpoint(FILE)
+    groups = checkpoint.trained_on + checkpoint.validated_on
+    assert {group["suite"] for group in groups} == {"bbob", "ma-bbob", "kinked-bbob"}
+    firsts = [first for group in groups for first, _ in group["instances"]]
+    assert min(firsts) == VALIDATION_INSTANCES.start
+
+
+@pytest.mark.parametrize(("dim", "budget"), [(10, 20_000), (5, 1_000)])
+def test_it_is_a_decade_ahead_of_the_best_baselines(dim, budget):
+    line_up = ["learned", "ipop-cma-es", "l-shade"]
+    scores = metaopt.compare(line_up, f"bbob:i21-25:d{dim}", budget, runs=1).scores()
+    assert scores.pop("learned") < min(scores.values()) - 1
