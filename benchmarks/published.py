@@ -26,7 +26,7 @@ from metaopt.kernels.arrays import Floats
 from metaopt.kernels.cache import source_digest
 from metaopt.objectives.cec.suite import SWITCHES
 from metaopt.objectives.problem import TARGET_ERROR, Problem
-from metaopt.optimizers.catalogue import OPTIMIZERS
+from metaopt.optimizers.catalogue import optimizer_class
 from metaopt.results.statistics import holm
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
@@ -74,7 +74,7 @@ class Cache:
 
 def our_errors(cache: Cache, method: str, problem: Problem) -> Floats:
     runs = [Run(problem, seed) for seed in range(RUNS)]
-    key = f"{method} {source_digest(OPTIMIZERS[method].__module__)} {problem}"
+    key = f"{method} {source_digest(optimizer_class(method).__module__)} {problem}"
     return cache.errors(key, lambda: find_method(method).run(runs, BUDGETS[problem.dim]).errors)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.objectives.problem import Evaluator, Problem, Suite
-from metaopt.optimizers.plain import check_in_box
+from metaopt.optimizers.user import check_in_box
 
 
 def _bowl(points: Floats) -> Floats:

@@ -1,7 +1,6 @@
 """Drives optimizers over a batch of runs. Nothing else calls an objective."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +10,12 @@ from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.compile import DirectCalls
 from metaopt.kernels.streams import seed_stream
 from metaopt.objectives.problem import Evaluator, Problem
-from metaopt.optimizers.base import Optimizer, has_no_lead, new_board
+from metaopt.optimizers.base import Optimizer, Step, Turn, has_no_lead, new_board
 
 # The runs that go through a generation together: as many as stay in a core's own cache, but
 # enough to spread the cost of a call from Python.
 _CACHE_BYTES = 500_000
 _FEWEST_TOGETHER = 4
-
-Step = Callable[[Ints], None]
 
 
 class Engine:
@@ -77,7 +74,7 @@ class Engine:
             self._drive(optimizer.ask_first, tell, rows, 0)
             rows = rows[is_lost(rows) & ~self.finished[rows]]
 
-    def advance(self, optimizer: Optimizer, rows: Ints, until: int | Ints) -> None:
+    def advance(self, optimizer: Optimizer | Turn, rows: Ints, until: int | Ints) -> None:
         """Run whole generations, at least one, until a run has used `until` evaluations or ends."""
         self._drive(optimizer.ask, optimizer.tell, rows, until)
 

@@ -32,15 +32,15 @@ def _unit_box(size: int) -> spaces.Box:
 class GenerationActions(ActionSet):
     """Writes the optimizer's settings, then runs one generation."""
 
-    kind: type[DE] | type[PSO] = DE
+    kind: Any = DE  # or PSO
     baselines = ("de", "l-shade")
 
     def capacity(self, dim: int, budget: int) -> int:
-        return self.kind.capacity(dim, budget)
+        return self.kind.capacity(dim, budget, self.kind.Params())
 
     def attach(self, engine: Engine) -> None:
         self._engine = engine
-        self.optimizer = self.kind(engine.board, engine.max_dim, engine.budget)
+        self.optimizer = self.kind(engine.board, engine.max_dim, engine.budget, self.kind.Params())
         self.latest = np.zeros((len(engine.used), len(self.names)))  # one column per name
 
     def start(self, rows: Ints) -> None:
@@ -66,8 +66,10 @@ class GenerationActions(ActionSet):
 
     def _set_parameters(self, rows: Ints, values: Floats, limits: dict[str, float]) -> None:
         values = np.clip(values.astype(np.float64), -1.0, 1.0)
-        for column, (name, limit) in enumerate(limits.items()):
-            self.optimizer.settings[name][rows] = (values[:, column] + 1) / 2 * limit
+        settings = self.optimizer.settings
+        fields = (settings.dtype.names or ())[-len(limits) :]  # the continuous ones come last
+        for column, (field, limit) in enumerate(zip(fields, limits.values(), strict=True)):
+            settings[field][rows] = (values[:, column] + 1) / 2 * limit
         self.latest[rows, -len(limits) :] = values
 
 

@@ -34,11 +34,11 @@ class PoolActions(PeriodicActions):
         super().__init__(whole_number("period", period, 1))
 
     def capacity(self, dim: int, budget: int) -> int:
-        return Pool.capacity(dim, budget)
+        return Pool.capacity(dim, budget, Pool.Params())
 
     def attach(self, engine: Engine) -> None:
         self._engine = engine
-        self.pool = Pool(engine.board, engine.max_dim, engine.budget, self.names)
+        self.pool = Pool(engine.board, engine.max_dim, engine.budget, Pool.Params(), self.names)
         self.latest = np.zeros(len(engine.used), np.int64)  # each run's last action, or −1
 
     def start(self, rows: Ints) -> None:

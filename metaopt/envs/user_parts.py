@@ -34,7 +34,7 @@ from metaopt.inputs.errors import InputError, choose
 from metaopt.inputs.references import is_reference, resolve
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.objectives.user_function import many_values
-from metaopt.optimizers.plain import OPTIMIZER, Instances
+from metaopt.optimizers.user import OPTIMIZER, UserOptimizer, UserParams
 
 
 def _is_supported(space: object) -> bool:
@@ -54,7 +54,7 @@ def _one_action(space: Any, actions: Any, k: int) -> Any:
 class UserActions(PeriodicActions):
     def __init__(self, part: Any, period: int | None = None) -> None:
         check_contract("an action set", part, {**OPTIMIZER, "act": ("action",)})
-        self._part, kind = part, class_of(part)
+        self._params, kind = UserParams(part), class_of(part)
         self.names = checked_names(kind)
         self.space = getattr(kind, "space", spaces.Discrete(len(self.names)))
         if not _is_supported(self.space) or spaces.flatdim(self.space) != len(self.names):
@@ -65,11 +65,11 @@ class UserActions(PeriodicActions):
         super().__init__(period)
 
     def capacity(self, dim: int, budget: int) -> int:
-        return Instances.capacity(dim, budget)
+        return UserOptimizer.capacity(dim, budget, self._params)
 
     def attach(self, engine: Engine) -> None:
         self._engine = engine
-        self.instances = Instances(self._part, engine.board, engine.max_dim, engine.budget)
+        self.instances = UserOptimizer(engine.board, engine.max_dim, engine.budget, self._params)
 
     def start(self, rows: Ints) -> None:
         self._engine.start(self.instances, rows)

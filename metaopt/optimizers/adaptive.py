@@ -1,50 +1,92 @@
-"""What the adaptive differential evolutions have in common."""
+"""The base of the adaptive differential evolutions, and their memory of successful F and CR values.
 
-from typing import Any, ClassVar
+The memory is SHADE's (Tanabe and Fukunaga, CEC 2013). `l_shade.py` is the shortest model for a new
+variant: its parameters, a kernel that asks, a kernel that is told, and the class that calls them.
+"""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from metaopt.kernels.arrays import Ints, record_type
-from metaopt.optimizers.base import Board
-from metaopt.optimizers.memory import Memory, new_memory, reset_memory
+from metaopt.inputs.errors import InputError
+from metaopt.inputs.limits import MAX_SETTING
+from metaopt.kernels.arrays import Floats, Ints, Record, Records, record_type
+from metaopt.kernels.compile import helper, inline
+from metaopt.kernels.streams import below, cauchy, normal
+from metaopt.optimizers.base import Board, OptimizerParams
 from metaopt.optimizers.population import Population, PopulationOptimizer
-from metaopt.optimizers.reduction import Reduction
+
+TERMINAL = -1.0  # in place of a mean CR: this slot yields CR = 0
+_POSITION = record_type(slots=np.int64, cursor=np.int64)
+
+
+class Memory(NamedTuple):
+    position: Records
+    mean_f: Floats
+    mean_cr: Floats
+    trial_f: Floats  # what each member's latest trial used
+    trial_cr: Floats
+
+
+class AdaptiveParams(OptimizerParams):
+    """What `AdaptiveDE` reads. These are no fields: a variant declares those that it has."""
+
+    population: int | None
+    final_population: int = MAX_SETTING  # a population never grows, so it keeps its size
+    archive: float = 0.0
+    memory: int | None = 1
+    initial_f: float = 0.5
+    initial_cr: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        first, final = self.population, self.final_population
+        if first and "final_population" in self.names() and final > first:
+            raise InputError(f"final_population must be at most population, {first}, not {final}")
 
 
 class AdaptiveDE(PopulationOptimizer):
-    """A shrinking population, a memory of F and CR, and one private record per run.
+    """A shrinking population with an archive, a memory of F and CR, and a record for each run.
 
-    Given a `host`, it works on the host's population and memory and follows the host's reduction.
+    A variant sets `Params`, and writes `ask` and `tell` as kernels that take `arrays`. The record,
+    `state[run]`, has a field for each parameter that is a float and for each key of `first_state`.
+    Given a `host`, as in a `Pool`, it works on the host's population and memory.
     """
 
-    final_size = 4
-    nonlinear = False
-    first_means = 0.5, 0.5  # of F and CR, in every slot of the memory
-    state_type: ClassVar[np.dtype] = record_type()
-    first_state: ClassVar[tuple[Any, ...]] = ()
+    nonlinear = False  # whether the population shrinks along t^(1 − t) instead of t
+    can_share = True  # whether it can work on a host's population
+    first_state: ClassVar[Mapping[str, Any]] = {}
 
     population: Population
     memory: Memory
-    reduction: Reduction
 
     @classmethod
-    def slots(cls, dim: int) -> int:
+    def slots(cls, dim: int, params: Any) -> int:
         """The length of the memory. Must not fall as `dim` grows."""
-        return 1
+        return params.memory
 
     def __init__(
-        self, board: Board, max_dim: int, budget: int, host: "AdaptiveDE | None" = None
+        self, board: Board, max_dim: int, budget: int, params: Any, host: "AdaptiveDE | None" = None
     ) -> None:
-        runs = len(board.status)
+        runs, self.hosted = len(board.status), host is not None
         if host is None:
-            super().__init__(board, max_dim, budget)
-            self.memory = new_memory(runs, self.slots(max_dim), self.capacity(max_dim, budget))
-            self.reduction = Reduction(self.final_size, self.nonlinear, self.archive_rate)
+            self.archive_rate = params.archive
+            super().__init__(board, max_dim, budget, params)
+            census = self.population.census
+            census["final_size"], census["nonlinear"] = params.final_population, self.nonlinear
+            means = np.zeros((2, runs, self.slots(max_dim, params)))
+            trials = np.zeros((2, runs, self.capacity(max_dim, budget, params)))
+            self.memory = Memory(np.zeros(runs, _POSITION), *means, *trials)
         else:
-            self.board, self.population = board, host.population
-            self.memory, self.reduction = host.memory, host.reduction
-        self.hosted = host is not None
-        self.state = np.zeros(runs, self.state_type)
+            self.board, self.params = board, params
+            self.population, self.memory = host.population, host.memory
+        floats = {key: value for key, value in vars(params).items() if isinstance(value, float)}
+        first = {key: np.asarray(value) for key, value in {**floats, **self.first_state}.items()}
+        layout = record_type(**{key: (value.dtype, value.shape) for key, value in first.items()})
+        self._first = np.array(tuple(first.values()), layout)
+        self.state = np.zeros(runs, layout)
+        self.arrays = self.population, self.memory, self.state
         self.allocate()
 
     def allocate(self) -> None:
@@ -52,14 +94,114 @@ class AdaptiveDE(PopulationOptimizer):
 
     def reset(self, rows: Ints) -> None:
         """Forget what only this optimizer knows about these rows."""
-        self.state[rows] = self.first_state
+        self.state[rows] = self._first
 
     def ask_first(self, rows: Ints) -> None:
         super().ask_first(rows)
-        slots = np.array([self.slots(dim) for dim in self.board.status["dim"][rows]])
-        reset_memory(self.memory, rows, slots, *self.first_means)
+        memory, params, dims = self.memory, self.params, self.board.status["dim"][rows]
+        memory.position["slots"][rows] = [self.slots(dim, params) for dim in dims]
+        memory.position["cursor"][rows] = 0
+        memory.mean_f[rows], memory.mean_cr[rows] = params.initial_f, params.initial_cr
         self.reset(rows)
 
     def ask_generation(self, rows: Ints) -> None:
         """Ask for one trial per member, in the members' order. It need not be told their values."""
         self.ask(rows)
+
+
+@inline
+def draw_uncapped_f(stream: Record, mean: float) -> float:
+    while True:
+        f = mean + 0.1 * cauchy(stream)
+        if f > 0.0:
+            return f
+
+
+@inline
+def draw_f(stream: Record, mean: float) -> float:
+    return min(draw_uncapped_f(stream, mean), 1.0)
+
+
+@inline
+def draw_cr(stream: Record, mean: float, deviation: float = 0.1) -> float:
+    if mean < 0.0:
+        return 0.0
+    return min(max(mean + deviation * normal(stream), 0.0), 1.0)
+
+
+@inline
+def draw_slot(stream: Record, memory: Memory, run: int) -> int:
+    return below(stream, memory.position[run].slots)
+
+
+@inline
+def draw_controls(
+    stream: Record, memory: Memory, run: int, i: int, mean_f: float, mean_cr: float
+) -> tuple[float, float]:
+    """F and CR for member i's trial, which are noted for the memory's update."""
+    f = memory.trial_f[run, i] = draw_f(stream, mean_f)
+    cr = memory.trial_cr[run, i] = draw_cr(stream, mean_cr)
+    return f, cr
+
+
+@inline
+def recall_controls(stream: Record, memory: Memory, run: int, i: int) -> tuple[float, float]:
+    """`draw_controls` around a random slot."""
+    slot = draw_slot(stream, memory, run)
+    return draw_controls(
+        stream, memory, run, i, memory.mean_f[run, slot], memory.mean_cr[run, slot]
+    )
+
+
+@helper
+def weighted_mean(samples: Floats, weights: Floats, count: int) -> float:
+    """Σws / Σw, for weights that are not all zero."""
+    weighted = total = 0.0
+    for i in range(count):
+        weighted += weights[i] * samples[i]
+        total += weights[i]
+    return weighted / total
+
+
+@helper
+def lehmer_mean(
+    samples: Floats, weights: Floats, count: int, fallback: float, least: float = 0.0
+) -> float:
+    """Σws² / Σws, or `fallback` unless Σws / Σw is above `least`."""
+    numerator = denominator = total = 0.0
+    for i in range(count):
+        numerator += weights[i] * samples[i] * samples[i]
+        denominator += weights[i] * samples[i]
+        total += weights[i]
+    return numerator / denominator if denominator > least * total else fallback
+
+
+@inline
+def lehmer_means(memory: Memory, run: int, gains: Floats, count: int) -> tuple[float, float]:
+    """L-SHADE's means of the successful F and CR values."""
+    f = lehmer_mean(memory.trial_f[run], gains, count, 0.5)
+    return f, lehmer_mean(memory.trial_cr[run], gains, count, TERMINAL)
+
+
+@inline
+def remember(memory: Memory, run: int, f: float, cr: float) -> None:
+    """Write the slot under the cursor, and advance it."""
+    position = memory.position[run]
+    memory.mean_f[run, position.cursor] = f
+    memory.mean_cr[run, position.cursor] = cr
+    position.cursor = (position.cursor + 1) % position.slots
+
+
+@inline
+def remember_halfway(memory: Memory, run: int, f: float, cr: float) -> None:
+    """`remember` the average of the slot's old values and the new."""
+    slot = memory.position[run].cursor
+    old_f, old_cr = memory.mean_f[run, slot], memory.mean_cr[run, slot]
+    remember(memory, run, 0.5 * (old_f + f), 0.5 * (old_cr + cr))
+
+
+@inline
+def forget_slot(memory: Memory, run: int) -> None:
+    """After a generation without a success, reset the slot under the cursor, which stays."""
+    slot = memory.position[run].cursor
+    memory.mean_f[run, slot] = memory.mean_cr[run, slot] = 0.5

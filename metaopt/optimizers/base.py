@@ -8,11 +8,13 @@ and every method takes `rows`, the runs to work on.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from metaopt.inputs.settings import Settings
 from metaopt.kernels.arrays import (
     LANES,
     Floats,
@@ -57,21 +59,30 @@ def new_board(runs: int, capacity: int, max_dim: int) -> Board:
     )
 
 
+@dataclass(frozen=True)
+class OptimizerParams(Settings):
+    """An algorithm's parameters, as in `de:f=0.7`: each a `setting` with the paper's value.
+
+    Kernels check no index, so the ranges must admit only values that run.
+    """
+
+
 class Optimizer(ABC):
     """One algorithm's state for a batch of runs.
 
     A run is told only whole generations: when its budget or its target ends one, the run is over.
     """
 
+    Params: ClassVar[type[OptimizerParams]] = OptimizerParams
     redraws = False  # whether it starts again for as long as its starting points give no lead
 
     @classmethod
     @abstractmethod
-    def capacity(cls, dim: int, budget: int) -> int:
+    def capacity(cls, dim: int, budget: int, params: Any) -> int:
         """The most points that it asks for at once. Must not fall as `dim` grows."""
 
-    def __init__(self, board: Board, max_dim: int, budget: int) -> None:
-        self.board = board
+    def __init__(self, board: Board, max_dim: int, budget: int, params: Any) -> None:
+        self.board, self.params = board, params
 
     def ask_first(self, rows: Ints) -> None:
         """Ask for the starting points of new runs; by default, one uniform point."""
@@ -94,6 +105,16 @@ class Optimizer(ABC):
     @cached_property
     def _direct_calls(self) -> DirectCalls:
         return DirectCalls()
+
+
+Step = Callable[[Ints], None]
+
+
+class Turn(NamedTuple):
+    """A way to go on with runs that an optimizer has started."""
+
+    ask: Step
+    tell: Step
 
 
 @inline

@@ -27,7 +27,7 @@ from metaopt.kernels.lanes import (
 )
 from metaopt.kernels.maths import minimum
 from metaopt.kernels.streams import uniform
-from metaopt.optimizers.base import Board, Optimizer, copy_point
+from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, copy_point
 
 _MEMORY = 64  # points per line
 _LIFETIME = 220  # sweeps, after which the lines are forgotten
@@ -219,11 +219,11 @@ def _resume(board: Board, state: State, rows: Ints) -> None:
 
 class CoordinateSearch(Optimizer):
     @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
+    def capacity(cls, dim: int, budget: int, params: OptimizerParams) -> int:
         return dim
 
-    def __init__(self, board: Board, max_dim: int, budget: int) -> None:
-        super().__init__(board, max_dim, budget)
+    def __init__(self, board: Board, max_dim: int, budget: int, params: OptimizerParams) -> None:
+        super().__init__(board, max_dim, budget, params)
         runs = len(board.status)
         self.state = State(
             searches=np.zeros(runs, _SEARCH),

@@ -1,13 +1,15 @@
 """jSO (Brest, Sepesy Maučec and Bošković, CEC 2017), following Brest's code."""
 
 import math
+from dataclasses import dataclass
+from typing import ClassVar
 
-from metaopt.kernels.arrays import Ints, Records, record_type
+from metaopt.kernels.arrays import Ints, Records
 from metaopt.kernels.compile import kernel
-from metaopt.optimizers.adaptive import AdaptiveDE
-from metaopt.optimizers.base import Board, progress
-from metaopt.optimizers.donors import ask_pbest_trial, best_count, draw_best
-from metaopt.optimizers.memory import (
+from metaopt.optimizers import parameters
+from metaopt.optimizers.adaptive import (
+    AdaptiveDE,
+    AdaptiveParams,
     Memory,
     draw_cr,
     draw_f,
@@ -15,17 +17,29 @@ from metaopt.optimizers.memory import (
     lehmer_means,
     remember_halfway,
 )
+from metaopt.optimizers.base import Board, progress
+from metaopt.optimizers.operators import ask_pbest_trial, best_count, draw_best
 from metaopt.optimizers.population import (
     EVICT_ANY,
     Population,
     ensure_sorted,
     round_half_up,
     select,
+    sort_and_reduce,
 )
-from metaopt.optimizers.reduction import Reduction, sort_and_reduce
 
-_FIRST_PBEST_SHARE = 0.25
 _LAST_SLOT_MEAN = 0.9
+
+
+@dataclass(frozen=True)
+class JSOParams(AdaptiveParams):
+    population: int | None = parameters.population(None, "25·√D·ln D")
+    final_population: int = parameters.final_population(4)
+    pbest: float = parameters.pbest(0.25, help="the best members' share; it falls to half")
+    archive: float = parameters.archive(1.0)
+    memory: int = parameters.memory(5, low=2)  # the last slot never changes
+    initial_f: float = parameters.initial_f(0.3)
+    initial_cr: float = parameters.initial_cr(0.8)
 
 
 @kernel
@@ -33,7 +47,7 @@ def _ask(board: Board, population: Population, memory: Memory, state: Records, r
     for run in rows:
         stream, size, t = board.streams[run], population.census[run].size, progress(board, run)
         ensure_sorted(population, run)
-        best = best_count(state[run].pbest_share, size)
+        best = best_count(state[run].pbest * state[run].fading, size)
         lowest_cr = 0.7 if t < 0.25 else 0.6 if t < 0.5 else 0.0
         highest_f = 0.7 if t < 0.6 else 1.0
         pull_per_f = 0.7 if t < 0.2 else 0.8 if t < 0.4 else 1.2
@@ -50,14 +64,7 @@ def _ask(board: Board, population: Population, memory: Memory, state: Records, r
 
 
 @kernel
-def _tell(
-    board: Board,
-    population: Population,
-    memory: Memory,
-    state: Records,
-    reduction: Reduction,
-    rows: Ints,
-) -> None:
+def _tell(board: Board, population: Population, memory: Memory, state: Records, rows: Ints) -> None:
     for run in rows:
         select(board, population, run)
         census = population.census[run]
@@ -65,28 +72,22 @@ def _tell(
         if census.successes > 0:
             f, cr = lehmer_means(memory, run, population.gains[run], size)
             remember_halfway(memory, run, f, cr)
-        sort_and_reduce(board, population, run, reduction, EVICT_ANY)
+        sort_and_reduce(board, population, run, EVICT_ANY)
         if census.size < size:
-            state[run].pbest_share = _FIRST_PBEST_SHARE * (1.0 - 0.5 * progress(board, run))
+            state[run].fading = 1.0 - 0.5 * progress(board, run)
 
 
 class JSO(AdaptiveDE):
-    archive_rate = 1.0
-    first_means = 0.3, 0.8
-    state_type = record_type(pbest_share=float)
-    first_state = (_FIRST_PBEST_SHARE,)
+    Params = JSOParams
+    first_state: ClassVar = {"fading": 1.0}  # the factor on `pbest`
 
     @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
+    def capacity(cls, dim: int, budget: int, params: JSOParams) -> int:
         dim = max(dim, 2)  # the formula gives no members in one dimension
-        return round_half_up(25 * math.sqrt(dim) * math.log(dim))
-
-    @classmethod
-    def slots(cls, dim: int) -> int:
-        return 5
+        return params.population or round_half_up(25 * math.sqrt(dim) * math.log(dim))
 
     def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.memory, self.state)
+        self._run(_ask, rows, *self.arrays)
 
     def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.population, self.memory, self.state, self.reduction)
+        self._run(_tell, rows, *self.arrays)

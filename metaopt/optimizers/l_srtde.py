@@ -6,37 +6,51 @@ earlier one may overwrite. The result is that of asking for them one by one.
 """
 
 import math
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from metaopt.kernels.arrays import Ints, Record, Records, record_type
+from metaopt.kernels.arrays import Ints, Record, Records
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.streams import below, normal
-from metaopt.optimizers.adaptive import AdaptiveDE
+from metaopt.optimizers import parameters
+from metaopt.optimizers.adaptive import (
+    AdaptiveDE,
+    AdaptiveParams,
+    Memory,
+    draw_cr,
+    draw_slot,
+    lehmer_mean,
+    remember_halfway,
+)
 from metaopt.optimizers.base import Board, progress
-from metaopt.optimizers.donors import draw_by_rank
-from metaopt.optimizers.memory import Memory, draw_cr, draw_slot, lehmer_mean, remember_halfway
+from metaopt.optimizers.operators import (
+    add_difference,
+    cross_binomial,
+    draw_by_rank,
+    draw_other,
+    repair_redraw,
+)
 from metaopt.optimizers.population import (
     Population,
     copy_entry,
-    draw_other,
     gain_over,
     new_population,
     place,
     shrink,
     sort_members,
 )
-from metaopt.optimizers.variation import add_difference, cross_binomial, repair_redraw
 
-_FINAL_SIZE = 4
 _LOOKAHEAD = 16
-_STATE = record_type(
-    success_rate=float,  # of the last generation
-    trials=np.int64,  # so far in this generation
-    cursor=np.int64,  # the recent slot that the next success takes
-    targets=(np.int64, (_LOOKAHEAD,)),  # of the trials on the board
-    crossed=(float, (_LOOKAHEAD,)),  # the share of their coordinates that came from the mutant
-)
+
+
+@dataclass(frozen=True)
+class LSrtdeParams(AdaptiveParams):
+    population: int | None = parameters.population(None, "20·D")
+    final_population: int = parameters.final_population(4)
+    memory: int = parameters.memory(5)
+    initial_cr: float = parameters.initial_cr(1.0)
 
 
 @kernel
@@ -63,9 +77,9 @@ def _draw_f(stream: Record, mean: float) -> float:
 def _ask(
     board: Board,
     recent: Population,
-    elite: Population,
     memory: Memory,
     states: Records,
+    elite: Population,
     lookahead: int,
     rows: Ints,
 ) -> None:
@@ -115,7 +129,8 @@ def _end_generation(
         cr = lehmer_mean(memory.trial_cr[run], recent.gains[run], census.successes, 1.0, 1e-8)
         remember_halfway(memory, run, 0.5, cr)  # the memory's F is never read
     state.success_rate = census.successes / census.size
-    size = int(census.first_size - (census.first_size - _FINAL_SIZE) * progress(board, run))
+    shrinkage = max(census.first_size - census.final_size, 0)
+    size = int(census.first_size - shrinkage * progress(board, run))
     # As in the authors' code, shrinking by k also discards the last k successes.
     elite.census[run].size = max(census.size, size + census.successes)
     sort_members(elite, run)
@@ -123,13 +138,13 @@ def _end_generation(
     while census.size > size:
         _drop_worst(recent, run, dim)
     sort_members(recent, run)
-    state.cursor %= size
+    state.cursor %= size  # a departure from the authors' code: it wraps after shrinking
     state.trials = census.successes = 0
 
 
 @kernel
 def _tell(
-    board: Board, recent: Population, elite: Population, memory: Memory, states: Records, rows: Ints
+    board: Board, recent: Population, memory: Memory, states: Records, elite: Population, rows: Ints
 ) -> None:
     for run in rows:
         census, dim, state = recent.census[run], board.status[run].dim, states[run]
@@ -150,18 +165,20 @@ def _tell(
 
 
 class LSrtde(AdaptiveDE):
-    first_means = 0.5, 1.0
-    state_type = _STATE
-    first_state = 0.5, 0, 0, 0, 0.0
+    Params = LSrtdeParams
+    can_share = False  # others would not keep up its second population
+    first_state: ClassVar = {
+        "success_rate": 0.5,  # of the last generation
+        "trials": 0,  # so far in this generation
+        "cursor": 0,  # the recent slot that the next success takes
+        "targets": [0] * _LOOKAHEAD,  # of the trials on the board
+        "crossed": [0.0] * _LOOKAHEAD,  # the share of their coordinates that came from the mutant
+    }
     lookahead = _LOOKAHEAD  # the most trials that it asks for at once; may only be lowered
 
     @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
-        return 20 * dim
-
-    @classmethod
-    def slots(cls, dim: int) -> int:
-        return 5
+    def capacity(cls, dim: int, budget: int, params: LSrtdeParams) -> int:
+        return params.population or 20 * dim
 
     def allocate(self) -> None:
         runs, size, dim = self.population.members.shape
@@ -172,7 +189,7 @@ class LSrtde(AdaptiveDE):
         _start(self.board, self.population, self.elite, rows)
 
     def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.elite, self.memory, self.state, self.lookahead)
+        self._run(_ask, rows, *self.arrays, self.elite, self.lookahead)
 
     def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.population, self.elite, self.memory, self.state)
+        self._run(_tell, rows, *self.arrays, self.elite)

@@ -1,49 +1,72 @@
 """MadDE (Biswas et al., CEC 2021), following the authors' code.
 
 One defect is corrected: that code archives other members than the beaten parents. It also starts
-from Sobol points, where this starts from the uniform points that every method gets.
+from Sobol points, where this starts from the uniform points that every method gets. The third
+mutation contracts towards the centre of the box, as the authors' does towards the origin, which
+flatters it on unshifted problems. For negative values, see `relative_gain`.
 """
+
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from metaopt.kernels.arrays import Floats, Ints, Record, Records, record_type
+from metaopt.inputs.settings import setting
+from metaopt.kernels.arrays import Floats, Ints, Record, Records
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.streams import below, uniform
-from metaopt.optimizers.adaptive import AdaptiveDE
-from metaopt.optimizers.base import Board, progress
-from metaopt.optimizers.donors import best_count, draw_best, mutate_to_pbest
-from metaopt.optimizers.memory import (
+from metaopt.optimizers import parameters
+from metaopt.optimizers.adaptive import (
     TERMINAL,
+    AdaptiveDE,
+    AdaptiveParams,
     Memory,
     forget_slot,
     lehmer_means,
     recall_controls,
     remember,
 )
+from metaopt.optimizers.base import Board, progress
+from metaopt.optimizers.operators import (
+    add_difference,
+    best_count,
+    cross_binomial,
+    draw_best,
+    draw_other,
+    draw_with_archive,
+    mutate_to_pbest,
+    repair_midpoint,
+    scale,
+)
 from metaopt.optimizers.population import (
     EVICT_FROM_BATCH,
     TIE_LOSES,
     Population,
     archive_start,
-    draw_other,
-    draw_with_archive,
     ensure_sorted,
     relative_gain,
     select_by,
+    sort_and_reduce,
 )
-from metaopt.optimizers.reduction import Reduction, sort_and_reduce
-from metaopt.optimizers.variation import add_difference, cross_binomial, repair_midpoint, scale
 
 _TO_PBEST, _TO_RAND, _WEIGHTED_TO_QBEST = range(3)
-_PBEST_SHARE = 0.18
-_QBEST_CROSSOVER_ODDS = 0.01
+
+
+@dataclass(frozen=True)
+class MadDEParams(AdaptiveParams):
+    population: int | None = parameters.population(None, "2·D², up to a tenth of the budget")
+    final_population: int = parameters.final_population(4)
+    pbest: float = parameters.pbest(0.18, high=0.5)  # twice as many count as the q-best at first
+    archive: float = parameters.archive(2.3)
+    memory: int | None = parameters.memory(None, "10·D")
+    initial_f: float = parameters.initial_f(0.2)
+    initial_cr: float = parameters.initial_cr(0.2)
+    qbest_rate: float = setting(0.01, "the odds of crossing with one of the best (p_qBX)", high=1)
 
 
 @inline
-def _draw_partner(stream: Record, population: Population, run: int, i: int, share: float) -> int:
-    """Whom the mutant is crossed with: its parent or, rarely, one of the best."""
-    if uniform(stream) >= _QBEST_CROSSOVER_ODDS:
-        return i
+def _draw_qbest(stream: Record, population: Population, run: int, share: float) -> int:
+    """One of the best `share`, of the members and then the archive."""
     census = population.census[run]
     rank = below(stream, best_count(share, census.size + census.archived))
     if rank < census.size:
@@ -58,7 +81,7 @@ def _ask(
     for run in rows:
         stream, dim, t = board.streams[run], board.status[run].dim, progress(board, run)
         x, order, odds = population.members[run], population.order[run], state[run].odds
-        size, qbest_share = population.census[run].size, _PBEST_SHARE * (2.0 - t)
+        size, qbest_share = population.census[run].size, state[run].pbest * (2.0 - t)
         ensure_sorted(population, run)
         for i in range(size):
             trial, draw = board.points[run, i], uniform(stream)
@@ -72,11 +95,13 @@ def _ask(
                 add_difference(trial, x[r1], 0.5 + 0.5 * t, x[qbest], x[r3], dim)
                 scale(trial, f, dim)  # towards the centre of the box
             else:
-                pbest = draw_best(stream, order, best_count(_PBEST_SHARE, size))
+                pbest = draw_best(stream, order, best_count(state[run].pbest, size))
                 pull = f if mutation == _TO_PBEST else 0.0
                 mutate_to_pbest(trial, x, i, pbest, r1, r2, pull, f, dim)
             repair_midpoint(trial, x[i], dim)
-            partner = _draw_partner(stream, population, run, i, qbest_share)
+            partner = i
+            if uniform(stream) < state[run].qbest_rate:
+                partner = _draw_qbest(stream, population, run, qbest_share)
             cross_binomial(stream, trial, x[partner], cr, dim)
         board.asked[run] = size
 
@@ -98,13 +123,7 @@ def _update_odds(population: Population, run: int, chosen: Ints, odds: Floats) -
 
 @kernel
 def _tell(
-    board: Board,
-    population: Population,
-    memory: Memory,
-    state: Records,
-    chosen: Ints,
-    reduction: Reduction,
-    rows: Ints,
+    board: Board, population: Population, memory: Memory, state: Records, chosen: Ints, rows: Ints
 ) -> None:
     for run in rows:
         select_by(board, population, run, TIE_LOSES, EVICT_FROM_BATCH)
@@ -116,30 +135,27 @@ def _tell(
             remember(memory, run, f, TERMINAL if marked else cr)
         else:
             forget_slot(memory, run)
-        sort_and_reduce(board, population, run, reduction, EVICT_FROM_BATCH)
+        sort_and_reduce(board, population, run, EVICT_FROM_BATCH)
 
 
 class MadDE(AdaptiveDE):
-    archive_rate = 2.3
-    first_means = 0.2, 0.2
-    state_type = record_type(odds=(float, (3,)))
-    first_state = (1 / 3,)
+    Params = MadDEParams
+    first_state: ClassVar = {"odds": [1 / 3] * 3}  # of each mutation
 
     @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
+    def capacity(cls, dim: int, budget: int, params: MadDEParams) -> int:
         # 2D² is 20,000 members in 100-D, which would spend a small budget on the start alone.
-        return max(min(2 * dim**2, budget // 10), 8)
+        return params.population or max(min(2 * dim**2, budget // 10), 8)
 
     @classmethod
-    def slots(cls, dim: int) -> int:
-        return 10 * dim
+    def slots(cls, dim: int, params: MadDEParams) -> int:
+        return params.memory or 10 * dim
 
     def allocate(self) -> None:
         self._chosen = np.zeros_like(self.population.order)  # each trial's mutation
 
     def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.memory, self.state, self._chosen)
+        self._run(_ask, rows, *self.arrays, self._chosen)
 
     def tell(self, rows: Ints) -> None:
-        own = self.state, self._chosen
-        self._run(_tell, rows, self.population, self.memory, *own, self.reduction)
+        self._run(_tell, rows, *self.arrays, self._chosen)

@@ -1,33 +1,63 @@
 """NL-SHADE-LBC (Stanovov, Akhmedova and Semenkin, CEC 2022), following the authors' code."""
 
 import math
+from dataclasses import dataclass
 
-from metaopt.kernels.arrays import Floats, Ints
+from metaopt.kernels.arrays import Floats, Ints, Records
 from metaopt.kernels.compile import helper, kernel
+from metaopt.optimizers import parameters
+from metaopt.optimizers.adaptive import (
+    AdaptiveParams,
+    Memory,
+    draw_f,
+    forget_slot,
+    remember_halfway,
+)
 from metaopt.optimizers.base import Board, progress
-from metaopt.optimizers.memory import Memory, draw_f, forget_slot, remember_halfway
-from metaopt.optimizers.nl_shade import (
+from metaopt.optimizers.nl_shade_rsp import (
     LEAST_DENOMINATOR,
     NLShade,
     Scratch,
     draw_ranked_controls,
     mutate_by_rank,
 )
-from metaopt.optimizers.population import EVICT_WORSE, TIE_ARCHIVES, Population, select_by
-from metaopt.optimizers.reduction import Reduction, sort_and_reduce
-from metaopt.optimizers.variation import cross_binomial, is_inside, repair_midpoint
+from metaopt.optimizers.operators import cross_binomial, is_inside, repair_midpoint
+from metaopt.optimizers.population import (
+    EVICT_WORSE,
+    TIE_ARCHIVES,
+    Population,
+    select_by,
+    sort_and_reduce,
+)
 
 _ARCHIVE_ODDS = 0.5
 _ATTEMPTS = 100  # at a trial inside the box
 
 
+@dataclass(frozen=True)
+class NLShadeLBCParams(AdaptiveParams):
+    population: int | None = parameters.population(None, "23·D")
+    final_population: int = parameters.final_population(4)
+    pbest: float = parameters.pbest(0.2, help="the best members' share; ×1.5 at the end", high=0.5)
+    archive: float = parameters.archive(1.0)
+    memory: int | None = parameters.memory(None, "20·D")
+    initial_f: float = parameters.initial_f(0.5)
+    initial_cr: float = parameters.initial_cr(0.9)
+
+
 @kernel
 def _ask(
-    board: Board, population: Population, memory: Memory, scratch: Scratch, rows: Ints
+    board: Board,
+    population: Population,
+    memory: Memory,
+    state: Records,
+    scratch: Scratch,
+    rows: Ints,
 ) -> None:
     for run in rows:
         stream, dim = board.streams[run], board.status[run].dim
-        size, pbest_share = population.census[run].size, 0.2 + 0.1 * progress(board, run)
+        size, first_share = population.census[run].size, state[run].pbest
+        pbest_share = first_share + 0.5 * first_share * progress(board, run)
         last_slot, _ = draw_ranked_controls(stream, population, memory, scratch, run)
         for i in range(size):
             trial, parent = board.points[run, i], population.members[run, i]
@@ -60,9 +90,7 @@ def biased_mean(samples: Floats, gains: Floats, count: int, exponent: float) -> 
 
 
 @kernel
-def _tell(
-    board: Board, population: Population, memory: Memory, reduction: Reduction, rows: Ints
-) -> None:
+def _tell(board: Board, population: Population, memory: Memory, state: Records, rows: Ints) -> None:
     for run in rows:
         select_by(board, population, run, TIE_ARCHIVES, EVICT_WORSE)
         census, gains, t = population.census[run], population.gains[run], progress(board, run)
@@ -72,19 +100,18 @@ def _tell(
             remember_halfway(memory, run, f, cr)
         else:
             forget_slot(memory, run)
-        sort_and_reduce(board, population, run, reduction, EVICT_WORSE)
+        sort_and_reduce(board, population, run, EVICT_WORSE)
 
 
 class NLShadeLBC(NLShade):
-    archive_rate = 1.0
-    first_means = 0.5, 0.9
+    Params = NLShadeLBCParams
 
     @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
-        return 23 * dim
+    def capacity(cls, dim: int, budget: int, params: NLShadeLBCParams) -> int:
+        return params.population or 23 * dim
 
     def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.memory, self.scratch)
+        self._run(_ask, rows, *self.arrays, self.scratch)
 
     def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.population, self.memory, self.reduction)
+        self._run(_tell, rows, *self.arrays)

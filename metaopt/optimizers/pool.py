@@ -4,24 +4,23 @@ Several optimizers take turns on one population, archive and memory, so that a s
 nothing. Each runs the kernels of its stand-alone form, and keeps its private state between turns.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from metaopt.inputs.errors import InputError, choose
 from metaopt.kernels.arrays import Ints
-from metaopt.optimizers.adaptive import AdaptiveDE
-from metaopt.optimizers.base import Board, Optimizer
-from metaopt.optimizers.catalogue import OPTIMIZERS
-from metaopt.optimizers.l_srtde import LSrtde
+from metaopt.optimizers import parameters
+from metaopt.optimizers.adaptive import AdaptiveDE, AdaptiveParams
+from metaopt.optimizers.base import Board, Turn
+from metaopt.optimizers.catalogue import OPTIMIZERS, optimizer_class
 
 DEFAULT_MEMBERS = ("nl-shade-rsp", "madde", "jde21")
-# L-SRTDE is left out because it needs a second population, which the others would not keep up.
-SHARERS: dict[str, type[AdaptiveDE]] = {
-    name: kind
-    for name, kind in OPTIMIZERS.items()
-    if issubclass(kind, AdaptiveDE) and kind is not LSrtde
-}
 
-Step = Callable[[Ints], None]
+
+def sharers() -> dict[str, type[AdaptiveDE]]:
+    """The built-in optimizers that can join a pool."""
+    kinds = {name: optimizer_class(name) for name in OPTIMIZERS}
+    return {n: kind for n, kind in kinds.items() if issubclass(kind, AdaptiveDE) and kind.can_share}
 
 
 def member_names(given: Sequence[str]) -> tuple[str, ...]:
@@ -30,11 +29,21 @@ def member_names(given: Sequence[str]) -> tuple[str, ...]:
         raise InputError(f"a pool needs a list of one or more optimizers, not {given!r}")
     names = tuple(choose("optimizer", name, OPTIMIZERS) for name in given)
     for name in names:
-        if name not in SHARERS:
-            raise InputError(f"{name} cannot share a population; choose from {', '.join(SHARERS)}")
+        if name not in (able := sharers()):
+            raise InputError(f"{name} cannot share a population; choose from {', '.join(able)}")
         if names.count(name) > 1:
             raise InputError(f"{name} is in the pool more than once")
     return names
+
+
+@dataclass(frozen=True)
+class PoolParams(AdaptiveParams):
+    population: int = parameters.population(170)
+    final_population: int = parameters.final_population(30)
+    archive: float = parameters.archive(2.1)
+    memory: int | None = parameters.memory(None, "20·D")
+    initial_f: float = parameters.initial_f(0.2)
+    initial_cr: float = parameters.initial_cr(0.2)
 
 
 class Pool(AdaptiveDE):
@@ -45,27 +54,27 @@ class Pool(AdaptiveDE):
     `population.order` may be out of date. Advancing the pool itself advances its first member.
     """
 
-    final_size = 30
+    Params = PoolParams
     nonlinear = True
-    archive_rate = 2.1
-    first_means = 0.2, 0.2
 
     @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
-        return 170
-
-    @classmethod
-    def slots(cls, dim: int) -> int:
-        return 20 * dim
+    def slots(cls, dim: int, params: PoolParams) -> int:
+        return params.memory or 20 * dim
 
     def __init__(
-        self, board: Board, max_dim: int, budget: int, names: Sequence[str] = DEFAULT_MEMBERS
+        self,
+        board: Board,
+        max_dim: int,
+        budget: int,
+        params: PoolParams,
+        names: Sequence[str] = DEFAULT_MEMBERS,
     ) -> None:
         self.names = member_names(names)
-        super().__init__(board, max_dim, budget)
-        self.optimizers = [SHARERS[name](board, max_dim, budget, self) for name in self.names]
-        self.members = [_Turn(board, each.ask, each.tell) for each in self.optimizers]
-        self.probes = [_Turn(board, each.ask_generation, _ignore) for each in self.optimizers]
+        super().__init__(board, max_dim, budget, params)
+        kinds = [sharers()[name] for name in self.names]
+        self.optimizers = [kind(board, max_dim, budget, kind.Params(), self) for kind in kinds]
+        self.members = [Turn(each.ask, each.tell) for each in self.optimizers]
+        self.probes = [Turn(each.ask_generation, _ignore) for each in self.optimizers]
 
     def reset(self, rows: Ints) -> None:
         for optimizer in self.optimizers:
@@ -80,25 +89,3 @@ class Pool(AdaptiveDE):
 
 def _ignore(rows: Ints) -> None:
     """A probe's values are for the caller alone."""
-
-
-class _Turn(Optimizer):
-    """Continues runs that the pool has started."""
-
-    def __init__(self, board: Board, ask: Step, tell: Step) -> None:
-        self.board, self._ask, self._tell = board, ask, tell
-
-    @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
-        return Pool.capacity(dim, budget)
-
-    def ask_first(self, rows: Ints) -> None:
-        raise RuntimeError("start the pool, not one of its members or probes")
-
-    tell_first = ask_first
-
-    def ask(self, rows: Ints) -> None:
-        self._ask(rows)
-
-    def tell(self, rows: Ints) -> None:
-        self._tell(rows)

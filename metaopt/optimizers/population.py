@@ -1,7 +1,7 @@
 """A population with its archive of replaced parents: start, selection, sorting and shrinking."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,14 @@ from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.lanes import any_lane, load
 from metaopt.kernels.ranking import sort_indices
 from metaopt.kernels.streams import below
-from metaopt.optimizers.base import Board, Optimizer, ask_uniform, copy_point, squared_distance
+from metaopt.optimizers.base import (
+    Board,
+    Optimizer,
+    ask_uniform,
+    copy_point,
+    progress,
+    squared_distance,
+)
 
 # What a trial does to a parent of the same value.
 TIE_LOSES, TIE_REPLACES, TIE_ARCHIVES = range(3)
@@ -34,6 +41,10 @@ _CENSUS = record_type(
     archived=np.int64,
     archive_limit=np.int64,
     successes=np.int64,  # in the last generation
+    # How it shrinks: along t, the share of the budget used, or if nonlinear along t^(1 − t).
+    final_size=np.int64,
+    nonlinear=np.bool_,
+    archive_rate=np.float64,  # archive places per member
 )
 
 
@@ -81,23 +92,6 @@ def ensure_sorted(population: Population, run: int) -> None:
         if values[order[rank - 1]] > values[order[rank]]:
             sort_members(population, run)
             return
-
-
-@inline
-def draw_other(stream: Record, count: int, *taken: int) -> int:
-    """A uniform index below `count` that is none of `taken`."""
-    while True:
-        index = below(stream, count)
-        if index not in taken:
-            return index
-
-
-@inline
-def draw_with_archive(stream: Record, population: Population, run: int, *taken: int) -> int:
-    """An index into `members`, uniform over population and archive, that is none of `taken`."""
-    size = population.census[run].size
-    index = draw_other(stream, size + population.census[run].archived, *taken)
-    return index if index < size else index - size + archive_start(population)
 
 
 @inline
@@ -215,10 +209,32 @@ def shrink(population: Population, run: int, size: int, archive_limit: int, dim:
     census.archived = min(census.archived, archive_limit)
 
 
+@helper
+def sort_and_reduce(board: Board, population: Population, run: int, eviction: int) -> None:
+    """End a generation: sort the members, and drop those that the schedule has no room for."""
+    census, dim, t = population.census[run], board.status[run].dim, progress(board, run)
+    sort_members(population, run)
+    share = t ** (1.0 - t) if census.nonlinear else t
+    size = round_half_up(census.first_size - (census.first_size - census.final_size) * share)
+    if size >= census.size:
+        return
+    archive_limit = int(census.archive_rate * size)
+    if eviction == EVICT_FROM_BATCH:
+        archive_limit = round_half_up(census.archive_rate * size)
+        first = archive_start(population)
+        for archived in range(census.archived, archive_limit, -1):
+            dropped = first + below(board.streams[run], archived)
+            copy_entry(population, run, first + archived - 1, dropped, dim)
+    shrink(population, run, size, archive_limit, dim)
+
+
 @kernel
 def _ask_members(board: Board, population: Population, rows: Ints) -> None:
     for run in rows:
-        ask_uniform(board, run, population.census[run].size)
+        census = population.census[run]
+        census.first_size, census.archived, census.successes = census.size, 0, 0
+        census.archive_limit = round_half_up(census.archive_rate * census.size)
+        ask_uniform(board, run, census.size)
 
 
 @kernel
@@ -237,22 +253,26 @@ def _select(board: Board, population: Population, rows: Ints) -> None:
 
 
 class PopulationOptimizer(Optimizer):
-    """An optimizer that starts from `capacity(dim, budget)` uniform members."""
+    """Starts from `capacity` uniform members; by default a trial replaces a parent no better."""
 
     redraws = True
-    archive_rate = 0.0  # archive places per member
+    archive_rate = 0.0
 
-    def __init__(self, board: Board, max_dim: int, budget: int) -> None:
-        super().__init__(board, max_dim, budget)
-        size = self.capacity(max_dim, budget)
-        archive_size = round_half_up(self.archive_rate * size)
+    @classmethod
+    def capacity(cls, dim: int, budget: int, params: Any) -> int:
+        return params.population
+
+    def __init__(self, board: Board, max_dim: int, budget: int, params: Any) -> None:
+        super().__init__(board, max_dim, budget, params)
+        size = self.capacity(max_dim, budget, params)
+        archive_size = math.ceil(self.archive_rate * size)
         self.population = new_population(len(board.status), size, archive_size, max_dim)
+        self.population.census["archive_rate"] = self.archive_rate
 
     def ask_first(self, rows: Ints) -> None:
         for run in rows:
-            status = self.board.status[run]
-            size = self.capacity(int(status["dim"]), int(status["budget"]))
-            self.population.census[run] = size, size, 0, round_half_up(self.archive_rate * size), 0
+            dim, budget = (int(self.board.status[key][run]) for key in ("dim", "budget"))
+            self.population.census["size"][run] = self.capacity(dim, budget, self.params)
         self.population.gains[rows] = 0.0
         _ask_members(self.board, self.population, rows)
 

@@ -26,8 +26,8 @@ from metaopt.kernels.arrays import (
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.lanes import absolute, lane_sum, load, splat, store, where
 from metaopt.kernels.streams import normal, uniform
-from metaopt.optimizers.base import Board, Optimizer, draw_point
-from metaopt.optimizers.cma.sampling import fold_into_box, unfold
+from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, draw_point
+from metaopt.optimizers.cma.distribution import fold_into_box, unfold
 from metaopt.optimizers.line_search import (
     FIRST_STEP,
     LINE_FIELDS,
@@ -361,11 +361,11 @@ def _resume(board: Board, state: State, rows: Ints, anywhere: bool) -> None:
 
 class QuasiNewton(Optimizer):
     @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
+    def capacity(cls, dim: int, budget: int, params: OptimizerParams) -> int:
         return max(2 * dim, MOST_PROBES)
 
-    def __init__(self, board: Board, max_dim: int, budget: int) -> None:
-        super().__init__(board, max_dim, budget)
+    def __init__(self, board: Board, max_dim: int, budget: int, params: OptimizerParams) -> None:
+        super().__init__(board, max_dim, budget, params)
         runs, width = len(board.status), padded(max_dim)
         self.state = State(
             searches=np.zeros(runs, _SEARCH),

@@ -2,7 +2,7 @@
 
 from metaopt.kernels.arrays import Ints
 from metaopt.kernels.compile import kernel
-from metaopt.optimizers.base import Board, Optimizer, ask_uniform
+from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, ask_uniform
 
 _POINTS_PER_ASK = 64
 
@@ -15,7 +15,7 @@ def _ask(board: Board, rows: Ints) -> None:
 
 class RandomSearch(Optimizer):
     @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
+    def capacity(cls, dim: int, budget: int, params: OptimizerParams) -> int:
         return _POINTS_PER_ASK
 
     def ask(self, rows: Ints) -> None:

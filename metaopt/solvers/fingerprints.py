@@ -25,7 +25,7 @@ from metaopt.objectives.code_digest import WRITES_FILES, array_bytes, digests
 from metaopt.objectives.problem import Problem
 from metaopt.objectives.problem_set import ProblemSet
 from metaopt.objectives.user_function import FunctionSuite
-from metaopt.optimizers.catalogue import OPTIMIZERS
+from metaopt.optimizers.catalogue import parse_optimizer
 from metaopt.results.results import subject
 from metaopt.solvers.method import Baseline, Method, Run
 from metaopt.solvers.policy_method import PolicyMethod
@@ -79,10 +79,10 @@ def _method_parts(method: Method) -> dict[str, str]:
             if part is not None
             for name, digest in digests(part)[0].items()
         }
-    optimizer = method.optimizer if isinstance(method, Baseline) else method
-    if any(optimizer is each for each in OPTIMIZERS.values()):
+    code = method.user_code if isinstance(method, Baseline) else method
+    if code is None:
         return {"being built in": "yes"}
-    return {"being built in": "no"} | digests(getattr(optimizer, "kind", optimizer))[0]
+    return {"being built in": "no"} | digests(code)[0]
 
 
 def method_fingerprints(methods: Sequence[Method]) -> Fingerprints:
@@ -148,7 +148,7 @@ class FirstValues:
 
 def evaluate_first_point(run: Run, times: int) -> Fingerprint:
     """The value at the point where every method starts this run, and whether it varies."""
-    values, first_point = FirstValues(), Baseline("", OPTIMIZERS["random-search"])
+    values, first_point = FirstValues(), Baseline(*parse_optimizer("random-search"))
     for _ in range(times):
         first_point.run([values.watch(0, run)], 1)
     return with_values(Fingerprint(), values.table()[["point", "value"]].tolist())

@@ -12,8 +12,8 @@ from metaopt.inputs.errors import InputError, fold, is_name, unknown
 from metaopt.inputs.references import is_reference, reference_to, resolve
 from metaopt.inputs.text_files import given_path
 from metaopt.optimizers.base import Optimizer
-from metaopt.optimizers.catalogue import OPTIMIZERS
-from metaopt.optimizers.plain import UserOptimizer
+from metaopt.optimizers.catalogue import OPTIMIZERS, names_optimizer, parse_optimizer
+from metaopt.optimizers.user import UserOptimizer, UserParams
 from metaopt.search.search_file import BUILT_IN, OWN, TRAINED
 from metaopt.solvers.learned import LEARNED, load_learned
 from metaopt.solvers.method import Baseline, Method
@@ -29,65 +29,22 @@ def methods() -> list[str]:
 
 
 def method_kind(given: MethodLike) -> str:
-    if isinstance(given, str) and fold(given) in methods():
+    """What it names, without loading it."""
+    if not isinstance(given, str):
+        return TRAINED if isinstance(given, os.PathLike) else OWN
+    if names_optimizer(given) or fold(given) == LEARNED:
         return BUILT_IN
-    if isinstance(given, str) and is_reference(given) and not Path(given).exists():
-        return OWN
-    return TRAINED if isinstance(given, str | os.PathLike) else OWN
-
-
-def _own_name(part: Any) -> str:
-    """Its `name`, or else its class's, with any arguments that `functools.partial` has set."""
-    if isinstance(part, functools.partial):
-        settings = ", ".join(f"{key}={value}" for key, value in part.keywords.items())
-        return f"{_own_name(part.func)}({settings})"
-    return name if isinstance(name := getattr(part, "name", None), str) else part.__name__
-
-
-def _own_method(part: Any, name: str | None) -> Method:
-    if isinstance(part, Method):
-        return part
-    is_batched = isinstance(part, type) and issubclass(part, Optimizer)
-    optimizer = part if is_batched else UserOptimizer(part)
-    return Baseline(name or _own_name(part), optimizer)
-
-
-def _short_name(given: Any) -> str:
-    if (kind := method_kind(given)) != TRAINED:
-        return fold(given) if kind == BUILT_IN else find_method(given).name
-    path = Path(os.path.abspath(given_path("method", given)))  # noqa: PTH100 (links keep names)
-    if not path.is_file():
-        return path.name
-    folder = path.parent.parent if path.parent.name == "checkpoints" else path.parent
-    return f"{folder.name}-{path.stem}"
-
-
-def _whole_name(given: Any) -> str:
-    return reference_to(given) if method_kind(given) == OWN else str(given)
+    return OWN if is_reference(given) and not Path(given).exists() else TRAINED
 
 
 def find_method(given: Any, name: str | None = None) -> Method:
-    """A built-in method, a training folder or checkpoint file, or a user's optimizer."""
-    if (kind := method_kind(given)) == OWN:
-        return _own_method(resolve(given), name)
-    if kind == BUILT_IN:
-        name = fold(given)
-        if Path(given, CONFIG_FILE).is_file():
-            warnings.warn(
-                f"{name} is the built-in method; for the training folder, write ./{given}",
-                stacklevel=2,
-            )
-        return load_learned() if name == LEARNED else Baseline(name, OPTIMIZERS[name])
-    path = given_path("method", given)
-    if path.suffix == ".py":
-        raise InputError(f"name the optimizer in {path}, as in {path}:MyOptimizer")
-    if given == "" or not path.exists():
-        if len(path.parts) > 1:
-            raise InputError(f"there is no training folder {path}")
-        raise unknown("method", os.fspath(given), methods())
-    from metaopt.solvers.trained import load_agent  # torch takes seconds to import
+    """A built-in method, a training folder or checkpoint file, or a user's optimizer.
 
-    return load_agent(path, name or _short_name(given))
+    `name` replaces the usual name of the last two.
+    """
+    if (kind := method_kind(given)) == BUILT_IN:
+        return _built_in_method(given)
+    return _user_method(resolve(given), name) if kind == OWN else _trained_method(given, name)
 
 
 def listed_methods(line_up: MethodLike | Iterable[MethodLike]) -> list[Any]:
@@ -115,3 +72,68 @@ def find_methods(line_up: Iterable[MethodLike]) -> list[Method]:
             raise InputError(f"the method {method.name} is named twice")
         found[fold(method.name)] = method
     return [*found.values()]
+
+
+def _built_in_method(text: str) -> Method:
+    method = load_learned() if fold(text) == LEARNED else Baseline(*parse_optimizer(text))
+    if Path(text, CONFIG_FILE).is_file():
+        warnings.warn(
+            f"{method.name} is the built-in method; for the training folder, write ./{text}",
+            stacklevel=3,
+        )
+    return method
+
+
+def _user_method(part: Any, name: str | None) -> Method:
+    if isinstance(part, Method):
+        return part
+    if isinstance(part, type) and issubclass(part, Optimizer):
+        return Baseline(name or _class_name(part), part, part.Params())
+    params = UserParams(part)  # refuses what is no ask/tell class
+    return Baseline(name or _class_name(part), UserOptimizer, params)
+
+
+def _trained_method(given: Any, name: str | None) -> Method:
+    path = given_path("method", given)
+    if path.suffix == ".py":
+        raise InputError(f"name the optimizer in {path}, as in {path}:MyOptimizer")
+    if given == "" or not path.exists():
+        raise _not_found(os.fspath(given), path)
+    from metaopt.solvers.trained import load_agent  # torch takes seconds to import
+
+    return load_agent(path, name or _short_name(given))
+
+
+def _not_found(text: str, path: Path) -> InputError:
+    name, colon, _ = text.partition("=")[0].rpartition(":")
+    if "=" in text and colon and name.strip():
+        if fold(name) == LEARNED or is_reference(name) or Path(name).exists():
+            return InputError(f"{name} has no parameters; only the classical methods have them")
+        text, path = name, Path(name)
+    if "=" in text and "/" not in text.partition("=")[0]:
+        return InputError(f"unknown method {text!r}; parameters follow a colon, as in de:f=0.7")
+    if len(path.parts) > 1:
+        return InputError(f"there is no training folder {path}")
+    return unknown("method", text, methods())
+
+
+def _class_name(part: Any) -> str:
+    """Its `name`, or else its class's, with any arguments that `functools.partial` has set."""
+    if isinstance(part, functools.partial):
+        settings = ", ".join(f"{key}={value}" for key, value in part.keywords.items())
+        return f"{_class_name(part.func)}({settings})"
+    return name if isinstance(name := getattr(part, "name", None), str) else part.__name__
+
+
+def _short_name(given: Any) -> str:
+    if (kind := method_kind(given)) != TRAINED:
+        return fold(given) if kind == BUILT_IN else find_method(given).name
+    path = Path(os.path.abspath(given_path("method", given)))  # noqa: PTH100 (links keep names)
+    if not path.is_file():
+        return path.name
+    folder = path.parent.parent if path.parent.name == "checkpoints" else path.parent
+    return f"{folder.name}-{path.stem}"
+
+
+def _whole_name(given: Any) -> str:
+    return reference_to(given) if method_kind(given) == OWN else str(given)

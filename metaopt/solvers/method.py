@@ -2,16 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from metaopt.engine.engine import Engine
 from metaopt.inputs.limits import array_bytes
 from metaopt.objectives.problem import Problem
-from metaopt.optimizers.base import Optimizer
-from metaopt.optimizers.plain import UserOptimizer
+from metaopt.optimizers.base import Optimizer, OptimizerParams
+from metaopt.optimizers.catalogue import is_built_in
+from metaopt.optimizers.user import UserParams
 
 
 class Run(NamedTuple):
@@ -42,21 +43,36 @@ class Baseline(Method):
     """An optimizer left to itself."""
 
     name: str
-    optimizer: type[Optimizer] | UserOptimizer
+    optimizer: type[Optimizer]
+    params: OptimizerParams
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """All of them, to be stored. None stands for the paper's rule."""
+        return {} if isinstance(self.params, UserParams) else asdict(self.params)
+
+    @property
+    def user_code(self) -> Any:
+        """The user's class, or None for a built-in optimizer."""
+        if isinstance(self.params, UserParams):
+            return self.params.kind
+        return None if is_built_in(self.optimizer) else self.optimizer
 
     def check(self, dims: Sequence[int], budget: int) -> None:
-        if isinstance(self.optimizer, UserOptimizer):
+        if isinstance(self.params, UserParams):
             for dim in dims:
-                self.optimizer.check(dim, budget)
+                self.params.check(dim, budget)
+
+    def allocate(self, runs: int, max_dim: int, budget: int) -> tuple[Engine, Optimizer]:
+        capacity = self.optimizer.capacity(max_dim, budget, self.params)
+        engine = Engine(runs, max_dim, budget, capacity)
+        return engine, self.optimizer(engine.board, max_dim, budget, self.params)
 
     def unstarted_run(self, dim: int, budget: int) -> object:
-        engine = Engine(1, dim, budget, self.optimizer.capacity(dim, budget))
-        return engine, self.optimizer(engine.board, dim, budget)
+        return self.allocate(1, dim, budget)
 
     def run(self, runs: Sequence[Run], budget: int) -> Engine:
-        max_dim = max(run.problem.dim for run in runs)
-        engine = Engine(len(runs), max_dim, budget, self.optimizer.capacity(max_dim, budget))
-        optimizer = self.optimizer(engine.board, max_dim, budget)
+        engine, optimizer = self.allocate(len(runs), max(run.problem.dim for run in runs), budget)
         rows = np.arange(len(runs))
         for row, (problem, seed) in enumerate(runs):
             engine.load(row, problem, seed)

@@ -7,12 +7,10 @@ import numpy as np
 import pytest
 
 import metaopt
-from metaopt.engine.engine import Engine
 from metaopt.engine.ledger import TARGETS
 from metaopt.optimizers.base import new_board
+from metaopt.optimizers.cma.distribution import fold_into_box, unfold
 from metaopt.optimizers.cma.racing import RacingCMAES, Start
-from metaopt.optimizers.cma.sampling import fold_into_box, unfold
-from metaopt.optimizers.l_shade import LShade
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
 
@@ -76,10 +74,11 @@ def test_baselines_score_like_independent_implementations(reference_data, ours, 
 @pytest.mark.parametrize("dim", [2, 10, 40])
 def test_cma_constants_equal_pycmas(dim):
 
-    board = new_board(1, RacingCMAES.capacity(dim, 10**5), dim)
+    params = RacingCMAES.Params()
+    board = new_board(1, RacingCMAES.capacity(dim, 10**5, params), dim)
     board.status[0] = dim, 10**5, 0, np.inf, 0, 0
     for share in (0.0, 0.2):  # the default population, and a large one
-        ours = RacingCMAES(board, dim, 10**5, Start(share, 0.4, True))
+        ours = RacingCMAES(board, dim, 10**5, params, Start(share, 0.4, True))
         ours.tell_first(np.array([0]))
         ours.ask(np.array([0]))
         search = ours.state.searches[0]
@@ -109,8 +108,8 @@ def test_runs_that_queue_up_end_as_they_would_alone():
     problems = [each for pair in zip(*(s.problems() for s in listed), strict=True) for each in pair]
 
     def finish(numbers):
-        engine = Engine(len(numbers), 20, 3_000, LShade.capacity(20, 3_000))
-        optimizer, rows = LShade(engine.board, 20, 3_000), np.arange(len(numbers))
+        engine, optimizer = find_method("l-shade").allocate(len(numbers), 20, 3_000)
+        rows = np.arange(len(numbers))
         for row, number in enumerate(numbers):
             engine.load(row, problems[number], 0, 3_000 - 31 * number)
         engine.start(optimizer, rows)

@@ -198,7 +198,7 @@ def test_each_operator_builds_its_trials_from_the_right_members():
     }
     board = new_board(1, size, size)
     board.status[0] = size, 1000, 0, np.inf, 0, 0
-    de = DE(board, size, 1000)
+    de = DE(board, size, 1000, DE.Params())
     de.ask_first(np.array([0]))
     de.population.members[0, :size, :size] = np.eye(size) / 2
     de.population.values[0, :size] = -np.arange(size)

@@ -7,17 +7,17 @@ import pytest
 from scipy import stats
 
 import metaopt
-from metaopt.engine.engine import Engine
 from metaopt.kernels.compile import kernel
 from metaopt.kernels.streams import new_streams
 from metaopt.optimizers.adaptive import AdaptiveDE
-from metaopt.optimizers.catalogue import OPTIMIZERS
-from metaopt.optimizers.donors import draw_by_rank
+from metaopt.optimizers.catalogue import OPTIMIZERS, optimizer_class
 from metaopt.optimizers.nl_shade_lbc import biased_mean
+from metaopt.optimizers.operators import draw_by_rank
 from metaopt.optimizers.population import archive_start
-from metaopt.solvers.method import Baseline, Run
+from metaopt.solvers.lookup import find_method
+from metaopt.solvers.method import Run
 
-ADAPTIVE = [name for name, kind in OPTIMIZERS.items() if issubclass(kind, AdaptiveDE)]
+ADAPTIVE = [name for name in OPTIMIZERS if issubclass(optimizer_class(name), AdaptiveDE)]
 ROW = np.array([0])
 
 
@@ -26,9 +26,7 @@ def bbob(function, dim=10):
 
 
 def started(name, problem, budget):
-    kind = OPTIMIZERS[name]
-    engine = Engine(1, problem.dim, budget, kind.capacity(problem.dim, budget))
-    optimizer = kind(engine.board, problem.dim, budget)
+    engine, optimizer = find_method(name).allocate(1, problem.dim, budget)
     engine.load(0, problem, 0)
     engine.start(optimizer, ROW)
     return engine, optimizer
@@ -41,7 +39,7 @@ def test_asking_for_several_trials_gives_the_points_of_asking_for_one(name, dim,
     def run(most):
         points, asks = [], []
 
-        class Counted(OPTIMIZERS[name]):
+        class Counted(optimizer_class(name)):
             lookahead = most
 
             def ask(self, rows):
@@ -52,11 +50,11 @@ def test_asking_for_several_trials_gives_the_points_of_asking_for_one(name, dim,
             points.append(x.tolist())
             return float(np.sum(x**2 - np.cos(9 * x)) // step)
 
-        Baseline(name, Counted).run([Run(metaopt.function_problem(fun, [(-2, 3)] * dim), 0)], 8000)
+        find_method(Counted).run([Run(metaopt.function_problem(fun, [(-2, 3)] * dim), 0)], 8000)
         return points, np.mean(asks)
 
     one_by_one, _ = run(1)
-    together, mean_ask = run(OPTIMIZERS[name].lookahead)
+    together, mean_ask = run(optimizer_class(name).lookahead)
     assert together == one_by_one
     assert mean_ask > 2
 
@@ -68,7 +66,7 @@ def test_a_reused_slot_keeps_nothing_of_its_last_run(name):
     engine.load(0, bbob(15, dim=3), 0)
     engine.start(optimizer, ROW)
     engine.advance(optimizer, ROW, 6_000)
-    fresh = Baseline(name, OPTIMIZERS[name]).run([Run(bbob(15, dim=3), 0)], 6_000)
+    fresh = find_method(name).run([Run(bbob(15, dim=3), 0)], 6_000)
     assert engine.ledger.curves.tolist() == fresh.ledger.curves.tolist()
     assert engine.board.streams["counter"] == fresh.board.streams["counter"]
 

@@ -11,8 +11,9 @@ from metaopt.optimizers.cma.state import PATH_C
 
 @pytest.mark.parametrize(("dim", "share"), [(2, 0), (5, 0.4), (8, 0), (13, 0), (40, 1.5)])
 def test_sampling_adaptation_and_factorisation(dim, share):
-    rows, engine = np.arange(1), Engine(1, 40, 10_000, RacingCMAES.capacity(40, 10_000))
-    optimizer = RacingCMAES(engine.board, 40, 10_000, Start(share, 0.01, True))
+    params = RacingCMAES.Params()
+    rows, engine = np.arange(1), Engine(1, 40, 10_000, RacingCMAES.capacity(40, 10_000, params))
+    optimizer = RacingCMAES(engine.board, 40, 10_000, params, Start(share, 0.01, True))
     for each in (40, dim):  # the first leaves its numbers in the slot
         engine.load(0, metaopt.problem("bbob", 10, 1, each), 0)
         engine.start(optimizer, rows)

@@ -5,9 +5,9 @@ import pytest
 from searches import Recorder, bowl
 
 import metaopt
-from metaopt.optimizers.catalogue import OPTIMIZERS
+from metaopt.optimizers.catalogue import OPTIMIZERS, optimizer_class
 from metaopt.solvers.lookup import find_method
-from metaopt.solvers.method import Baseline, Run
+from metaopt.solvers.method import Run
 
 pytestmark = pytest.mark.parametrize("method", OPTIMIZERS)
 
@@ -34,13 +34,13 @@ def test_its_own_points_stay_in_the_box(method):
     """With the optimum in a corner. Reads the board, since a function gets clipped points."""
     seen = []
 
-    class Watched(OPTIMIZERS[method]):
+    class Watched(optimizer_class(method)):
         def ask(self, rows):
             super().ask(rows)
             seen.extend(np.abs(self.board.points[r, : self.board.asked[r]]).max() for r in rows)
 
     problem = metaopt.function_problem(lambda x: float(x[0] - x[1] + x[2]), [(-1, 3)] * 3)
-    Baseline(method, Watched).run([Run(problem, 0)], 4000)
+    find_method(Watched).run([Run(problem, 0)], 4000)
     assert 0.99 < np.max(seen) <= 1.0
 
 

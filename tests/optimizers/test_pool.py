@@ -6,10 +6,10 @@ import pytest
 import metaopt
 from metaopt.engine.engine import Engine
 from metaopt.inputs.errors import InputError
-from metaopt.optimizers.catalogue import OPTIMIZERS
-from metaopt.optimizers.pool import DEFAULT_MEMBERS, SHARERS, Pool
+from metaopt.optimizers.catalogue import optimizer_class
+from metaopt.optimizers.pool import DEFAULT_MEMBERS, Pool, sharers
 
-EVERYONE = tuple(SHARERS)
+EVERYONE = tuple(sharers())
 ROW = np.array([0])
 
 
@@ -19,8 +19,8 @@ def bbob(function, dim=5):
 
 def started(problems, budget, names=DEFAULT_MEMBERS):
     max_dim = max(problem.dim for problem in problems)
-    engine = Engine(len(problems), max_dim, budget, Pool.capacity(max_dim, budget))
-    pool = Pool(engine.board, max_dim, budget, names)
+    engine = Engine(len(problems), max_dim, budget, Pool.Params().population)
+    pool = Pool(engine.board, max_dim, budget, Pool.Params(), names)
     for row, problem in enumerate(problems):
         engine.load(row, problem, 0)
     engine.start(pool, np.arange(len(problems)))
@@ -89,14 +89,14 @@ def test_every_member_follows_the_pools_schedule(name):
 
 @pytest.mark.parametrize("name", ["l-shade", "jso", "nl-shade-rsp", "nl-shade-lbc", "madde"])
 def test_a_member_runs_as_it_would_alone_with_the_pools_settings(name):
-    class Alone(OPTIMIZERS[name]):
-        capacity, slots, first_means = Pool.capacity, Pool.slots, Pool.first_means
-        final_size, nonlinear, archive_rate = Pool.final_size, Pool.nonlinear, Pool.archive_rate
+    class Alone(optimizer_class(name)):
+        nonlinear = Pool.nonlinear
 
+    params = Alone.Params(**vars(Pool.Params()) | {"memory": 100})
     pooled, pool = started([bbob(15)], 20_000, [name])
     pooled.advance(pool, ROW, 20_000)
     engine = Engine(1, 5, 20_000, 170)
-    alone = Alone(engine.board, 5, 20_000)
+    alone = Alone(engine.board, 5, 20_000, params)
     engine.load(0, bbob(15), 0)
     engine.start(alone, ROW)
     engine.advance(alone, ROW, 20_000)
@@ -175,7 +175,7 @@ def test_a_probe_is_one_charged_generation_that_changes_nothing(k):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        (["madde", "cma-es"], "cma-es cannot share a population; choose from jade, shade"),
+        (["madde", "cma-es"], "cma-es cannot share a population; choose from .*jade"),
         (["l-srtde"], "l-srtde cannot share"),
         (["maddee"], "did you mean 'madde'"),
         (["madde", "MadDE"], "madde is in the pool more than once"),

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import matplotlib
@@ -24,7 +25,6 @@ from metaopt.engine.engine import Engine
 from metaopt.reports.style import COLOURS
 from metaopt.results.iohprofiler import write_iohprofiler
 from metaopt.solvers.lookup import find_method
-from metaopt.solvers.method import Baseline
 
 NAMES = ["<b>a&b</b>", "=1+1", "50%_$x$", "算法"]
 USERS_STYLE = {"text.usetex": True, "figure.facecolor": "black"}
@@ -36,8 +36,9 @@ def folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("report")
     settings = {"steps": 60, "budget": 400, "validations": 1, "validation_episodes": 2}
     agent = metaopt.train("ppo", root / "ppo", problems="bbob:f1:d2", progress=False, **settings)
-    optimizers = [find_method(name).optimizer for name in ("de", "pso", "cma-es")]
-    line_up = [find_method(agent, NAMES[0]), *map(Baseline, NAMES[1:], optimizers)]
+    pairs = zip(("de", "pso", "cma-es"), NAMES[1:], strict=False)
+    baselines = [replace(find_method(method), name=name) for method, name in pairs]
+    line_up = [find_method(agent, NAMES[0]), *baselines]
     metaopt.compare(line_up, "bbob:f1,2,15:i1-2:d2", 400, runs=2, out=root / "out")
     return root / "out"
 

@@ -9,6 +9,7 @@ An optimizer that has not run yet shows zeros.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -20,9 +21,9 @@ from metaopt.kernels.arrays import Floats, Ints, Records, record_type
 from metaopt.kernels.compile import kernel
 from metaopt.optimizers.base import Board
 from metaopt.optimizers.cma.racing import RacingCMAES, Start
-from metaopt.optimizers.cma.state import FIRST_SIGMA, State, default_size
+from metaopt.optimizers.cma.state import FIRST_SIGMA, CMAState, default_size
 from metaopt.optimizers.coordinate import CoordinateSearch
-from metaopt.optimizers.l_shade import LShade
+from metaopt.optimizers.l_shade import LShade, LShadeParams
 from metaopt.optimizers.quasi_newton import QuasiNewton
 
 OPTIMIZER_NAMES = ("de", "small-cma", "large-cma", "newton", "coordinate")
@@ -55,7 +56,7 @@ class _SmallLShade(LShade):
     """Small enough to get somewhere on a share of the budget."""
 
     @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
+    def capacity(cls, dim: int, budget: int, params: LShadeParams) -> int:
         return max(8, min(round(math.sqrt(budget / 8)), 20 + 18 * dim))
 
 
@@ -69,16 +70,17 @@ class PortfolioActions(PeriodicActions):
         super().__init__(period)
 
     def capacity(self, dim: int, budget: int) -> int:
-        kinds = _SmallLShade, RacingCMAES, QuasiNewton, CoordinateSearch
-        return max(kind.capacity(dim, budget) for kind in kinds)
+        kinds: tuple[Any, ...] = _SmallLShade, RacingCMAES, QuasiNewton, CoordinateSearch
+        return max(kind.capacity(dim, budget, kind.Params()) for kind in kinds)
 
     def attach(self, engine: Engine) -> None:
         self._engine, shape = engine, (engine.board, engine.max_dim, engine.budget)
-        self.de = _SmallLShade(*shape)
-        self.small_cma = RacingCMAES(*shape, _SMALL_START)
-        self.large_cma = RacingCMAES(*shape, _LARGE_START)
+        self.de = _SmallLShade(*shape, LShadeParams())
+        self.small_cma = RacingCMAES(*shape, RacingCMAES.Params(), _SMALL_START)
+        self.large_cma = RacingCMAES(*shape, RacingCMAES.Params(), _LARGE_START)
         self.large_cma.share_samples_with(self.small_cma)
-        self.newton, self.coordinate = QuasiNewton(*shape), CoordinateSearch(*shape)
+        self.newton = QuasiNewton(*shape, QuasiNewton.Params())
+        self.coordinate = CoordinateSearch(*shape, CoordinateSearch.Params())
         self._optimizers = self.de, self.small_cma, self.large_cma, self.newton, self.coordinate
         self.latest = np.zeros(len(engine.used), np.int64)  # each run's last action, or −1
 
@@ -146,7 +148,7 @@ _SEEN = record_type(used=np.int64, best=np.float64, finder=np.int64)
 @kernel
 def _observe_cma(
     board: Board,
-    state: State,
+    state: CMAState,
     starts: Records,
     trends: Records,
     scales: Floats,

@@ -4,50 +4,81 @@ IPOP: Auger and Hansen, CEC 2005. BIPOP: Hansen, GECCO 2009.
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
+from metaopt.inputs.limits import MAX_POPULATION
+from metaopt.inputs.settings import setting
 from metaopt.kernels.arrays import Ints
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.ranking import sort_indices
 from metaopt.kernels.streams import uniform
-from metaopt.optimizers.base import Board, Optimizer, ask_uniform, has_no_lead
-from metaopt.optimizers.cma.sampling import place_mean, sample
+from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, ask_uniform, has_no_lead
+from metaopt.optimizers.cma.distribution import place_mean, sample, update
 from metaopt.optimizers.cma.state import (
     FIRST_SIGMA,
-    State,
+    CMAState,
     begin_search,
     default_size,
+    distribution_has_stalled,
     new_state,
+    values_have_stalled,
 )
-from metaopt.optimizers.cma.stopping import distribution_has_stalled, values_have_stalled
-from metaopt.optimizers.cma.update import update
 
 _SMALLEST_RETREAT = 1e-12  # of the step size
+_MOST_GROWTHS = 9
+
+
+@dataclass(frozen=True)
+class CMAESParams(OptimizerParams):
+    sigma: float = setting(FIRST_SIGMA / 2, "the first step, as a share of the box", 1e-6, 1)
+    population: int | None = setting(
+        None, "points in a generation (λ); auto is 4 + ⌊3·ln D⌋", 4, MAX_POPULATION
+    )
+
+
+@dataclass(frozen=True)
+class RestartCMAESParams(CMAESParams):
+    growth: float = setting(2.0, "the factor by which a restart enlarges the population", 1, 10)
 
 
 class Restarts(NamedTuple):
-    doublings: int  # how often the population may double
-    bipop: bool = False
+    """The parameters, as kernels take them."""
+
+    sigma: float  # in the unit box
+    population: int  # 0 for the default of the run's dimension
+    growth: float
+    bipop: bool
 
 
 @inline
-def _largest_size(dim: int, budget: int, doublings: int) -> int:
+def _grown_size(rule: Restarts, dim: int, growths: int) -> int:
+    size = float(rule.population or default_size(dim))
+    for _ in range(min(growths, _MOST_GROWTHS)):  # a power may round otherwise in `capacity`
+        size *= rule.growth
+    return int(size)
+
+
+@inline
+def _largest_size(rule: Restarts, dim: int, budget: int) -> int:
     """A search of fewer than eight generations would be of no use."""
-    return max(default_size(dim), min(default_size(dim) << doublings, budget // 8))
+    return max(_grown_size(rule, dim, 0), min(_grown_size(rule, dim, _MOST_GROWTHS), budget // 8))
 
 
 @helper
 def _restart(
-    board: Board, state: State, rule: Restarts, run: int, size: int, sigma: float, at_best: bool
+    board: Board, state: CMAState, rule: Restarts, run: int, size: int, sigma: float, at_best: bool
 ) -> None:
     status = board.status[run]
     place_mean(board, state, run, at_best)
-    size = min(size, _largest_size(status.dim, status.budget, rule.doublings))
+    size = min(size, _largest_size(rule, status.dim, status.budget))
     begin_search(state, run, size, sigma, status.dim, status.used)
 
 
 @helper
-def _next_bipop_search(board: Board, state: State, rule: Restarts, run: int) -> tuple[int, float]:
+def _next_bipop_search(
+    board: Board, state: CMAState, rule: Restarts, run: int
+) -> tuple[int, float]:
     """The size and step of the next search: a small one while those have used less."""
     search, stream = state.searches[run], board.streams[run]
     if search.is_large:
@@ -55,16 +86,16 @@ def _next_bipop_search(board: Board, state: State, rule: Restarts, run: int) -> 
     else:
         search.spent_on_small += search.spent
     search.is_large = search.spent_on_small >= search.spent_on_large
-    size = default_size(board.status[run].dim)
+    dim = board.status[run].dim
     if search.is_large:
-        search.large_searches = min(search.large_searches + 1, rule.doublings)
-        return size << search.large_searches, FIRST_SIGMA
-    growth = 2.0 ** (search.large_searches * uniform(stream) ** 2)
-    return int(size * growth), FIRST_SIGMA * 0.01 ** uniform(stream)
+        search.large_searches = min(search.large_searches + 1, _MOST_GROWTHS)
+        return _grown_size(rule, dim, search.large_searches), rule.sigma
+    growth = rule.growth ** (search.large_searches * uniform(stream) ** 2)
+    return int(_grown_size(rule, dim, 0) * growth), rule.sigma * 0.01 ** uniform(stream)
 
 
 @inline
-def _retreats(board: Board, state: State, run: int) -> bool:
+def _retreats(board: Board, state: CMAState, run: int) -> bool:
     """Go back to the best point with half the step, if a whole generation fell outside its region.
 
     Outside, values are not finite or are one penalty, the highest value of all.
@@ -84,7 +115,7 @@ def _retreats(board: Board, state: State, run: int) -> bool:
 
 
 @kernel
-def _ask(board: Board, state: State, rows: Ints) -> None:
+def _ask(board: Board, state: CMAState, rows: Ints) -> None:
     for run in rows:
         search = state.searches[run]
         search.explores = has_no_lead(board.status[run])
@@ -95,12 +126,12 @@ def _ask(board: Board, state: State, rows: Ints) -> None:
 
 
 @kernel
-def _tell(board: Board, state: State, rule: Restarts, rows: Ints) -> None:
+def _tell(board: Board, state: CMAState, rule: Restarts, rows: Ints) -> None:
     for run in rows:
         search, dim = state.searches[run], board.status[run].dim
         values, order = board.values[run], state.order[run]
         if search.explores:
-            _restart(board, state, rule, run, search.size, FIRST_SIGMA, True)
+            _restart(board, state, rule, run, search.size, rule.sigma, True)
             continue
         sort_indices(values, search.size, order)
         if _retreats(board, state, run):
@@ -117,32 +148,40 @@ def _tell(board: Board, state: State, rule: Restarts, rows: Ints) -> None:
             or distribution_has_stalled(state, run, dim)
             or over_allowance
         ):
-            size, sigma = 2 * search.size, FIRST_SIGMA
+            search.restarts += 1
+            size, sigma = _grown_size(rule, dim, search.restarts), rule.sigma
             if rule.bipop:
                 size, sigma = _next_bipop_search(board, state, rule, run)
-            search.restarts += 1
             search.polished = board.status[run].best
             _restart(board, state, rule, run, size, sigma, False)
 
 
 @kernel
-def _start_at_best(board: Board, state: State, rule: Restarts, rows: Ints) -> None:
+def _start_at_best(board: Board, state: CMAState, rule: Restarts, rows: Ints) -> None:
     for run in rows:
-        _restart(board, state, rule, run, default_size(board.status[run].dim), FIRST_SIGMA, True)
+        size = _grown_size(rule, board.status[run].dim, 0)
+        _restart(board, state, rule, run, size, rule.sigma, True)
 
 
 class CMAES(Optimizer):
     """A finished search restarts at a random point with the same population size."""
 
-    rule = Restarts(doublings=0)
+    Params: ClassVar[type[CMAESParams]] = CMAESParams
+    bipop = False
 
     @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
-        return _largest_size(dim, budget, cls.rule.doublings)
+    def _restarts(cls, params: CMAESParams) -> Restarts:
+        growth = params.growth if isinstance(params, RestartCMAESParams) else 1.0
+        return Restarts(2 * params.sigma, params.population or 0, growth, cls.bipop)
 
-    def __init__(self, board: Board, max_dim: int, budget: int) -> None:
-        super().__init__(board, max_dim, budget)
-        self.state = new_state(len(board.status), self.capacity(max_dim, budget), max_dim)
+    @classmethod
+    def capacity(cls, dim: int, budget: int, params: CMAESParams) -> int:
+        return _largest_size(cls._restarts(params), dim, budget)
+
+    def __init__(self, board: Board, max_dim: int, budget: int, params: CMAESParams) -> None:
+        super().__init__(board, max_dim, budget, params)
+        self.rule = self._restarts(params)
+        self.state = new_state(len(board.status), self.capacity(max_dim, budget, params), max_dim)
 
     def tell_first(self, rows: Ints) -> None:
         """Start at the best point evaluated so far."""
@@ -167,12 +206,13 @@ class CMAES(Optimizer):
 
 
 class IPOPCMAES(CMAES):
-    """Each restart doubles the population."""
+    """Each restart enlarges the population."""
 
-    rule = Restarts(doublings=9)
+    Params = RestartCMAESParams
 
 
 class BIPOPCMAES(CMAES):
-    """Searches with doubling populations share the budget with small, local ones."""
+    """Searches with growing populations share the budget with small, local ones."""
 
-    rule = Restarts(doublings=9, bipop=True)
+    Params = RestartCMAESParams
+    bipop = True

@@ -8,9 +8,9 @@ import numpy as np
 from metaopt.kernels.arrays import Ints, Records, record_type
 from metaopt.kernels.compile import helper, kernel
 from metaopt.optimizers.base import Board
-from metaopt.optimizers.cma.optimizer import CMAES
-from metaopt.optimizers.cma.sampling import place_mean
-from metaopt.optimizers.cma.state import State, begin_search, default_size
+from metaopt.optimizers.cma.distribution import place_mean
+from metaopt.optimizers.cma.optimizer import CMAES, CMAESParams
+from metaopt.optimizers.cma.state import CMAState, begin_search, default_size
 
 _GENERATIONS = 70  # times √dim: about what a large population needs to converge
 _HOPELESS = 1e-3  # a generation's spread of values, as a share of its distance from the best
@@ -29,7 +29,7 @@ _START = record_type(share=np.float64, sigma=np.float64, at_best=np.bool_)
 
 
 @helper
-def _begin(board: Board, state: State, starts: Records, run: int) -> None:
+def _begin(board: Board, state: CMAState, starts: Records, run: int) -> None:
     status, start = board.status[run], starts[run]
     place_mean(board, state, run, start.at_best)
     fitting = start.share * (status.budget - status.used) / (_GENERATIONS * math.sqrt(status.dim))
@@ -39,7 +39,7 @@ def _begin(board: Board, state: State, starts: Records, run: int) -> None:
 
 
 @kernel
-def _restart_finished(board: Board, state: State, starts: Records, rows: Ints) -> None:
+def _restart_finished(board: Board, state: CMAState, starts: Records, rows: Ints) -> None:
     """A search without a generation has just been ended, by a stopping rule or an order."""
     for run in rows:
         search = state.searches[run]
@@ -55,11 +55,13 @@ class RacingCMAES(CMAES):
     """It begins when first asked, from what the run has found by then."""
 
     @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
+    def capacity(cls, dim: int, budget: int, params: CMAESParams) -> int:
         return max(default_size(dim), min(default_size(dim) << _MOST_DOUBLINGS, budget // 20))
 
-    def __init__(self, board: Board, max_dim: int, budget: int, first: Start) -> None:
-        super().__init__(board, max_dim, budget)
+    def __init__(
+        self, board: Board, max_dim: int, budget: int, params: CMAESParams, first: Start
+    ) -> None:
+        super().__init__(board, max_dim, budget, params)
         self._first, self.starts = first, np.zeros(len(board.status), _START)
 
     def tell_first(self, rows: Ints) -> None:

@@ -1,4 +1,8 @@
-"""The state of CMA-ES, and how a search starts."""
+"""The state of a CMA-ES search, how a search starts, and when it has nothing more to give.
+
+The thresholds for stopping are pycma's, but for that on values: its absolute 1e-11 would depend on
+their units.
+"""
 
 import math
 from typing import NamedTuple
@@ -16,8 +20,14 @@ from metaopt.kernels.arrays import (
     record_type,
 )
 from metaopt.kernels.compile import helper, inline
+from metaopt.optimizers.base import copy_point
 
 FIRST_SIGMA = 0.4  # a fifth of the box
+
+_ROUNDING = 1e-14  # values this close, relative to their size, differ by rounding alone
+_SMALLEST_STEP = 2e-12  # 1e-11 in the box [−5, 5]
+_SMALLEST_DRIFT = 2e-10
+_LARGEST_CONDITION = 1e14
 
 _SEARCH = record_type(
     # Constants of the current search.
@@ -61,7 +71,7 @@ _SEARCH = record_type(
 MEAN, PATH_C, PATH_SIGMA, ANCHOR = range(4)
 
 
-class State(NamedTuple):
+class CMAState(NamedTuple):
     searches: Records
     vectors: Floats  # indexed by MEAN, PATH_C, PATH_SIGMA and ANCHOR
     covariance: Floats  # only the upper triangle is kept
@@ -73,9 +83,9 @@ class State(NamedTuple):
     weighted_steps: Floats  # working space for the update of C, which all runs share
 
 
-def new_state(runs: int, capacity: int, max_dim: int) -> State:
+def new_state(runs: int, capacity: int, max_dim: int) -> CMAState:
     width, steps = padded(max_dim), padded(capacity + 1)
-    return State(
+    return CMAState(
         searches=np.zeros(runs, _SEARCH),
         vectors=aligned_zeros(runs, 4, width),
         covariance=aligned_zeros(runs, width, width),
@@ -125,7 +135,7 @@ def _set_constants(search: Record, weights: Floats, dim: int) -> None:
 
 
 @helper
-def begin_search(state: State, run: int, size: int, sigma: float, dim: int, used: int) -> None:
+def begin_search(state: CMAState, run: int, size: int, sigma: float, dim: int, used: int) -> None:
     """Start from a round distribution at the mean that the caller has set."""
     search = state.searches[run]
     search.size, search.sigma, search.born, search.condition = size, sigma, used, 1.0
@@ -141,3 +151,47 @@ def begin_search(state: State, run: int, size: int, sigma: float, dim: int, used
         state.vectors[run, ANCHOR, j] = state.vectors[run, MEAN, j]
         for i in range(padded_dim):
             state.covariance[run, i, j] = state.factor[run, i, j] = 1.0 if i == j < dim else 0.0
+
+
+@helper
+def values_have_stalled(search: Record, values: Floats, order: Ints, dim: int) -> bool:
+    """Note this generation's values, and say whether they are level, flat or stagnant."""
+    size = search.size
+    best, median = values[order[0]], values[order[size // 2]]
+    search.latest_best, search.latest_median = best, median
+    if best < search.best or median < search.lowest_median:
+        search.last_advance = search.generation
+    search.best, search.lowest_median = min(search.best, best), min(search.lowest_median, median)
+
+    # The band holds the best values of the last `band_age` generations.
+    tolerance = _ROUNDING * abs(best)
+    search.band_low, search.band_high = min(search.band_low, best), max(search.band_high, best)
+    if not search.band_high - search.band_low < tolerance:
+        search.band_low, search.band_high, search.band_age = best, best, 0
+    search.band_age += 1
+    level = search.band_age >= 10 + 30 * dim / size and values[order[size - 1]] - best < tolerance
+
+    flat = best == values[order[3 * size // 4]]
+    search.flat_generations = search.flat_generations + 1 if flat else 0
+    horizon = 100 + 100 * dim * math.sqrt(dim) / size
+    return level or search.flat_generations > 1 or search.generation - search.last_advance > horizon
+
+
+@inline
+def distribution_has_stalled(state: CMAState, run: int, dim: int) -> bool:
+    """Whether the distribution has collapsed, degenerated, stood still or grown too old."""
+    search, vectors = state.searches[run], state.vectors[run]
+    reach_squared = drift_squared = 0.0
+    for i in range(dim):
+        reach_squared = max(reach_squared, state.covariance[run, i, i], vectors[PATH_C, i] ** 2)
+        drift_squared += (vectors[MEAN, i] - vectors[ANCHOR, i]) ** 2
+    search.anchor_age += 1
+    if drift_squared > _SMALLEST_DRIFT**2:
+        copy_point(vectors[MEAN], vectors[ANCHOR], dim)
+        search.anchor_age = 0
+    return (
+        search.condition > _LARGEST_CONDITION
+        or search.sigma * math.sqrt(reach_squared) < _SMALLEST_STEP
+        or search.anchor_age > 20 + 0.1 * search.generation
+        or search.generation > 100 + 150 * (dim + 3) ** 2 / math.sqrt(search.size)
+    )

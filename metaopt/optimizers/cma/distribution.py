@@ -1,19 +1,110 @@
-"""One generation's update of CMA-ES's mean, paths, covariance and step size."""
+"""CMA-ES's normal distribution: sampling from it, and learning from a generation.
+
+The search itself is unbounded. As in pycma, a point is mirrored into a slightly larger box, whose
+margins a parabola then flattens onto the walls: an optimum on a wall becomes a smooth one.
+"""
 
 import math
 
 from metaopt.kernels.arrays import LANES, Floats
 from metaopt.kernels.compile import helper, inline
-from metaopt.kernels.lanes import lane_numbers, lane_sum, load, splat, store, where
-from metaopt.optimizers.base import copy_point
-from metaopt.optimizers.cma.products import SUMS, combine_rows
-from metaopt.optimizers.cma.state import MEAN, PATH_C, PATH_SIGMA, State
+from metaopt.kernels.lanes import (
+    Lanes,
+    absolute,
+    fma,
+    lane_numbers,
+    lane_sum,
+    load,
+    rint,
+    splat,
+    splat_entry,
+    store,
+    where,
+)
+from metaopt.kernels.streams import normal_lanes
+from metaopt.optimizers.base import Board, copy_point, draw_point
+from metaopt.optimizers.cma.state import MEAN, PATH_C, PATH_SIGMA, CMAState
 
+_MARGIN = 0.05  # pycma's, for the box [−5, 5]
+_MIRROR = 1 + _MARGIN
 _LARGEST_DEVIATION = 2 / 3  # a third of the box
+SUMS = 4  # made at once: they share each load, and hide each other's latency
 
 
 @inline
-def _move_mean_and_paths(state: State, run: int, dim: int) -> tuple[float, bool]:
+def combine_rows(
+    matrix: Floats, count: int, start: int, weights: Floats, first: int, per_row: int, per_sum: int
+) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """`SUMS` weighted sums of the first `count` rows, in the eight columns from `start`.
+
+    It is the inner loop of all three matrix products: sampling, adaptation and factorisation.
+    Row k has the weight `weights.flat[first + k·per_row + s·per_sum]` in sum s.
+    """
+    a = b = c = d = splat(0.0)
+    for k in range(count):
+        row, at = load(matrix[k], start), first + k * per_row
+        a = fma(row, splat_entry(weights, at), a)
+        b = fma(row, splat_entry(weights, at + per_sum), b)
+        c = fma(row, splat_entry(weights, at + 2 * per_sum), c)
+        d = fma(row, splat_entry(weights, at + 3 * per_sum), d)
+    return a, b, c, d
+
+
+@inline
+def fold_into_box(x: Lanes) -> Lanes:
+    x = x - 4 * _MIRROR * rint(x * (1 / (4 * _MIRROR)))
+    sign = where(x < 0.0, -1.0, 1.0)
+    depth = absolute(x) - _MIRROR
+    inside = where(depth > 0.0, _MIRROR - depth, absolute(x))
+    return sign * where(inside > 1 - _MARGIN, 1 - depth * depth * (0.25 / _MARGIN), inside)
+
+
+@helper
+def unfold(point: Floats, mean: Floats) -> None:
+    """Set `mean` so that it folds to `point`."""
+    for i in range(len(mean)):
+        mean[i] = point[i]
+        if abs(point[i]) > 1 - _MARGIN:
+            depth = math.sqrt(4 * _MARGIN * (1 - abs(point[i])))
+            mean[i] = math.copysign(_MIRROR - depth, point[i])
+
+
+@inline
+def sample(board: Board, state: CMAState, run: int) -> None:
+    """Equations 38 to 40."""
+    size, sigma, dim = state.searches[run].size, state.searches[run].sigma, board.status[run].dim
+    z, factor, steps = state.normals[run], state.factor[run], state.steps[run]
+    stream, points = board.streams[run], board.points[run]
+    for start in range(0, size * dim, 2 * LANES):
+        first, second = normal_lanes(stream)
+        store(z, start, first)
+        store(z, start + LANES, second)
+    for start in range(0, dim, LANES):
+        for k in range(0, size, SUMS):
+            a, b, c, d = combine_rows(factor, min(dim, start + LANES), start, z, k * dim, 1, dim)
+            store(steps[k], start, a)
+            store(steps[k + 1], start, b)
+            store(steps[k + 2], start, c)
+            store(steps[k + 3], start, d)
+        mean = load(state.vectors[run, MEAN], start)
+        for k in range(size):
+            store(points[k], start, fold_into_box(mean + sigma * load(steps[k], start)))
+    board.asked[run] = size
+
+
+@helper
+def place_mean(board: Board, state: CMAState, run: int, at_best: bool) -> None:
+    """Centre a new search on the best point so far, or on a uniform one."""
+    mean = state.vectors[run, MEAN]
+    if at_best:
+        unfold(board.best_points[run], mean)
+    else:
+        draw_point(board.streams[run], mean, board.status[run].dim)
+        unfold(mean, mean)
+
+
+@inline
+def _move_mean_and_paths(state: CMAState, run: int, dim: int) -> tuple[float, bool]:
     """Equations 41 to 43, and 45. Returns ‖p_σ‖, and whether p_c took this step (h_σ)."""
     search, order, weights = state.searches[run], state.order[run], state.weights[run]
     mean, path_c = state.vectors[run, MEAN], state.vectors[run, PATH_C]
@@ -56,7 +147,7 @@ def _squared_length(normals: Floats, first: int, dim: int) -> float:
 
 
 @inline
-def _weigh_steps(state: State, run: int, dim: int) -> None:
+def _weigh_steps(state: CMAState, run: int, dim: int) -> None:
     """Append p_c to the steps, and multiply each by its weight in C."""
     search, steps, weighted = state.searches[run], state.steps[run], state.weighted_steps
     copy_point(state.vectors[run, PATH_C], steps[search.size], dim)
@@ -71,7 +162,7 @@ def _weigh_steps(state: State, run: int, dim: int) -> None:
 
 
 @inline
-def _adapt_covariance(state: State, run: int, steady: bool, dim: int) -> None:
+def _adapt_covariance(state: CMAState, run: int, steady: bool, dim: int) -> None:
     """Equations 46 and 47."""
     _weigh_steps(state, run, dim)
     search, steps, weighted = state.searches[run], state.steps[run], state.weighted_steps
@@ -124,7 +215,7 @@ def _factorise(covariance: Floats, factor: Floats, dim: int) -> float:
 
 
 @inline
-def update(state: State, run: int, dim: int) -> None:
+def update(state: CMAState, run: int, dim: int) -> None:
     """Learn from a generation whose `order` is known."""
     search = state.searches[run]
     search.generation += 1

@@ -1,4 +1,4 @@
-"""Puts a user's plain ask/tell class on the board, with one instance for each run."""
+"""Puts a user's ask/tell class on the board, with one instance for each run."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from metaopt.inputs.contracts import Contract, check_contract, class_of, without
 from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.streams import fill_uniform
-from metaopt.optimizers.base import Board, Optimizer
+from metaopt.optimizers.base import Board, Optimizer, OptimizerParams
 
 OPTIMIZER: Contract = {
     "__init__": ("dim", "budget", "rng"),
@@ -50,14 +50,33 @@ def _ask(instance: Any, dim: int) -> _Generation:
     return _Generation(points, np.empty(len(points)))
 
 
-class Instances(Optimizer):
+@dataclass(frozen=True)
+class UserParams(OptimizerParams):
+    kind: Any  # the user's class, or a `functools.partial` of it
+
+    def __post_init__(self) -> None:
+        kind = class_of(self.kind)
+        if not isinstance(kind, type) and not hasattr(kind, "ask"):
+            raise InputError(
+                f"a method must be a name, a training folder or an ask/tell class, not {kind!r}"
+            )
+        check_contract("an optimizer", self.kind, OPTIMIZER)
+
+    def check(self, dim: int, budget: int) -> None:
+        """Refuse a bad first generation before a long comparison gets to it."""
+        _ask(self.kind(dim, budget, np.random.default_rng(0)), dim)
+
+
+class UserOptimizer(Optimizer):
+    Params = UserParams
+
     @classmethod
-    def capacity(cls, dim: int, budget: int) -> int:
+    def capacity(cls, dim: int, budget: int, params: UserParams) -> int:
         return min(_CAPACITY, budget)
 
-    def __init__(self, kind: Any, board: Board, max_dim: int, budget: int) -> None:
-        super().__init__(board, max_dim, budget)
-        self._kind, self._piece = kind, self.capacity(max_dim, budget)
+    def __init__(self, board: Board, max_dim: int, budget: int, params: UserParams) -> None:
+        super().__init__(board, max_dim, budget, params)
+        self._piece = self.capacity(max_dim, budget, params)
         self.of_run: dict[int, Any] = {}
         self._waiting: dict[int, _Generation] = {}
 
@@ -66,7 +85,7 @@ class Instances(Optimizer):
         fill_uniform(self.board.streams, rows, entropy)
         for run, bits in zip(rows.tolist(), entropy.view(np.uint64).tolist(), strict=True):
             dim, budget = (int(self.board.status[key][run]) for key in ("dim", "budget"))
-            self.of_run[run] = self._kind(dim, budget, np.random.default_rng(bits))
+            self.of_run[run] = self.params.kind(dim, budget, np.random.default_rng(bits))
             self._waiting.pop(run, None)
         self.ask(rows)
 
@@ -94,28 +113,3 @@ class Instances(Optimizer):
                 self.of_run[run].tell(generation.points, generation.values)
 
     tell_first = tell
-
-
-@dataclass(frozen=True)
-class UserOptimizer:
-    """Stands where a subclass of `Optimizer` would."""
-
-    kind: Any
-
-    def __post_init__(self) -> None:
-        kind = class_of(self.kind)
-        if not isinstance(kind, type) and not hasattr(kind, "ask"):
-            raise InputError(
-                f"a method must be a name, a training folder or an ask/tell class, not {kind!r}"
-            )
-        check_contract("an optimizer", self.kind, OPTIMIZER)
-
-    def check(self, dim: int, budget: int) -> None:
-        """Refuse a bad first generation before a long comparison gets to it."""
-        _ask(self.kind(dim, budget, np.random.default_rng(0)), dim)
-
-    def capacity(self, dim: int, budget: int) -> int:
-        return Instances.capacity(dim, budget)
-
-    def __call__(self, board: Board, max_dim: int, budget: int) -> Instances:
-        return Instances(self.kind, board, max_dim, budget)
