@@ -11,8 +11,8 @@ from metaopt.inputs.text_files import given_path
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.elo import rate
 from metaopt.results.results import About, Results
-from metaopt.search.search_file import TRAINED
 from metaopt.solvers.lookup import (
+    TRAINED,
     MethodLike,
     find_method,
     find_methods,

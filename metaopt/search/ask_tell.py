@@ -20,8 +20,16 @@ from metaopt.objectives.user_function import many_values
 from metaopt.search.minimize import DEFAULT_BUDGET
 from metaopt.search.replay import Replay, Told
 from metaopt.search.search import BestSoFar, Search, Seed, checked_search
-from metaopt.search.search_file import BUILT_IN, TRAINED, SavedSearch, load_search
-from metaopt.solvers.lookup import DEFAULT_METHOD, MethodLike, find_method, method_kind, methods
+from metaopt.search.search_file import SavedSearch, load_search
+from metaopt.solvers.lookup import (
+    BUILT_IN,
+    DEFAULT_METHOD,
+    TRAINED,
+    MethodLike,
+    find_method,
+    method_kind,
+    methods,
+)
 from metaopt.solvers.method import Method
 
 

@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from metaopt.files.formats import Unfit, check_shape, read_arrays, write_arrays
 from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
+from metaopt.solvers.lookup import BUILT_IN, TRAINED, USER
 
 KIND, FORMAT = "ask/tell search", 1
-BUILT_IN, TRAINED, OWN = "built-in", "trained", "own"
 
 _LONGEST_WAIT = 60  # seconds, for another process to finish its save
 _HEADER = {
@@ -87,7 +87,7 @@ class SavedSearch:
             and self.told[: sizes[:-1].sum()].all()
             and (self.x0.dtype.kind, self.checkpoint.dtype) == ("f", np.uint8)
             and self.resumed_at in range(len(sizes) + 1)
-            and self.method_kind in (BUILT_IN, TRAINED, OWN)
+            and self.method_kind in (BUILT_IN, TRAINED, USER)
         )
 
     def _check_replaces(self, path: Path) -> None:

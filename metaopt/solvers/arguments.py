@@ -10,8 +10,7 @@ from metaopt.files.journal import digest
 from metaopt.inputs.errors import fold
 from metaopt.inputs.references import is_reference, is_unnamed, reference_to
 from metaopt.objectives.parsing import problems_text, read_set_file, set_file, terms
-from metaopt.search.search_file import BUILT_IN, OWN
-from metaopt.solvers.lookup import listed_methods, method_kind
+from metaopt.solvers.lookup import BUILT_IN, USER, listed_methods, method_kind
 
 _LINE_UPS = ("methods", "baselines")
 _PARTS = ("reward", "actions", "features", "repair")
@@ -34,7 +33,7 @@ class _Elsewhere(os.PathLike[str]):
 
 
 def _method_text(given: Any) -> str:
-    if (kind := method_kind(given)) == OWN:
+    if (kind := method_kind(given)) == USER:
         return reference_to(given)
     text = os.fspath(given)
     is_misread = kind != method_kind(text) or is_reference(text)  # the folders pso and ppo:v1

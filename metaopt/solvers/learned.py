@@ -6,9 +6,8 @@ from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
+from metaopt.solvers.method import LEARNED
 from metaopt.solvers.policy_method import PolicyMethod
-
-LEARNED = "learned"
 
 
 class Shipped(PolicyMethod):

@@ -7,20 +7,18 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from metaopt.agents.config import CONFIG_FILE
 from metaopt.inputs.errors import InputError, fold, is_name, unknown
 from metaopt.inputs.references import is_reference, reference_to, resolve
 from metaopt.inputs.text_files import given_path
 from metaopt.optimizers.base import Optimizer
 from metaopt.optimizers.catalogue import OPTIMIZERS, names_optimizer, parse_optimizer
 from metaopt.optimizers.user import UserOptimizer, UserParams
-from metaopt.search.search_file import BUILT_IN, OWN, TRAINED
-from metaopt.solvers.learned import LEARNED, load_learned
-from metaopt.solvers.method import Baseline, Method
+from metaopt.solvers.method import LEARNED, Baseline, Method
 
 MethodLike = str | os.PathLike[str] | Method | Callable[..., Any]
 
 DEFAULT_METHOD = LEARNED
+BUILT_IN, TRAINED, USER = "built-in", "trained", "own"  # as saved searches spell them
 
 
 def methods() -> list[str]:
@@ -31,10 +29,10 @@ def methods() -> list[str]:
 def method_kind(given: MethodLike) -> str:
     """What it names, without loading it."""
     if not isinstance(given, str):
-        return TRAINED if isinstance(given, os.PathLike) else OWN
+        return TRAINED if isinstance(given, os.PathLike) else USER
     if names_optimizer(given) or fold(given) == LEARNED:
         return BUILT_IN
-    return OWN if is_reference(given) and not Path(given).exists() else TRAINED
+    return USER if is_reference(given) and not Path(given).exists() else TRAINED
 
 
 def find_method(given: Any, name: str | None = None) -> Method:
@@ -44,7 +42,7 @@ def find_method(given: Any, name: str | None = None) -> Method:
     """
     if (kind := method_kind(given)) == BUILT_IN:
         return _built_in_method(given)
-    return _user_method(resolve(given), name) if kind == OWN else _trained_method(given, name)
+    return _user_method(resolve(given), name) if kind == USER else _trained_method(given, name)
 
 
 def listed_methods(line_up: MethodLike | Iterable[MethodLike]) -> list[Any]:
@@ -75,13 +73,21 @@ def find_methods(line_up: Iterable[MethodLike]) -> list[Method]:
 
 
 def _built_in_method(text: str) -> Method:
-    method = load_learned() if fold(text) == LEARNED else Baseline(*parse_optimizer(text))
+    if os.path.isdir(text):  # noqa: PTH112 (Path's own fails on a long name)
+        _warn_of_a_training_folder(text)
+    if fold(text) != LEARNED:
+        return Baseline(*parse_optimizer(text))
+    from metaopt.solvers.learned import load_learned  # classical methods need no environment
+
+    return load_learned()
+
+
+def _warn_of_a_training_folder(text: str) -> None:
+    from metaopt.agents.config import CONFIG_FILE
+
     if Path(text, CONFIG_FILE).is_file():
-        warnings.warn(
-            f"{method.name} is the built-in method; for the training folder, write ./{text}",
-            stacklevel=3,
-        )
-    return method
+        advice = f"for the training folder, write ./{text}"
+        warnings.warn(f"{fold(text)} is the built-in method; {advice}", stacklevel=4)
 
 
 def _user_method(part: Any, name: str | None) -> Method:
@@ -136,4 +142,4 @@ def _short_name(given: Any) -> str:
 
 
 def _whole_name(given: Any) -> str:
-    return reference_to(given) if method_kind(given) == OWN else str(given)
+    return reference_to(given) if method_kind(given) == USER else str(given)

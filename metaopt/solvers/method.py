@@ -14,6 +14,8 @@ from metaopt.optimizers.base import Optimizer, OptimizerParams
 from metaopt.optimizers.catalogue import is_built_in
 from metaopt.optimizers.user import UserParams
 
+LEARNED = "learned"  # the name of the policy that comes with the package
+
 
 class Run(NamedTuple):
     problem: Problem

@@ -39,7 +39,8 @@ from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.problem import real_array
 from metaopt.results.results import UNFINISHED, About, Trace
-from metaopt.solvers.learned import LEARNED, learned_file
+from metaopt.solvers.learned import learned_file
+from metaopt.solvers.method import LEARNED
 from metaopt.solvers.policy_method import PolicyMethod
 from metaopt.training.history import read_history
 from metaopt.workers.local import torch_defaults
