@@ -20,6 +20,7 @@ from metaopt.agents.config import make_config
 from metaopt.engine.ledger import log_error
 from metaopt.envs.episodes import make_actions
 from metaopt.experiments.best_constant import ConstantSearch
+from metaopt.results.results import collect_results
 from metaopt.solvers.controls import fixed_controls
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Method
@@ -64,7 +65,8 @@ def hopper(seeds: list[int]) -> None:
 
 def log_errors(method: Method) -> np.ndarray:
     """The mean over runs, by function and instance."""
-    runs = np.sort(run_methods([method], TEST, BUDGET, RUNS).runs, order=["function", "instance"])
+    results = collect_results(run_methods([method], TEST, BUDGET, RUNS))
+    runs = np.sort(results.runs, order=["function", "instance"])
     return log_error(runs["error"]).reshape(24, -1, RUNS).mean(axis=2)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 import metaopt
 from metaopt.envs.episodes import make_actions
+from metaopt.results.results import collect_results
 from metaopt.solvers.lookup import find_methods
 from metaopt.solvers.policy_method import ConstantActions, PolicyMethod
 from metaopt.solvers.tester import run_methods
@@ -25,7 +26,7 @@ def main() -> None:
         PolicyMethod(f"constant {name}", "portfolio", {}, ConstantActions([action]))
         for action, name in enumerate(make_actions("portfolio", {}).names)
     ]
-    scores = run_methods(constants, TEST, BUDGET, RUNS).scores()
+    scores = collect_results(run_methods(constants, TEST, BUDGET, RUNS)).scores()
     print(*(f"{name}: {score:.2f}" for name, score in scores.items()), sep="\n", flush=True)
     best_constant = min(scores.values())
 
@@ -37,7 +38,8 @@ def main() -> None:
                 agent, out / f"{agent}-{seed}", seed=seed, workers=1, progress=False
             )
             minutes = (time.process_time() - began) / 60
-            own += run_methods(find_methods([folder]), TEST, BUDGET, RUNS).scores().values()
+            tester = run_methods(find_methods([folder]), TEST, BUDGET, RUNS)
+            own += collect_results(tester).scores().values()
             print(f"{agent} seed {seed}: {own[-1]:.2f} after {minutes:.1f} CPU-minutes", flush=True)
         margin = best_constant - np.mean(own)
         print(f"{agent}: {np.mean(own):.2f}, {margin:.2f} decades better than the best constant")

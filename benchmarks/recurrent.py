@@ -10,6 +10,7 @@ from scipy import stats
 import metaopt
 from metaopt.engine.ledger import log_error
 from metaopt.envs.episodes import make_actions
+from metaopt.results.results import collect_results
 from metaopt.solvers.controls import fixed_controls
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Method
@@ -25,7 +26,7 @@ SMALL = {
 
 
 def by_function(method: Method) -> np.ndarray:
-    runs = run_methods([method], TEST, BUDGET, RUNS).runs
+    runs = collect_results(run_methods([method], TEST, BUDGET, RUNS)).runs
     logs = log_error(runs["error"])
     return np.array([logs[runs["function"] == f].mean() for f in range(1, 25)])
 

@@ -17,6 +17,7 @@ import metaopt
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.engine.ledger import log_error
 from metaopt.envs.episodes import make_actions
+from metaopt.results.results import collect_results
 from metaopt.results.statistics import holm
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Method
@@ -40,7 +41,8 @@ POLICIES = [
 
 
 def log_errors(method: Method, problems: str) -> np.ndarray:
-    return log_error(run_methods([method], metaopt.problem_set(problems), BUDGET).runs["error"])
+    tester = run_methods([method], metaopt.problem_set(problems), BUDGET)
+    return log_error(collect_results(tester).runs["error"])
 
 
 def p_value(own: np.ndarray, chance: np.ndarray) -> float:

@@ -31,12 +31,12 @@ from metaopt.envs.registry import ENVIRONMENTS
 from metaopt.kernels.arrays import Floats
 from metaopt.reports.tables import run_rank_tests, score_table, verdict_table
 from metaopt.results.aligned import AlignedResults
-from metaopt.results.best_seen import measure_from_best_seen
 from metaopt.results.elo import rate
 from metaopt.results.intervals import ALPHA
-from metaopt.results.results import About, Results
+from metaopt.results.results import Results, collect_results, measure_from_best_seen
 from metaopt.results.statistics import friedman, function_standings
 from metaopt.solvers.controls import fixed_controls
+from metaopt.solvers.method import About
 from metaopt.solvers.policy_method import Chooser, ConstantActions, PolicyMethod
 from metaopt.solvers.tester import run_methods
 from metaopt.workers.local import one_torch_thread
@@ -183,7 +183,7 @@ def outcomes(env: str, trial: int) -> dict[str, str]:
     choosers |= {f"{name}/random": random for name in choosers}
     problems = metaopt.problem_set(f"bbob:f1,2,6,8,10,14:i{3 * trial + 1}-{3 * trial + 3}:d5")
     methods = [PolicyMethod(name, env, {}, chooser) for name, chooser in choosers.items()]
-    results = run_methods(methods, problems, BUDGET, seed=trial)
+    results = collect_results(run_methods(methods, problems, BUDGET, seed=trial))
     return {each.method: each.outcome for each in metaopt.verdict(results)}
 
 

@@ -19,8 +19,7 @@ from metaopt.agents.config import CONFIG_FILE, RunSettings, make_config
 from metaopt.cli.parser import Parser
 from metaopt.envs.registry import ENVIRONMENTS
 from metaopt.inputs.settings import Schedule
-from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
-from metaopt.results.provenance import describe_problems, spell_problems
+from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES, describe_problems, spell_problems
 from metaopt.training.tuning.settings import STRATEGIES, make_search_config
 
 

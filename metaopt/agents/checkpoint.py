@@ -28,7 +28,7 @@ from metaopt.files.formats import (
 from metaopt.files.journal import is_unfinished
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.references import is_unnamed
-from metaopt.results.provenance import PROBLEMS_SHAPE
+from metaopt.objectives.problem_set import PROBLEMS_SHAPE
 
 
 def to_bytes(plain: Any) -> bytes:

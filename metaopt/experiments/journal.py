@@ -14,20 +14,18 @@ from numpy.typing import NDArray
 
 from metaopt.engine.ledger import Outcome
 from metaopt.experiments.plan import Plan
-from metaopt.experiments.traces import Recording
-from metaopt.files.fingerprints import UNTRIED, Fingerprint, difference, with_values
+from metaopt.files.fingerprints import UNTRIED, Fingerprint, difference, subject, with_values
 from metaopt.files.formats import read_arrays, write_arrays
 from metaopt.files.journal import FORMAT, Job, Journal, digest, new_journal
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.text_files import PathLike
 from metaopt.kernels.arrays import Records
 from metaopt.objectives.code_digest import READS_FILES
-from metaopt.results.results import UNFINISHED, subject
 from metaopt.solvers.arguments import as_text, problem_digests
 from metaopt.solvers.fingerprints import FIRST_VALUE, evaluate_first_point, user_problems
-from metaopt.solvers.method import Run
+from metaopt.solvers.method import UNFINISHED, Run
 from metaopt.solvers.run_list import RunList
-from metaopt.solvers.tester import RunBatch
+from metaopt.solvers.tester import Recording, RunBatch
 from metaopt.workers.pool import Workers
 
 SEARCH = "/search"  # after a control's name, for the batches of the search that finds it

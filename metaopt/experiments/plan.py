@@ -9,9 +9,7 @@ from metaopt.inputs.errors import InputError, true_or_false
 from metaopt.inputs.text_files import PathLike
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.parsing import ProblemsLike, read_set, unread_data
-from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
-from metaopt.results.provenance import describe_problems
-from metaopt.results.results import TUNED, About
+from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES, describe_problems
 from metaopt.solvers.controls import (
     Blind,
     fixed_controls,
@@ -22,7 +20,7 @@ from metaopt.solvers.controls import (
 from metaopt.solvers.fingerprints import method_fingerprints, problem_fingerprints
 from metaopt.solvers.learned import Shipped
 from metaopt.solvers.lookup import MethodLike, find_methods, listed_methods
-from metaopt.solvers.method import Method
+from metaopt.solvers.method import TUNED, About, Method
 from metaopt.solvers.policy_method import ConstantActions, PolicyMethod
 from metaopt.solvers.run_list import RunList
 

@@ -25,8 +25,7 @@ from metaopt.inputs.errors import InputError, by_proper_name, fold, true_or_fals
 from metaopt.inputs.references import NotAskedFor
 from metaopt.inputs.text_files import PathLike, given_path, read_toml
 from metaopt.objectives.parsing import problem_set, read_set, unread_data
-from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES
-from metaopt.results.provenance import describe_problems
+from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES, describe_problems
 from metaopt.results.results import read_results
 from metaopt.solvers.arguments import NAMING_THINGS, as_text, holds_unnamed, paths_from
 from metaopt.solvers.fingerprints import method_fingerprints, problem_fingerprints

@@ -13,6 +13,7 @@ from metaopt.experiments.traces import Recorder, trace_population
 from metaopt.files.fingerprints import (
     Fingerprint,
     Fingerprints,
+    subject,
     with_values,
     without_parts,
     without_state,
@@ -20,9 +21,9 @@ from metaopt.files.fingerprints import (
 from metaopt.inputs.errors import attach_result
 from metaopt.results.overlap import exposure
 from metaopt.results.provenance import describe_job
-from metaopt.results.results import Results, Trace, subject
+from metaopt.results.results import Results, Trace, collect_results
 from metaopt.solvers.method import Method
-from metaopt.solvers.tester import RunBatch, Tester, collect_results
+from metaopt.solvers.tester import RunBatch, Tester
 from metaopt.workers.local import ProgressBar, one_thread
 from metaopt.workers.pool import Workers
 
@@ -108,8 +109,8 @@ class _Experiment:
         for target, source in plan.controls.copies.items():
             tester.rows(target)[:] = tester.rows(source)
         results = collect_results(tester)
-        for name, agent in plan.agents.items():
-            self.traces[name] |= agent.history | self.recorders[name].trace()
+        for name, recorder in self.recorders.items():
+            self.traces[name] |= recorder.trace()
             is_its_run = results.runs["method"] == name
             results.exposure[is_its_run] = self._exposure[name].repeat(runs.repeats)
         traces = {name: trace for name, trace in self.traces.items() if trace}

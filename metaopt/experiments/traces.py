@@ -4,56 +4,29 @@ One extra run in 2-D, which shows where a method places its points.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from metaopt.agents.networks.actions import ActionLayout
-from metaopt.engine.engine import Engine
 from metaopt.envs.episodes import Observations
-from metaopt.kernels.arrays import Floats, Ints
+from metaopt.kernels.arrays import Floats
 from metaopt.objectives.suites import problem
 from metaopt.objectives.user_function import function_problem
 from metaopt.results.results import Trace
 from metaopt.solvers.method import Method, Run
 from metaopt.solvers.policy_method import PolicyMethod
 from metaopt.solvers.run_list import RunList
+from metaopt.solvers.tester import Recording
+from metaopt.training.history import read_history
 
-_SAMPLED_RUNS, _SAMPLED_STATES, _SHARE_BINS = 48, 2_000, 100
-_RUNS_IN_A_SCHEDULE = 1_000  # in each dimension, so that memory does not grow with the runs
-
-
-class Recording(NamedTuple):
-    taken: list[tuple[int, int, Floats]]  # dimension, step, flat actions
-    states: dict[tuple[int, int], tuple[Observations, float]]  # by run and step
-
-
-def _evenly(runs: range, most: int) -> Ints:
-    return np.linspace(runs[0], runs[-1], min(most, len(runs))).round().astype(np.int64)
-
-
-def record(
-    agent: PolicyMethod, runs: Sequence[Run], numbers: Sequence[int], whole: RunList
-) -> tuple[Engine, Recording]:
-    """Make the runs with these numbers, and note what the agent does in a sample of the whole."""
-    recording, dim = Recording([], {}), runs[0].problem.dim
-    keeps_actions = np.isin(numbers, _evenly(whole.by_dim[dim], _RUNS_IN_A_SCHEDULE))
-    keeps_states = np.isin(numbers, _evenly(range(len(whole)), _SAMPLED_RUNS))
-
-    def watch(step: int, rows: Ints, observations: Observations, flat: Floats) -> None:
-        if len(kept := flat[keeps_actions[rows]]):
-            recording.taken.append((dim, step, kept.astype(np.float32)))
-        for k in np.flatnonzero(keeps_states[rows]):
-            recording.states[numbers[rows[k]], step] = observations[k].copy(), flat[k, 0]
-
-    return agent.run(runs, whole.budget, watch), recording
+_SAMPLED_STATES, _SHARE_BINS = 2_000, 100
 
 
 class Recorder:
     """Gathers an agent's recordings."""
 
     def __init__(self, agent: PolicyMethod, runs: RunList) -> None:
+        self._history = read_history(agent.folder) if agent.folder else {}
         self._agent, self._actions = agent, agent.action_set(runs.problems.dims[0], runs.budget)
         self._taken: dict[tuple[int, int], Floats] = {}  # by dimension and step
         self._states: dict[tuple[int, int], tuple[Observations, float]] = {}
@@ -72,8 +45,9 @@ class Recorder:
         return dict(schedule)
 
     def trace(self) -> Trace:
+        """Its training curves, its actions by step, and its states."""
         if not self._taken:
-            return {}
+            return self._history
         layout, schedule = ActionLayout(self._actions.space), self.schedule().values()
         steps = np.arange(max(map(len, schedule)))
         bins = np.array_split(steps, min(len(steps), _SHARE_BINS))
@@ -81,12 +55,13 @@ class Recorder:
             np.concatenate([flat for each in schedule for flat in each[part[0] : part[-1] + 1]])
             for part in bins
         )
-        return {
+        actions = {
             "action_names": np.array(self._actions.names),
             "choices": np.array(layout.choices, np.int64),
             "decisions": np.array([part.mean() + 1 for part in bins]),
             "shares": np.array([layout.summary(flat) for flat in pooled]),
-        } | self._embedding()
+        }
+        return self._history | actions | self._embedding()
 
     def _embedding(self) -> Trace:
         """The last hidden layer's first two principal components, then the action."""

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from metaopt.files.formats import check_shape
+from metaopt.inputs.errors import name_key
 
 _SHAPE = {str: {"parts": {str: str}, "values": {str: float | int}, "noise": str}}
 _EVIDENCE_OF_NOISE = ("unlikely", "possible", "none", "seen")  # each overrules those before it
@@ -25,6 +26,11 @@ class Fingerprint:
 
 
 Fingerprints = dict[str, Fingerprint]  # by a name such as "the problem bowl:f1:i1:d2"
+
+
+def subject(kind: str, name: object) -> str:
+    """The key of a problem's or a method's fingerprint."""
+    return f"the {kind} {name_key(str(name))}"
 
 
 def _agree(first: float, second: float) -> bool:

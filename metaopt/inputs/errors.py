@@ -2,10 +2,12 @@
 
 import contextlib
 import difflib
+import functools
 import math
 import numbers
 import re
 import reprlib
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, cast
 
@@ -45,6 +47,12 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
 def fold(name: str) -> str:
     """A name's spelling with letter case and the choice of `-` or `_` taken out."""
     return name.strip().lower().replace("_", "-")
+
+
+@functools.lru_cache(maxsize=4096)
+def name_key(name: str) -> str:
+    """Is the same for all spellings of a name, those of its accents included."""
+    return fold(unicodedata.normalize("NFKC", name))
 
 
 def is_name(text: str) -> bool:

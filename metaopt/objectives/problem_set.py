@@ -1,8 +1,10 @@
 """Sets of problems, and the instance ranges that keep training apart from testing."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -118,3 +120,41 @@ class ProblemSet:
                 for group, chance in zip(self.groups, self._chances.tolist(), strict=True)
             ]
         )
+
+
+# Of what `describe_problems` gives, for `check_shape`.
+PROBLEMS_SHAPE = [{"suite": str} | {key: [[int]] for key in ("functions", "instances", "dims")}]
+
+
+def _spans(numbers: Sequence[int]) -> list[list[int]]:
+    if isinstance(numbers, range) and numbers.step == 1:
+        return [[numbers[0], numbers[-1]]]
+    stretches = itertools.groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0])
+    return [[part[0][1], part[-1][1]] for part in (list(each) for _, each in stretches)]
+
+
+def describe_problems(problems: ProblemSet, open_instances: range) -> list[dict[str, Any]]:
+    """Each group with its numbers as [first, last] spans, so that no file is needed to read it."""
+    return [
+        {
+            "suite": group.suite.name,
+            "functions": _spans(group.functions),
+            "instances": _spans(group.instances or open_instances),
+            "dims": _spans(group.dims),
+        }
+        for group in problems.groups
+    ]
+
+
+def spell_problems(groups: Sequence[dict[str, Any]]) -> str:
+    """As on the command line."""
+
+    def spell(spans: list[list[int]]) -> str:
+        return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in spans)
+
+    return " + ".join(
+        ":".join(
+            [g["suite"], *(key[0] + spell(g[key]) for key in ("functions", "instances", "dims"))]
+        )
+        for g in groups
+    )

@@ -11,8 +11,8 @@ from metaopt.reports.tables import score_table
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.merging import Source
 from metaopt.results.overlap import LABELS
-from metaopt.results.results import About
 from metaopt.results.verdict import Finding, cases_by_exposure, verdict
+from metaopt.solvers.method import About
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from metaopt.results.aligned import AlignedResults
-from metaopt.results.results import CONTROLS
+from metaopt.solvers.method import CONTROLS
 
 # Okabe and Ito's colours, then others chosen to stay apart under simulated colour blindness.
 COLOURS = (

@@ -8,17 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from metaopt.objectives.problem import TARGET_ERROR
+from metaopt.objectives.problem_set import spell_problems
 from metaopt.reports.table_formats import Table
 from metaopt.results import statistics
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.intervals import ALPHA, Interval, allow_for_unseen, bootstrap_intervals
 from metaopt.results.league import Rating
 from metaopt.results.overlap import LABELS
-from metaopt.results.provenance import spell_problems
 from metaopt.results.ranks import groups_of
-from metaopt.results.results import CONTROLS
 from metaopt.results.runs_csv import PROBLEM_COLUMNS, number_rows, problem_name
 from metaopt.results.verdict import Finding, cases_by_exposure, judge, verdict
+from metaopt.solvers.method import CONTROLS
 
 Tests = dict[tuple[str, str], dict[str, statistics.RankTest]]  # by method and rival, then function
 

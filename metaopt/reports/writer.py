@@ -8,13 +8,14 @@ import jinja2
 
 from metaopt.files.folders import REPORT_FILE, check_output_folder, whole_folder, write_whole
 from metaopt.inputs.text_files import PathLike
+from metaopt.objectives.problem_set import spell_problems
 from metaopt.reports import narrative
 from metaopt.reports.table_formats import write_tables
 from metaopt.reports.tables import all_tables
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.iohprofiler import write_iohprofiler
 from metaopt.results.merging import Source, load_results
-from metaopt.results.provenance import describe_job, spell_problems
+from metaopt.results.provenance import describe_job
 from metaopt.results.results import Results
 
 

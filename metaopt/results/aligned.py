@@ -21,9 +21,9 @@ from metaopt.kernels.arrays import Floats, Ints, Records
 from metaopt.results.intervals import Sampling
 from metaopt.results.merging import Source, load_results
 from metaopt.results.ranks import ranks_by_problem, run_ranks, run_spans
-from metaopt.results.results import CONTROLS, LARGEST_ERROR, About, Results
+from metaopt.results.results import LARGEST_ERROR, Results
 from metaopt.results.runs_csv import PROBLEM_COLUMNS, Flags, number_rows, problem_name
-from metaopt.solvers.method import LEARNED
+from metaopt.solvers.method import CONTROLS, LEARNED, About
 
 
 class Gap(NamedTuple):

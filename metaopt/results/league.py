@@ -10,7 +10,7 @@ from metaopt.inputs.errors import InputError
 from metaopt.inputs.text_files import given_path
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.elo import rate
-from metaopt.results.results import About, Results
+from metaopt.results.results import Results
 from metaopt.solvers.lookup import (
     TRAINED,
     MethodLike,
@@ -18,7 +18,7 @@ from metaopt.solvers.lookup import (
     find_methods,
     method_kind,
 )
-from metaopt.solvers.method import Method
+from metaopt.solvers.method import About, Method
 
 
 @dataclass(frozen=True)

@@ -14,25 +14,24 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.files.fingerprints import Fingerprints, difference, joined
-from metaopt.inputs.errors import InputError
+from metaopt.files.fingerprints import Fingerprints, difference, joined, subject
+from metaopt.inputs.errors import InputError, name_key
 from metaopt.inputs.limits import require_memory
 from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.kernels.arrays import Ints
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.suites import SUITES, split_label
-from metaopt.results.best_seen import measure_from_best_seen
-from metaopt.results.results import PER_RUN, TUNED, About, Results, Trace, read_results, subject
+from metaopt.results.results import PER_RUN, Results, Trace, measure_from_best_seen, read_results
 from metaopt.results.runs_csv import (
     KEY,
     PROBLEM_COLUMNS,
-    name_key,
     problem_name,
-    results_needs,
     run_keys,
     runs_table,
     same_figures,
 )
+from metaopt.solvers.method import TUNED, About
+from metaopt.solvers.run_list import results_needs
 
 _STRAY = ' .,;:!?"`“”'  # not ' * or +, which tell variants apart
 _CLOSE = 0.7  # difflib's ratio; bbbo against bbob has 0.75

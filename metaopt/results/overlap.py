@@ -9,7 +9,7 @@ import numpy as np
 from metaopt.kernels.arrays import Ints
 from metaopt.objectives.problem import Problem
 from metaopt.objectives.suites import split_label
-from metaopt.results.results import About
+from metaopt.solvers.method import About
 
 LABELS = ("seen instances", "unseen instances", "unseen functions", "unseen suite")
 

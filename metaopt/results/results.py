@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaopt.agents.config import recipe_of
-from metaopt.engine.ledger import TARGETS, curve_marks, log_error
-from metaopt.files.fingerprints import Fingerprint, Fingerprints, as_stored, from_stored
+from metaopt.engine.ledger import TARGETS, curve_marks, excess, log_error
+from metaopt.files.fingerprints import Fingerprint, Fingerprints, as_stored, from_stored, subject
 from metaopt.files.folders import JOB_FILE
 from metaopt.files.formats import (
     Unfit,
@@ -22,29 +22,30 @@ from metaopt.files.formats import (
 )
 from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints, Records
-from metaopt.results.provenance import PROBLEMS_SHAPE
+from metaopt.objectives.problem_set import PROBLEMS_SHAPE
 from metaopt.results.ranks import run_ranks, run_spans
 from metaopt.results.runs_csv import (
     COLUMNS,
+    PROBLEM_COLUMNS,
     Flags,
-    name_key,
+    number_rows,
     problem_name,
     read_runs,
     run_keys,
+    runs_table,
     same_figures,
     write_runs,
 )
+from metaopt.solvers.method import CONTROLS, About
+from metaopt.solvers.tester import UNDERCUT, Tester
 
 FORMAT = 1
 RUNS_FILE, CURVES_FILE = "runs.csv", "curves.npz"
 TRACES_FILE, ABOUT_FILE = "traces.npz", "results.json"
-CONTROLS = ("random", "constant", "blind")
-TUNED = "constant-tuned"  # ends the name of the constant that a search has found
-UNFINISHED = " (unfinished)"  # ends the name of an agent from an unfinished training
 PER_RUN = ("curves", "hits", "seconds", "exposure", "best_seen")
-UNDERCUT = " has values below its given optimum"  # in a note, after the problem's name
 LARGEST_ERROR = 1e100  # stands in for infinity, so that means and variances stay finite
 
+_ROWS_AT_ONCE = 256
 _JOB_SHAPE = {
     "date": str, "commit": str | None, "versions": {str: str}, "platform": str,
     "settings": {
@@ -59,21 +60,6 @@ _TRAINING_SHAPE = {
 }  # fmt: skip
 
 Trace = dict[str, NDArray[Any]]
-
-
-def subject(kind: str, name: object) -> str:
-    """The key of a problem's or a method's fingerprint."""
-    return f"the {kind} {name_key(str(name))}"
-
-
-@dataclass(frozen=True)
-class About:
-    """What a method is."""
-
-    role: str = "baseline"  # or "agent", or one of `CONTROLS`
-    agent: str = ""  # the agent that a control belongs to
-    recipe: str = ""  # shared by agents that differ only in their training seed
-    training: dict[str, Any] = field(default_factory=dict)  # an agent's config and problems
 
 
 @dataclass(frozen=True)
@@ -229,3 +215,53 @@ def read_results(path: Path) -> Results:
     if absent := len(stored.runs) - len(np.unique(rows)):
         notes += (f"{file} lacks {absent:,} of the runs in {CURVES_FILE}, so they do not count.",)
     return _without_false_optima(replace(stored.take(rows), notes=stored.notes + notes))
+
+
+def collect_results(tester: Tester) -> Results:
+    """The runs that it has made, by method and then in the order of its list."""
+    runs, table = tester.runs, tester.table.ravel()
+    labels = [
+        (name, each.suite.name, each.function, each.instance, each.dim, 0, runs.budget, 0, 0, 0)
+        for name in tester.names
+        for each in runs.listed
+    ]
+    rows = runs_table(labels).repeat(runs.repeats)
+    rows["seed"] = np.tile(runs.seeds, len(labels))
+    for column in ("evaluations", "best", "error"):
+        rows[column] = table[column]
+    arrays: Any = {name: table[name] for name in ("curves", "hits", "seconds", "best_seen")}
+    results = Results(rows, curve_marks(runs.budget), exposure=np.full(len(rows), -1), **arrays)
+    if not rows["evaluations"].all():
+        results = results.take(np.flatnonzero(rows["evaluations"]))
+    measure_from_best_seen(results)
+    return results
+
+
+def _move(results: Results, rows: Ints, errors: Floats) -> None:
+    old, curves = results.runs["error"][rows, None], results.curves[rows]
+    is_moved = (old != errors[:, None]) & ~np.isnan(curves)
+    results.curves[rows] = curves = np.where(
+        is_moved, excess(curves, old) + errors[:, None], curves
+    )
+    results.runs["error"][rows] = errors
+    # No run knew its targets, so a hit is dated to the first mark that shows it.
+    is_hit = curves[:, :, None] <= TARGETS
+    results.hits[rows] = results.marks[is_hit.argmax(axis=1)] * is_hit[:, -1]
+
+
+def measure_from_best_seen(results: Results) -> None:
+    """Recompute, in place, every run on a problem whose optimum some run did not know."""
+    if not results.best_seen.any():
+        return
+    runs, problems = results.runs, number_rows(results.runs, PROBLEM_COLUMNS)
+    rows = np.flatnonzero(np.isin(problems, problems[results.best_seen]))
+    for run in runs[rows[np.isnan(runs["best"][rows])]]:
+        raise InputError(
+            f"errors on {problem_name(run)} count from the best value seen, so the runs of "
+            f"{run['method']} need the column best"
+        )
+    lowest = np.full(problems.max() + 1, np.inf)
+    np.minimum.at(lowest, problems[rows], runs["best"][rows])
+    results.best_seen[rows] = True
+    for part in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)):
+        _move(results, part, excess(runs["best"][part], lowest[problems[part]]))

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaopt.files.csv_files import Cells, CsvTable, unguard, write_csv
-from metaopt.inputs.errors import InputError, choose, fold, is_name, located
-from metaopt.inputs.limits import MAX_BUDGET, MAX_ROWS, MAX_SEED, require_memory
+from metaopt.inputs.errors import InputError, choose, is_name, located, name_key
+from metaopt.inputs.limits import MAX_BUDGET, MAX_SEED, require_memory
 from metaopt.kernels.arrays import Ints, Records
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.suites import is_built_in
+from metaopt.solvers.run_list import results_needs
 
 COLUMNS: dict[str, type] = {
     "method": str, "suite": str, "function": np.int64, "instance": np.int64, "dim": np.int64,
@@ -30,17 +31,9 @@ Flags = NDArray[np.bool_]
 # A further column, where some optimum is unknown: what each error counts from.
 _REFERENCE, _REFERENCES = "reference", ("optimum", "best-seen")
 
-_BYTES_PER_RUN = 4_000  # its row and curve, and the copies that a report makes
 _SYNONYMS = {"algorithm": "method", "dimension": "dim", "final-error": "error"}
 _LOWEST = {"dim": 1, "budget": 1, "evaluations": 1}
 _FEWEST_DIGITS_SHOWN = 3
-
-
-def results_needs(rows: int) -> dict[str, int]:
-    """For `require_memory`. Refuses more rows than any results may have."""
-    if rows > MAX_ROWS:
-        raise InputError(f"that makes {rows:,} runs in all; results may hold {MAX_ROWS:,}")
-    return {f"the results of {rows:,} runs": rows * _BYTES_PER_RUN}
 
 
 def runs_table(rows: Sequence[Sequence[Any]]) -> Records:
@@ -50,12 +43,6 @@ def runs_table(rows: Sequence[Sequence[Any]]) -> Records:
     fields: Any = list(zip(COLUMNS, kinds, strict=True))
     require_memory({f"the names of {len(rows):,} runs": len(rows) * np.dtype(fields).itemsize})
     return np.array([tuple(row) for row in rows], fields)
-
-
-@functools.lru_cache(maxsize=4096)
-def name_key(name: str) -> str:
-    """Is the same for all spellings of a name, those of its accents included."""
-    return fold(unicodedata.normalize("NFKC", name))
 
 
 def run_keys(runs: Records) -> list[tuple]:

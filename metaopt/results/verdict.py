@@ -11,8 +11,8 @@ from metaopt.results.intervals import ALPHA, Interval, allow_for_unseen, t_inter
 from metaopt.results.overlap import LABELS
 from metaopt.results.permutation import sign_flip_tail
 from metaopt.results.ranks import groups_of
-from metaopt.results.results import CONTROLS
 from metaopt.results.statistics import LOG_ROUNDING, across_seeds, rank_sums
+from metaopt.solvers.method import CONTROLS
 
 KINDS = {
     "random": "random actions",

@@ -12,7 +12,7 @@ from metaopt.agents.networks.actions import ActionLayout
 from metaopt.envs.episodes import Observations
 from metaopt.envs.parts import ActionSet
 from metaopt.kernels.arrays import Floats
-from metaopt.results.results import TUNED
+from metaopt.solvers.method import TUNED
 from metaopt.solvers.policy_method import Chooser, ConstantActions, PolicyMethod, RandomActions
 
 _MOST_CONSTANTS, _LONGEST_NAME = 48, 48

@@ -14,6 +14,7 @@ from metaopt.files.fingerprints import (
     UNTRIED,
     Fingerprint,
     Fingerprints,
+    subject,
     with_values,
     without_state,
 )
@@ -26,7 +27,6 @@ from metaopt.objectives.problem import Problem
 from metaopt.objectives.problem_set import ProblemSet
 from metaopt.objectives.user_function import FunctionSuite
 from metaopt.optimizers.catalogue import parse_optimizer
-from metaopt.results.results import subject
 from metaopt.solvers.method import Baseline, Method, Run
 from metaopt.solvers.policy_method import PolicyMethod
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,19 @@ from metaopt.optimizers.catalogue import is_built_in
 from metaopt.optimizers.user import UserParams
 
 LEARNED = "learned"  # the name of the policy that comes with the package
+CONTROLS = ("random", "constant", "blind")
+TUNED = "constant-tuned"  # ends the name of the constant that a search has found
+UNFINISHED = " (unfinished)"  # ends the name of an agent from an unfinished training
+
+
+@dataclass(frozen=True)
+class About:
+    """What results record of a method, besides its name."""
+
+    role: str = "baseline"  # or "agent", or one of `CONTROLS`
+    agent: str = ""  # the agent that a control belongs to
+    recipe: str = ""  # shared by agents that differ only in their training seed
+    training: dict[str, Any] = field(default_factory=dict)  # an agent's config and problems
 
 
 class Run(NamedTuple):

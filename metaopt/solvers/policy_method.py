@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,8 +13,7 @@ from metaopt.envs.episodes import Episodes, Observations
 from metaopt.envs.parts import ActionSet
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.streams import fill_uniform, new_streams, seed_stream
-from metaopt.results.results import About, Trace
-from metaopt.solvers.method import Method, Run
+from metaopt.solvers.method import About, Method, Run
 
 # Is shown each step's number, the rows still running, their observations and their flat actions.
 Watcher = Callable[[int, Ints, Observations, Floats], None]
@@ -59,7 +59,7 @@ class PolicyMethod(Method):
     options: Mapping[str, Any]
     chooser: Chooser
     about: About = field(default_factory=lambda: About("agent"))
-    history: Trace = field(default_factory=dict)  # its training curves
+    folder: Path | None = None  # of its training, which has the logs
 
     @property
     def is_agent(self) -> bool:

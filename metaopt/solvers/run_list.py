@@ -10,17 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaopt.inputs.errors import InputError, fold, whole_number
-from metaopt.inputs.limits import MAX_RUNS, MAX_SEED, checked_budget, require_memory
+from metaopt.inputs.limits import MAX_ROWS, MAX_RUNS, MAX_SEED, checked_budget, require_memory
 from metaopt.objectives.problem import Problem, Suite
 from metaopt.objectives.problem_set import ProblemSet
 from metaopt.objectives.user_function import FunctionSuite
-from metaopt.results.runs_csv import results_needs
 from metaopt.solvers.method import Method, Run
 
+_BYTES_PER_RUN = 4_000  # its row and curve, and the copies that a report makes
 _LARGEST_BATCH, _LARGEST_BATCH_BYTES = 192, 5 * 10**8
 _BATCHES_PER_WORKER = 4  # so that the last one leaves the others little to wait for
 # A batch of a user's function gains little from its size, and an interruption loses all of it.
 _LARGEST_SAVED_USER_BATCH = 4
+
+
+def results_needs(rows: int) -> dict[str, int]:
+    """For `require_memory`. Refuses more rows than any results may have."""
+    if rows > MAX_ROWS:
+        raise InputError(f"that makes {rows:,} runs in all; results may hold {MAX_ROWS:,}")
+    return {f"the results of {rows:,} runs": rows * _BYTES_PER_RUN}
 
 
 def largest_batch(suite: Suite, is_saved: bool) -> int:

@@ -8,30 +8,31 @@ import warnings
 from collections.abc import Collection, Generator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from metaopt.engine.engine import Engine
 from metaopt.engine.ledger import TARGETS, Outcome, curve_marks, excess
-from metaopt.experiments.traces import Recording, record
+from metaopt.envs.episodes import Observations
 from metaopt.inputs.errors import located
 from metaopt.inputs.limits import require_memory
-from metaopt.kernels.arrays import Ints, Records
+from metaopt.kernels.arrays import Floats, Ints, Records
 from metaopt.objectives.problem import TARGET_ERROR, Problem
 from metaopt.objectives.problem_set import ProblemSet
 from metaopt.objectives.suites import problem
 from metaopt.objectives.user_function import FunctionSuite
-from metaopt.results.best_seen import measure_from_best_seen
-from metaopt.results.results import UNDERCUT, Results
-from metaopt.results.runs_csv import results_needs, runs_table
 from metaopt.solvers.fingerprints import FIRST_VALUE, FirstValues, State, StateWatch
 from metaopt.solvers.method import Method, Run
 from metaopt.solvers.policy_method import PolicyMethod
-from metaopt.solvers.run_list import RunList
+from metaopt.solvers.run_list import RunList, results_needs
 from metaopt.workers.local import one_thread
 from metaopt.workers.pool import Workers
 
+UNDERCUT = " has values below its given optimum"  # in a note, after the problem's name
+_SAMPLED_RUNS = 48  # whose states are recorded
+_RUNS_IN_A_SCHEDULE = 1_000  # in each dimension, so that memory does not grow with the runs
 _WARM_UP_BUDGET = 3_000
 
 
@@ -40,6 +41,11 @@ class UndercutWarning(UserWarning):
 
     def __str__(self) -> str:
         return self.args[0]
+
+
+class Recording(NamedTuple):
+    taken: list[tuple[int, int, Floats]]  # dimension, step, flat actions
+    states: dict[tuple[int, int], tuple[Observations, float]]  # by run and step
 
 
 class RunBatch(NamedTuple):
@@ -209,26 +215,6 @@ class _Runner:
         self._cold.discard(method.name)
 
 
-def collect_results(tester: Tester) -> Results:
-    """The runs that it has made, by method and then in the order of its list."""
-    runs, table = tester.runs, tester.table.ravel()
-    labels = [
-        (name, each.suite.name, each.function, each.instance, each.dim, 0, runs.budget, 0, 0, 0)
-        for name in tester.names
-        for each in runs.listed
-    ]
-    rows = runs_table(labels).repeat(runs.repeats)
-    rows["seed"] = np.tile(runs.seeds, len(labels))
-    for column in ("evaluations", "best", "error"):
-        rows[column] = table[column]
-    arrays: Any = {name: table[name] for name in ("curves", "hits", "seconds", "best_seen")}
-    results = Results(rows, curve_marks(runs.budget), exposure=np.full(len(rows), -1), **arrays)
-    if not rows["evaluations"].all():
-        results = results.take(np.flatnonzero(rows["evaluations"]))
-    measure_from_best_seen(results)
-    return results
-
-
 @one_thread()
 def run_methods(
     methods: Sequence[Method],
@@ -237,11 +223,32 @@ def run_methods(
     runs: int = 1,
     seed: int = 0,
     workers: Workers | None = None,
-) -> Results:
-    """The methods' runs alone, without controls or traces; by default in this process."""
+) -> Tester:
+    """Make the methods' runs alone, without controls or a journal; by default in this process."""
     run_list = RunList(problems, budget, runs, seed)
     run_list.check(methods)
     tester = Tester(run_list, [method.name for method in methods], workers or Workers(1))
     for _ in tester.run(methods):
         pass
-    return collect_results(tester)
+    return tester
+
+
+def _evenly(runs: range, most: int) -> Ints:
+    return np.linspace(runs[0], runs[-1], min(most, len(runs))).round().astype(np.int64)
+
+
+def record(
+    agent: PolicyMethod, runs: Sequence[Run], numbers: Sequence[int], whole: RunList
+) -> tuple[Engine, Recording]:
+    """Make the runs with these numbers, and note what the agent does in a sample of the whole."""
+    recording, dim = Recording([], {}), runs[0].problem.dim
+    keeps_actions = np.isin(numbers, _evenly(whole.by_dim[dim], _RUNS_IN_A_SCHEDULE))
+    keeps_states = np.isin(numbers, _evenly(range(len(whole)), _SAMPLED_RUNS))
+
+    def watch(step: int, rows: Ints, observations: Observations, flat: Floats) -> None:
+        if len(kept := flat[keeps_actions[rows]]):
+            recording.taken.append((dim, step, kept.astype(np.float32)))
+        for k in np.flatnonzero(keeps_states[rows]):
+            recording.states[numbers[rows[k]], step] = observations[k].copy(), flat[k, 0]
+
+    return agent.run(runs, whole.budget, watch), recording

@@ -38,11 +38,9 @@ from metaopt.inputs.errors import InputError, fold, whole_number
 from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.problem import real_array
-from metaopt.results.results import UNFINISHED, About, Trace
 from metaopt.solvers.learned import learned_file
-from metaopt.solvers.method import LEARNED
+from metaopt.solvers.method import LEARNED, UNFINISHED, About
 from metaopt.solvers.policy_method import PolicyMethod
-from metaopt.training.history import read_history
 from metaopt.workers.local import torch_defaults
 
 
@@ -172,11 +170,11 @@ def _about(checkpoint: Checkpoint) -> About:
     return About("agent", "", recipe_of(training), training)
 
 
-def _history(path: Path) -> Trace:
+def _folder_with_logs(path: Path) -> Path | None:
     folder = training_folder(path) if path.is_dir() else path.absolute().parent
     if not path.is_dir() and folder.name == PERIODIC_FOLDER:
         folder = folder.parent
-    return read_history(folder) if (folder / CONFIG_FILE).is_file() else {}
+    return folder if (folder / CONFIG_FILE).is_file() else None
 
 
 def _is_unfinished(checkpoint: Checkpoint, path: Path) -> bool:
@@ -204,4 +202,4 @@ def load_agent(path: Path, name: str) -> PolicyMethod:
     if _is_unfinished(checkpoint, path):
         name, training = name.removesuffix(UNFINISHED) + UNFINISHED, about.training
         about = replace(about, recipe=training["weights"], training=training | {"unfinished": True})
-    return PolicyMethod(name, run.env, run.action_options, policy, about, _history(path))
+    return PolicyMethod(name, run.env, run.action_options, policy, about, _folder_with_logs(path))

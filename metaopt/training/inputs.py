@@ -19,7 +19,6 @@ from metaopt.inputs.errors import InputError
 from metaopt.inputs.references import is_reference, resolve
 from metaopt.inputs.text_files import read_toml
 from metaopt.objectives.parsing import problem_set
-from metaopt.results.results import UNDERCUT
 from metaopt.solvers.arguments import paths_from, problem_digests
 from metaopt.solvers.fingerprints import (
     code_fingerprint,
@@ -27,7 +26,7 @@ from metaopt.solvers.fingerprints import (
     problem_fingerprints,
 )
 from metaopt.solvers.lookup import find_methods
-from metaopt.solvers.tester import UndercutWarning
+from metaopt.solvers.tester import UNDERCUT, UndercutWarning
 from metaopt.training.footprint import require_room_to_learn
 from metaopt.training.learner import Learner, RoomCheck, open_learner
 from metaopt.training.tasks import OptimizerTask

@@ -20,8 +20,7 @@ from metaopt.agents.state import State, pack, unpack
 from metaopt.inputs.contracts import without_tensors
 from metaopt.inputs.errors import InputError
 from metaopt.objectives.parsing import problem_set
-from metaopt.objectives.problem_set import TRAINING_INSTANCES
-from metaopt.results.provenance import describe_problems
+from metaopt.objectives.problem_set import TRAINING_INSTANCES, describe_problems
 from metaopt.training.footprint import require_room_to_learn
 from metaopt.training.log import Averager, Row
 from metaopt.training.tasks import GymnasiumTask, OptimizerTask, Task

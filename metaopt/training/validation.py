@@ -12,7 +12,7 @@ from metaopt.kernels.arrays import Floats, Records, record_type
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.problem_set import Group, ProblemSet
 from metaopt.results.ranks import ranks_among, spans_of
-from metaopt.results.results import LARGEST_ERROR
+from metaopt.results.results import LARGEST_ERROR, collect_results
 from metaopt.solvers.method import Method
 from metaopt.solvers.tester import run_methods
 from metaopt.workers.pool import Workers
@@ -93,8 +93,8 @@ class Validation:
     def run(self, method: Method) -> Records:
         parts = []
         for budget, problems in self._sets.items():
-            results = run_methods(
-                [method], problems, budget, self._repeats, self._seed, self._workers
+            results = collect_results(
+                run_methods([method], problems, budget, self._repeats, self._seed, self._workers)
             )
             part = np.zeros(len(results.runs), _RUN)
             for column in ("best", "error", "evaluations"):

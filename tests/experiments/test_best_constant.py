@@ -12,6 +12,7 @@ from metaopt.agents.networks.actions import ActionLayout
 from metaopt.envs.episodes import Episodes, make_actions
 from metaopt.experiments import best_constant
 from metaopt.objectives.problem_set import VALIDATION_INSTANCES
+from metaopt.results.results import collect_results
 from metaopt.solvers.policy_method import ConstantActions, PolicyMethod
 from metaopt.solvers.run_list import RunList
 from metaopt.solvers.tester import run_methods
@@ -65,7 +66,7 @@ def test_it_beats_a_well_set_de_and_never_sees_a_test_run(monkeypatch):
     line_up = [
         PolicyMethod(name, "mixed", {}, ConstantActions(each)) for name, each in actions.items()
     ]
-    again = run_methods(line_up, metaopt.problem_set(problems), 2_500).scores()
+    again = collect_results(run_methods(line_up, metaopt.problem_set(problems), 2_500)).scores()
     assert again["found"] == results.scores()["a/constant-tuned"] < again["known"]
     assert "a/constant-tuned is " in metaopt.summary(results)
 

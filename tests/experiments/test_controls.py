@@ -15,13 +15,13 @@ import metaopt
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.cli.main import main
 from metaopt.envs.episodes import make_actions
-from metaopt.objectives.problem_set import TRAINING_INSTANCES
+from metaopt.objectives.problem_set import TRAINING_INSTANCES, describe_problems, spell_problems
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.overlap import LABELS, SeenInstancesWarning, exposure
-from metaopt.results.provenance import describe_problems, spell_problems
-from metaopt.results.results import About
+from metaopt.results.results import collect_results
 from metaopt.solvers.controls import constant_actions, fixed_controls
 from metaopt.solvers.lookup import find_method
+from metaopt.solvers.method import About
 from metaopt.solvers.policy_method import PolicyMethod
 from metaopt.solvers.tester import run_methods
 
@@ -170,7 +170,7 @@ def test_an_untrained_agent_rarely_beats_random_actions_and_a_planted_one_does(a
     trials, counts = 40, Counter()
     for trial in range(trials):
         problems = metaopt.problem_set(f"bbob:f1,2,10,14:i{4 * trial + 1}-{4 * trial + 4}:d4")
-        found = metaopt.verdict(run_methods(line_up, problems, 600, seed=trial))
+        found = metaopt.verdict(collect_results(run_methods(line_up, problems, 600, seed=trial)))
         counts.update(each.method for each in found if each.outcome == "better")
     assert counts["untrained"] <= stats.binom.ppf(0.99, trials, 0.05)
     assert counts["planted"] >= 0.8 * trials

@@ -16,7 +16,7 @@ from metaopt import InputError
 from metaopt.cli.main import main
 from metaopt.inputs import limits
 from metaopt.inputs import limits as memory
-from metaopt.results import runs_csv
+from metaopt.solvers import run_list
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
 from metaopt.solvers.run_list import RunList
@@ -173,7 +173,7 @@ def test_a_huge_file_is_not_read(one_gigabyte, read, size, message):
 
 
 def test_rows_are_counted_in_a_file_and_across_files(one_gigabyte, monkeypatch):
-    monkeypatch.setattr(runs_csv, "MAX_ROWS", 3)
+    monkeypatch.setattr(run_list, "MAX_ROWS", 3)
     rows = [f"de,bbob,1,1,2,{seed},9,9,1,1\n,,,\n" for seed in range(4)]
     for name, part in {"all": rows, "most": rows[:3], "rest": rows[3:]}.items():
         Path(name).write_text(HEADER + "".join(part), encoding="utf-8")

@@ -11,7 +11,7 @@ import pytest
 
 import metaopt
 from metaopt.results.overlap import LABELS, exposure
-from metaopt.results.results import About
+from metaopt.solvers.method import About
 
 pytestmark = pytest.mark.filterwarnings("ignore::metaopt.results.overlap.SeenInstancesWarning")
 

@@ -11,7 +11,7 @@ from metaopt import InputError
 from metaopt.cli.main import main
 from metaopt.files.csv_files import guard, unguard
 from metaopt.results.aligned import AlignedResults
-from metaopt.results.results import About
+from metaopt.solvers.method import About
 
 HEADER = "method,suite,function,instance,dim,seed,budget,evaluations,best,error\n"
 ROW = "de,bbob,1,2,10,3,2000,1500,80.5,0.25\n"

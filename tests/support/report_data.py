@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from metaopt.results.best_seen import measure_from_best_seen
-from metaopt.results.results import About, Results
+from metaopt.results.results import Results, measure_from_best_seen
 from metaopt.results.runs_csv import runs_table
+from metaopt.solvers.method import About
 
 BUDGET = 100
 

@@ -22,7 +22,8 @@ from metaopt.cli.main import main
 from metaopt.solvers.policy_method import PolicyMethod
 from metaopt.workers import local, pool, process
 from metaopt.workers import worker as shipping
-from metaopt.workers.pool import Failure, WorkerLost, Workers
+from metaopt.workers.pool import Failure, Workers
+from metaopt.workers.worker import WorkerLost
 
 
 @pytest.mark.parametrize(
