@@ -40,7 +40,7 @@ from metaopt.inputs.references import (
 )
 from metaopt.inputs.text_files import PathLike, at_key, checked_table, given_path, read_toml
 from metaopt.objectives.adapters import members
-from metaopt.objectives.cec.custom import custom_suite
+from metaopt.objectives.set_files import custom_suite
 from metaopt.objectives.cec.suite import SWITCHES, CECSuite
 from metaopt.objectives.problem import Problem, Suite
 from metaopt.objectives.problem_set import DEFAULT_DIM, Group, ProblemSet, own_dim

@@ -7,7 +7,7 @@ from typing import Any
 
 from metaopt.inputs.errors import InputError, choose, fold, true_or_false, whole_number
 from metaopt.inputs.text_files import PathLike, given_path
-from metaopt.objectives.applied.suite import Applied
+from metaopt.objectives.applied import Applied
 from metaopt.objectives.bbob.kinked import KinkedBBOB
 from metaopt.objectives.bbob.mixtures import MABBOB
 from metaopt.objectives.bbob.suite import BBOB

@@ -1,11 +1,8 @@
-"""The cores that this process may use, and keeping its libraries to one of them.
+"""What this process shares with the user's program: cores, threads and global settings.
 
-torch's default dtype, device and gradient mode, which belong to the user's program.
-
-Agents learn under the usual ones, so that a seed gives the same weights in any program. The user's
-objectives and environments run under the program's own, on workers too.
-
-Progress bars.
+torch's default dtype, device and gradient mode belong to the program. Agents learn under the usual
+ones, so that a seed gives the same weights in any program. The user's objectives and environments
+run under the program's, on workers too.
 """
 
 import contextlib
@@ -28,6 +25,14 @@ _THREAD_COUNTS = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM", "NUMBA
 WORKER_ENVIRONMENT = {IN_WORKER: "1"} | {f"{name}_THREADS": "1" for name in _THREAD_COUNTS}
 
 
+def usable_cores() -> int:
+    """As the affinity, the quota and SLURM allow. A worker has one."""
+    if IN_WORKER in os.environ:
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, int(min(cores or 1, cgroup_quota(), _slurm_allocation())))
+
+
 def cgroup_quota(root: Path = Path("/")) -> float:
     """The tightest CPU quota, in cores, of this process's control group and those around it."""
     groups = cgroup_settings("cpu", ["cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"], root)
@@ -43,12 +48,11 @@ def _slurm_allocation() -> float:
     return math.inf
 
 
-def usable_cores() -> int:
-    """As the affinity, the quota and SLURM allow. A worker has one."""
-    if IN_WORKER in os.environ:
-        return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, int(min(cores or 1, cgroup_quota(), _slurm_allocation())))
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """Compute as a worker does: it rounds alike, and leaves the other cores to the workers."""
+    with one_torch_thread(), threadpool_limits(1, "blas"):
+        yield
 
 
 @contextlib.contextmanager
@@ -63,13 +67,6 @@ def one_torch_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """Compute as a worker does: it rounds alike, and leaves the other cores to the workers."""
-    with one_torch_thread(), threadpool_limits(1, "blas"):
-        yield
 
 
 class TorchDefaults(NamedTuple):
@@ -115,7 +112,7 @@ def usual_torch_defaults() -> contextlib._GeneratorContextManager[None]:
 
 
 class ProgressBar(tqdm):
-    """tqdm's own lock comes from multiprocessing, and making it would fix the start method."""
+    """tqdm's usual lock comes from multiprocessing, and making it would fix the start method."""
 
 
 ProgressBar.set_lock(threading.RLock())

@@ -1,7 +1,4 @@
-"""Local cores and Ray behind one interface.
-
-Hands out a list of jobs to whoever is free, and gives the results back in order.
-"""
+"""Local cores and Ray behind one interface, which hands out jobs to whoever is free."""
 
 import contextlib
 import functools
@@ -21,133 +18,20 @@ from metaopt.workers.worker import CannotShip, Worker, WorkerLost, answer, holds
 
 MOST_LOSSES = 3
 
-
-@dataclass(frozen=True)
-class Failure:
-    """What a job raised, or `WorkerLost` if it outlived no worker that tried it."""
-
-    error: BaseException
-
-
-class Dispatch:
-    """A thread feeds each worker. One that is still starting holds no job, so it delays none."""
-
-    def __init__(self, jobs: Sequence[Any], maker: bytes, stops_at_failure: bool) -> None:
-        self.faults: list[BaseException] = []  # why workers could not take part
-        self._jobs, self._maker, self._stops_at_failure = jobs, maker, stops_at_failure
-        self._waiting, self._losses = deque(range(len(jobs))), Counter[int]()
-        self._done: dict[int, Any] = {}
-        self._busy: set[Worker] = set()
-        self._feeders: list[threading.Thread] = []
-        self._failure: Failure | None = None
-        self._is_over = False
-        self._changed = threading.Condition()
-
-    def add(self, hire: Callable[[], Worker]) -> None:
-        """`hire` gives the worker, and after its loss a new one."""
-        self._feeders.append(threading.Thread(target=self._feed, args=[hire], daemon=True))
-        self._feeders[-1].start()
-
-    def results(self, work: Callable[[Any], Any] | None) -> Iterator[Any]:
-        """Given `work`, the caller takes jobs too."""
-        for number in range(len(self._jobs)):
-            while (own := self._wait_for(number, work is not None)) is not None:
-                assert work
-                self._done[own] = work(self._jobs[own])
-            yield self._done.pop(number)
-
-    def close(self) -> None:
-        with self._changed:
-            self._is_over, busy = True, list(self._busy)
-            self._changed.notify_all()
-        for worker in busy:
-            worker.stop()
-        for feeder in self._feeders:
-            feeder.join()
-
-    def _wait_for(self, number: int, takes_jobs: bool) -> int | None:
-        """None once that job is done; before that, a job for the caller."""
-        with self._changed:
-            while self._failure is None:
-                if number in self._done:
-                    return None
-                if takes_jobs and self._waiting:
-                    return self._waiting.popleft()
-                if len(self.faults) == len(self._feeders):
-                    raise self.faults[0]
-                self._changed.wait()
-        raise self._failure.error
-
-    def _wake(self, _: object = None) -> None:
-        with self._changed:
-            self._changed.notify_all()
-
-    def _feed(self, hire: Callable[[], Worker]) -> None:
-        false_starts = 0
-        while not self._is_over:
-            try:
-                self._keep_busy(hire())
-                false_starts = 0
-            except BaseException as error:
-                false_starts += 1
-                if false_starts == MOST_LOSSES or not isinstance(error, WorkerLost):
-                    self.faults.append(error)
-                    return self._wake()
-
-    def _keep_busy(self, worker: Worker) -> None:
-        """Until the jobs are done or the worker is lost."""
-        held = worker.hold("work", self._maker)
-        held.add_done_callback(self._wake)
-        with self._changed:
-            self._changed.wait_for(lambda: self._is_over or held.done())
-        if not self._is_over:
-            answer(held)
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._is_over or self._waiting)
-                if self._is_over or worker.is_lost:
-                    return
-                number = self._waiting.popleft()
-                self._busy.add(worker)
-            try:
-                result = answer(worker.call("work", self._jobs[number]))
-            except BaseException as error:
-                result = Failure(error)
-            self._settle(worker, number, result)
-
-    def _settle(self, worker: Worker, number: int, result: Any) -> None:
-        with self._changed:
-            self._busy.discard(worker)
-            has_failed = isinstance(result, Failure)
-            self._losses[number] += has_failed
-            if has_failed and worker.is_lost and self._losses[number] < MOST_LOSSES:
-                self._waiting.appendleft(number)
-            elif has_failed and self._stops_at_failure:
-                self._failure = self._failure or result
-            else:
-                self._done[number] = result
-            self._changed.notify_all()
-
-
-__all__ = ["Failure", "WorkerLost", "Workers"]
-
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+_Hire = Callable[[int], Worker]  # gives the worker of that number, and after its loss a new one
 
 _WORKER_BYTES = 10**8  # Python with NumPy and Numba
 # About as many as a core makes while a worker starts.
 _EVALUATIONS_WORTH_A_WORKER = 10_000_000
 
 
-def _prepared(work: Callable[[Job], Result], prepare: Callable[[], None] | None) -> Any:
-    if prepare:
-        prepare()
-    return work
+@dataclass(frozen=True)
+class Failure:
+    """What a job raised, or `WorkerLost` if it outlived no worker that tried it."""
 
-
-def _under(defaults: TorchDefaults, maker: Callable[[], Any]) -> Any:
-    defaults.install()
-    return maker()
+    error: BaseException
 
 
 class Workers:
@@ -164,9 +48,9 @@ class Workers:
         self.asked_here = None if ray else count  # as it was given, for a resumed run
         if count == EVERY_CORE:
             count = None if ray else usable_cores()
-        if ray is not None and not isinstance(ray, str):
-            raise InputError(f"ray must be local or a cluster's address, not {ray!r}")
         if ray is not None:
+            if not isinstance(ray, str):
+                raise InputError(f"ray must be local or a cluster's address, not {ray!r}")
             ray = fold(ray) if fold(ray) in ("local", "auto") else ray.strip()
         self.ray, self._asked, self._gpu_jobs, self._gpus = ray, count, gpu_jobs, 0.0
         self.count = count or usable_cores()
@@ -225,10 +109,10 @@ class Workers:
         if helpers <= 0 or not (maker := self._maker(work, prepare, self.caller_works)):
             yield from map(work, jobs)
             return
-        with self._dispatch(jobs, maker, helpers, stops_at_failure=True) as dispatch:
+        with _Dispatch(jobs, maker, self.worker, helpers, stops_at_failure=True) as dispatch:
             yield from dispatch.results(work if self.caller_works else None)
-        for fault in dispatch.faults[:1]:
-            warnings.warn(f"some workers took no part: {fault}", stacklevel=2)
+        if dispatch.faults:
+            warnings.warn(f"some workers took no part: {dispatch.faults[0]}", stacklevel=2)
 
     def attempt(
         self, work: Callable[[Job], Result], jobs: Iterable[Job]
@@ -236,7 +120,7 @@ class Workers:
         """As `map`, but no job runs in the caller, and one that fails gives a `Failure`."""
         jobs = list(jobs)
         maker, helpers = self._maker(work, None, False), min(self.count, len(jobs))
-        with self._dispatch(jobs, maker, helpers, stops_at_failure=False) as dispatch:
+        with _Dispatch(jobs, maker, self.worker, helpers, stops_at_failure=False) as dispatch:
             yield from dispatch.results(None)
 
     def pack(self, maker: Callable[[], Any], may_stay: bool) -> bytes:
@@ -266,11 +150,121 @@ class Workers:
             self._packed = work, self.pack(functools.partial(_prepared, work, prepare), may_stay)
         return self._packed[1]
 
-    @contextlib.contextmanager
-    def _dispatch(
-        self, jobs: list[Any], maker: bytes, helpers: int, stops_at_failure: bool
-    ) -> Iterator[Dispatch]:
-        with contextlib.closing(Dispatch(jobs, maker, stops_at_failure)) as dispatch:
-            for number in range(helpers):
-                dispatch.add(functools.partial(self.worker, number))
-            yield dispatch
+
+def _prepared(work: Callable[[Job], Result], prepare: Callable[[], None] | None) -> Any:
+    if prepare:
+        prepare()
+    return work
+
+
+def _under(defaults: TorchDefaults, maker: Callable[[], Any]) -> Any:
+    defaults.install()
+    return maker()
+
+
+class _Dispatch:
+    """Hands out one list of jobs, and gives the results back in order.
+
+    A thread feeds each worker. One that is still starting holds no job, so it delays none.
+    """
+
+    def __init__(
+        self, jobs: Sequence[Any], maker: bytes, hire: _Hire, helpers: int, stops_at_failure: bool
+    ) -> None:
+        self.faults: list[BaseException] = []  # why workers could not take part
+        self._jobs, self._maker, self._stops_at_failure = jobs, maker, stops_at_failure
+        self._waiting, self._losses = deque(range(len(jobs))), Counter[int]()
+        self._done: dict[int, Any] = {}
+        self._busy: set[Worker] = set()
+        self._feeders = [
+            threading.Thread(target=self._feed, args=[hire, number], daemon=True)
+            for number in range(helpers)
+        ]
+        self._failure: Failure | None = None
+        self._is_over = False
+        self._changed = threading.Condition()
+
+    def __enter__(self) -> Self:
+        for feeder in self._feeders:
+            feeder.start()
+        return self
+
+    def results(self, work: Callable[[Any], Any] | None) -> Iterator[Any]:
+        """Given `work`, the caller takes jobs too."""
+        for number in range(len(self._jobs)):
+            while (taken := self._wait_for(number, work is not None)) is not None:
+                assert work
+                self._done[taken] = work(self._jobs[taken])
+            yield self._done.pop(number)
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._is_over, busy = True, list(self._busy)
+            self._changed.notify_all()
+        for worker in busy:
+            worker.stop()
+        for feeder in self._feeders:
+            feeder.join()
+
+    def _wait_for(self, number: int, takes_jobs: bool) -> int | None:
+        """None once that job is done; before that, a job for the caller."""
+        with self._changed:
+            while self._failure is None:
+                if number in self._done:
+                    return None
+                if takes_jobs and self._waiting:
+                    return self._waiting.popleft()
+                if len(self.faults) == len(self._feeders):
+                    raise self.faults[0]
+                self._changed.wait()
+        raise self._failure.error
+
+    def _wake(self, _: object = None) -> None:
+        with self._changed:
+            self._changed.notify_all()
+
+    def _feed(self, hire: _Hire, number: int) -> None:
+        false_starts = 0
+        while not self._is_over:
+            try:
+                self._keep_busy(hire(number))
+                false_starts = 0
+            except BaseException as error:
+                false_starts += 1
+                if false_starts == MOST_LOSSES or not isinstance(error, WorkerLost):
+                    self.faults.append(error)
+                    return self._wake()
+
+    def _keep_busy(self, worker: Worker) -> None:
+        """Until the jobs are done or the worker is lost."""
+        held = worker.hold("work", self._maker)
+        held.add_done_callback(self._wake)
+        with self._changed:
+            self._changed.wait_for(lambda: self._is_over or held.done())
+        if not self._is_over:
+            answer(held)
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._is_over or self._waiting)
+                if self._is_over or worker.is_lost:
+                    return
+                number = self._waiting.popleft()
+                self._busy.add(worker)
+            try:
+                result = answer(worker.call("work", self._jobs[number]))
+            except BaseException as error:
+                result = Failure(error)
+            self._settle(worker, number, result)
+
+    def _settle(self, worker: Worker, number: int, result: Any) -> None:
+        with self._changed:
+            self._busy.discard(worker)
+            has_failed = isinstance(result, Failure)
+            self._losses[number] += has_failed
+            if has_failed and worker.is_lost and self._losses[number] < MOST_LOSSES:
+                self._waiting.appendleft(number)
+            elif has_failed and self._stops_at_failure:
+                self._failure = self._failure or result
+            else:
+                self._done[number] = result
+            self._changed.notify_all()

@@ -1,7 +1,8 @@
 """Workers on this machine.
 
 Each is a fresh interpreter that talks over its standard streams. Unlike a fork it inherits no
-locks, and unlike multiprocessing's spawn it does not run the user's script again.
+locks, and unlike multiprocessing's spawn it does not run the user's script again. loky's executor
+would do as much, but its round trip takes five times as long, and rollouts make one at every step.
 """
 
 import atexit
@@ -37,82 +38,6 @@ _START = (
 
 _running: set["LocalWorker"] = set()
 _resting: dict["LocalWorker", threading.Timer] = {}
-
-
-def _write(stream: IO[bytes], message: bytes) -> None:
-    rest = memoryview(len(message).to_bytes(8) + message)
-    while rest:
-        rest = rest[stream.write(rest) :]
-
-
-def _read_exactly(stream: IO[bytes], size: int) -> bytes:
-    parts = []
-    while size:
-        if not (part := stream.read(min(size, 2**16))):
-            raise EOFError
-        parts.append(part)
-        size -= len(part)
-    return b"".join(parts)
-
-
-def _read(stream: IO[bytes], is_urgent: bool = False) -> bytes:
-    """Waking a process can take longer than a step of the environments, so if `is_urgent` it
-    stays awake for a moment."""
-    if is_urgent and sys.platform == "linux":
-        poller, deadline = select.poll(), time.perf_counter() + _AWAKE_SECONDS
-        poller.register(stream, select.POLLIN)
-        while not poller.poll(0) and time.perf_counter() < deadline:
-            os.sched_yield()
-    return _read_exactly(stream, int.from_bytes(_read_exactly(stream, 8)))
-
-
-def _watched(incoming: IO[bytes]) -> Callable[[], bytes]:
-    """Reads requests in a thread, which ends the process as soon as the parent has gone."""
-    requests = queue.SimpleQueue[bytes]()
-
-    def listen() -> None:
-        try:
-            while True:
-                requests.put(_read(incoming))
-        finally:
-            os._exit(0)
-
-    threading.Thread(target=listen, daemon=True).start()
-    return requests.get
-
-
-def main() -> None:
-    """The worker's process."""
-    incoming, outgoing = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # what a user's function prints goes to standard error
-    # Linux can kill it with its parent, even while a C function holds the GIL.
-    is_tied = sys.platform == "linux" and not ctypes.CDLL(None).prctl(
-        _PR_SET_PDEATHSIG, signal.SIGKILL
-    )
-    next_request = functools.partial(_read, incoming, True) if is_tied else _watched(incoming)
-    with contextlib.suppress(BrokenPipeError, EOFError):
-        outgoing.write(_GREETING)
-        while True:
-            _write(outgoing, serve(next_request()))
-    os._exit(0)
-
-
-class _UrgentReply(Reply):
-    """Is read by the thread that wants it, since a second thread would have to be woken."""
-
-    def __init__(self, receive: Callable[[Reply, bool], None]) -> None:
-        super().__init__()
-        self._receive = receive
-
-    def result(self, timeout: float | None = None) -> bytes:
-        if not self.done():
-            self._receive(self, True)
-        return super().result()
-
-
-def _surroundings() -> tuple[object, ...]:
-    return Path.cwd(), [*sys.path], {**os.environ}
 
 
 class LocalWorker(Worker):
@@ -219,6 +144,23 @@ class LocalWorker(Worker):
                 self._receive(reply)
 
 
+class _UrgentReply(Reply):
+    """Is read by the thread that wants it, since a second thread would have to be woken."""
+
+    def __init__(self, receive: Callable[[Reply, bool], None]) -> None:
+        super().__init__()
+        self._receive = receive
+
+    def result(self, timeout: float | None = None) -> bytes:
+        if not self.done():
+            self._receive(self, True)
+        return super().result()
+
+
+def _surroundings() -> tuple[object, ...]:
+    return Path.cwd(), [*sys.path], {**os.environ}
+
+
 @atexit.register
 def stop_all() -> None:
     for worker in list(_running):
@@ -232,6 +174,65 @@ def _disown() -> None:
         worker.process.stdin.close()
     _running.clear()
     _resting.clear()
+
+
+def main() -> None:
+    """The worker's process."""
+    incoming, outgoing = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # what a user's function prints goes to standard error
+    # Linux can kill it with its parent, even while a C function holds the GIL.
+    is_tied = sys.platform == "linux" and not ctypes.CDLL(None).prctl(
+        _PR_SET_PDEATHSIG, signal.SIGKILL
+    )
+    next_request = functools.partial(_read, incoming, True) if is_tied else _watched(incoming)
+    with contextlib.suppress(BrokenPipeError, EOFError):
+        outgoing.write(_GREETING)
+        while True:
+            _write(outgoing, serve(next_request()))
+    os._exit(0)
+
+
+def _watched(incoming: IO[bytes]) -> Callable[[], bytes]:
+    """Reads requests in a thread, which ends the process as soon as the parent has gone."""
+    requests = queue.SimpleQueue[bytes]()
+
+    def listen() -> None:
+        try:
+            while True:
+                requests.put(_read(incoming))
+        finally:
+            os._exit(0)
+
+    threading.Thread(target=listen, daemon=True).start()
+    return requests.get
+
+
+def _write(stream: IO[bytes], message: bytes) -> None:
+    rest = memoryview(len(message).to_bytes(8) + message)
+    while rest:
+        rest = rest[stream.write(rest) :]
+
+
+def _read(stream: IO[bytes], is_urgent: bool = False) -> bytes:
+    """Waking a process can take longer than a step of the environments, so if `is_urgent` it
+    stays awake for a moment."""
+    if is_urgent and sys.platform == "linux":
+        poller, deadline = select.poll(), time.perf_counter() + _AWAKE_SECONDS
+        poller.register(stream, select.POLLIN)
+        while not poller.poll(0) and time.perf_counter() < deadline:
+            os.sched_yield()
+    return _read_exactly(stream, int.from_bytes(_read_exactly(stream, 8)))
+
+
+def _read_exactly(stream: IO[bytes], size: int) -> bytes:
+    parts = []
+    while size:
+        if not (part := stream.read(min(size, 2**16))):
+            raise EOFError
+        parts.append(part)
+        size -= len(part)
+    return b"".join(parts)
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,8 +1,7 @@
-"""One worker: it holds callables under names, and calls them in the order asked.
+"""One worker, and what travels between it and its caller: work, results and exceptions.
 
-Packs work for another process, and its exceptions for the way back.
-
-These pickles only ever pass between a program and its own workers. None is stored.
+A worker holds callables under names, and calls them in the order asked. The pickles only ever pass
+between a program and its workers. None is stored.
 """
 
 import contextlib
@@ -30,6 +29,13 @@ _OURS = {"metaopt", "numpy", "torch", "gymnasium", "cloudpickle"}
 _registry_lock = threading.RLock()  # cloudpickle's list of modules to copy is global
 _copied_classes = weakref.WeakValueDictionary[tuple[str, str], type]()
 
+Reply = Future[bytes]
+_held: dict[str, Callable[..., Any]] = {}  # in the worker's process
+
+
+class WorkerLost(OSError):
+    """A worker's process ended, or could no longer be reached."""
+
 
 class CannotShip(InputError):
     """The work holds something that cannot be copied to a worker."""
@@ -39,35 +45,93 @@ class WorkerTraceback(Exception):
     """Stands as the cause of an exception from a worker, to show where it was raised."""
 
 
-def _home(thing: object) -> str:
-    """The module that defines a function, a class, or an object's class."""
-    if isinstance(thing, types.ModuleType):
-        return thing.__name__
-    is_code = isinstance(thing, type | types.FunctionType | types.BuiltinFunctionType)
-    return getattr(thing if is_code else type(thing), "__module__", None) or "builtins"
+class Worker(ABC):
+    """The caller's handle on a process, here or on Ray."""
+
+    def __init__(self) -> None:
+        self.is_lost = False
+        self._latest: Reply | None = None
+        self._holding: dict[str, tuple[bytes, Reply]] = {}
+
+    @property
+    def is_idle(self) -> bool:
+        return self._latest is None or self._latest.done()
+
+    def hold(self, name: str, maker: bytes) -> Reply:
+        """Have it keep what the packed function `maker` returns, unless it already does."""
+        if name not in self._holding or self._holding[name][0] is not maker:
+            self._holding[name] = maker, self._ask(_hold, name, maker)
+        return self._holding[name][1]
+
+    def call(self, name: str, *arguments: Any) -> Reply:
+        return self._ask(_call, name, *arguments)
+
+    def call_urgently(self, name: str, *arguments: Any) -> Reply:
+        """For a short call with plain data, whose reply the same thread is about to `answer`."""
+        self._latest = reply = self._send(pickle.dumps((_call, name, *arguments)), True)
+        return reply
+
+    def forget(self) -> None:
+        self._holding.clear()
+        self._ask(_forget)
+
+    @abstractmethod
+    def stop(self) -> None:
+        """End its process now. Replies that are still due fail with `WorkerLost`."""
+
+    @abstractmethod
+    def _send(self, request: bytes, is_urgent: bool) -> Reply: ...
+
+    def _ask(self, *request: Any) -> Reply:
+        self._latest = reply = self._send(pack(request), False)
+        return reply
 
 
-@functools.cache
-def _is_installed(file: str) -> bool:
-    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
-    return any(Path(file).resolve().is_relative_to(Path(each).resolve()) for each in folders)
+def answer(reply: Reply) -> Any:
+    """Wait for what the worker returned, or raise what it raised, or `WorkerLost`."""
+    if isinstance(result := pickle.loads(reply.result()), Raised):
+        raise result.rebuild()
+    return result
 
 
-class _Scanner(cloudpickle.Pickler):
-    def reducer_override(self, thing: object) -> Any:
-        package = _home(thing).partition(".")[0]
-        if package not in _OURS and package not in sys.stdlib_module_names:
-            raise CannotShip(package)
-        return super().reducer_override(thing)
-
-
-def holds_users_code(work: object) -> bool:
-    """Whether it may have effects or state that we know nothing of."""
+def serve(request: bytes) -> bytes:
+    """The worker's side of every exchange."""
     try:
-        _Scanner(io.BytesIO()).dump(work)
-    except Exception:
-        return True
-    return False
+        function, *arguments = pickle.loads(request)
+        return cloudpickle.dumps(function(*arguments))
+    except BaseException as error:
+        return cloudpickle.dumps(Raised.of(error))
+
+
+def _hold(name: str, maker: bytes) -> None:
+    _held.pop(name, None)
+    try:
+        make = pickle.loads(maker)
+    except Exception as error:
+        raise CannotShip(f"a worker cannot load the work ({one_line(error)})") from None
+    _held[name] = make()
+
+
+def _call(name: str, *arguments: Any) -> Any:
+    return _held[name](*arguments)
+
+
+def _forget() -> None:
+    _held.clear()
+
+
+def pack(work: object) -> bytes:
+    """With copies of the user's modules if possible."""
+    # A module that cannot be copied, for a library handle in it, say, may still be imported there.
+    for copies in (True, False):
+        buffer = io.BytesIO()
+        try:
+            with _registry_lock, contextlib.ExitStack() as cleanup:
+                _Copier(buffer, cleanup, copies).dump(work)
+            return buffer.getvalue()
+        except Exception as error:
+            cause = one_line(error)
+    raise CannotShip(f"the work cannot be copied to a worker ({cause})")
 
 
 class _Copier(cloudpickle.Pickler):
@@ -94,33 +158,37 @@ class _Copier(cloudpickle.Pickler):
         return super().reducer_override(thing)
 
 
-def pack(work: object) -> bytes:
-    # A module that cannot be copied, for a library handle in it, say, may still be imported there.
-    for copies in (True, False):
-        buffer = io.BytesIO()
-        try:
-            with _registry_lock, contextlib.ExitStack() as cleanup:
-                _Copier(buffer, cleanup, copies).dump(work)
-            return buffer.getvalue()
-        except Exception as error:
-            cause = one_line(error)
-    raise CannotShip(f"the work cannot be copied to a worker ({cause})")
-
-
-def one_line(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())}"
-
-
-def _travels(thing: object) -> bool:
+def holds_users_code(work: object) -> bool:
+    """Whether it may have effects or state that we know nothing of."""
     try:
-        pickle.loads(cloudpickle.dumps(thing))
+        _Scanner(io.BytesIO()).dump(work)
     except Exception:
-        return False
-    return True
+        return True
+    return False
 
 
-def _built_in_base(kind: type) -> Any:
-    return next(base for base in kind.__mro__ if base.__module__ == "builtins")
+class _Scanner(cloudpickle.Pickler):
+    """Stops at the first thing from a package that we do not know."""
+
+    def reducer_override(self, thing: object) -> Any:
+        package = _home(thing).partition(".")[0]
+        if package not in _OURS and package not in sys.stdlib_module_names:
+            raise CannotShip(package)
+        return super().reducer_override(thing)
+
+
+def _home(thing: object) -> str:
+    """The module that defines a function, a class, or an object's class."""
+    if isinstance(thing, types.ModuleType):
+        return thing.__name__
+    is_code = isinstance(thing, type | types.FunctionType | types.BuiltinFunctionType)
+    return getattr(thing if is_code else type(thing), "__module__", None) or "builtins"
+
+
+@functools.cache
+def _is_installed(file: str) -> bool:
+    folders = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib")]
+    return any(Path(file).resolve().is_relative_to(Path(each).resolve()) for each in folders)
 
 
 class Raised(NamedTuple):
@@ -162,82 +230,17 @@ class Raised(NamedTuple):
         return error
 
 
-Reply = Future[bytes]
-_held: dict[str, Callable[..., Any]] = {}  # in the worker's process
-
-
-class WorkerLost(OSError):
-    """A worker's process ended, or could no longer be reached."""
-
-
-def _hold(name: str, maker: bytes) -> None:
-    _held.pop(name, None)
+def _travels(thing: object) -> bool:
     try:
-        make = pickle.loads(maker)
-    except Exception as error:
-        raise CannotShip(f"a worker cannot load the work ({one_line(error)})") from None
-    _held[name] = make()
+        pickle.loads(cloudpickle.dumps(thing))
+    except Exception:
+        return False
+    return True
 
 
-def _call(name: str, *arguments: Any) -> Any:
-    return _held[name](*arguments)
+def _built_in_base(kind: type) -> Any:
+    return next(base for base in kind.__mro__ if base.__module__ == "builtins")
 
 
-def _forget() -> None:
-    _held.clear()
-
-
-def serve(request: bytes) -> bytes:
-    """The worker's side of every exchange."""
-    try:
-        function, *arguments = pickle.loads(request)
-        return cloudpickle.dumps(function(*arguments))
-    except BaseException as error:
-        return cloudpickle.dumps(Raised.of(error))
-
-
-def answer(reply: Reply) -> Any:
-    """Wait for what the worker returned, or raise what it raised, or `WorkerLost`."""
-    if isinstance(result := pickle.loads(reply.result()), Raised):
-        raise result.rebuild()
-    return result
-
-
-class Worker(ABC):
-    def __init__(self) -> None:
-        self.is_lost = False
-        self._latest: Reply | None = None
-        self._holding: dict[str, tuple[bytes, Reply]] = {}
-
-    @property
-    def is_idle(self) -> bool:
-        return self._latest is None or self._latest.done()
-
-    def hold(self, name: str, maker: bytes) -> Reply:
-        """Have it keep what the packed function `maker` returns, unless it already does."""
-        if name not in self._holding or self._holding[name][0] is not maker:
-            self._holding[name] = maker, self._ask(_hold, name, maker)
-        return self._holding[name][1]
-
-    def call(self, name: str, *arguments: Any) -> Reply:
-        return self._ask(_call, name, *arguments)
-
-    def call_urgently(self, name: str, *arguments: Any) -> Reply:
-        """For a short call with plain data, whose reply the same thread is about to `answer`."""
-        self._latest = reply = self._send(pickle.dumps((_call, name, *arguments)), True)
-        return reply
-
-    def forget(self) -> None:
-        self._holding.clear()
-        self._ask(_forget)
-
-    @abstractmethod
-    def stop(self) -> None:
-        """End its process now. Replies that are still due fail with `WorkerLost`."""
-
-    @abstractmethod
-    def _send(self, request: bytes, is_urgent: bool) -> Reply: ...
-
-    def _ask(self, *request: Any) -> Reply:
-        self._latest = reply = self._send(pack(request), False)
-        return reply
+def one_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"

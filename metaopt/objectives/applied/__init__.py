@@ -1,1 +1,0 @@
-"""Problems from physics and engineering, each with its own dimension and box."""
