@@ -1,1 +1,1 @@
-"""Whole writes, locks, format numbers and the journal. It knows no format's contents."""
+"""Whole writes, locks, format numbers and the journal. What a file means is known elsewhere."""

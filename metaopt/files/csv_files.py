@@ -1,7 +1,4 @@
-"""Reads named columns from a CSV file, as a spreadsheet or another tool may have saved it.
-
-Writes CSV whose text a spreadsheet shows as text.
-"""
+"""CSV files: written for a spreadsheet, and read as one or another tool may have saved them."""
 
 import contextlib
 import csv
@@ -41,15 +38,27 @@ _NUMBER = {
     for decimal, thousands in (".,", ",.")
 }
 
+# Apostrophes that are already there count too, so that `unguard` undoes `guard` exactly.
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
 
-def _readings(text: str) -> dict[str, str]:
-    """The number in Python's spelling, under each decimal mark with which it is one."""
-    text = text.replace("−", "-")
-    return {
-        decimal: (text.replace(found["mark"], "") if found["mark"] else text).replace(",", ".")
-        for decimal, pattern in _NUMBER.items()
-        if (found := pattern.fullmatch(text))
-    }
+
+def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    """So that a spreadsheet shows its text as text."""
+    buffer = io.StringIO()
+    guarded = ([guard(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    csv.writer(buffer, lineterminator="\n").writerows(guarded)
+    text = buffer.getvalue()
+    # Excel takes a file for UTF-8 only with a byte-order mark, which trips simpler readers.
+    write_whole(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
+
+
+def guard(text: str) -> str:
+    """Put an apostrophe before what a spreadsheet would compute."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguard(text: str) -> str:
+    return text.removeprefix("'") if _FORMULA.match(text) else text
 
 
 class CsvTable:
@@ -216,6 +225,16 @@ class CsvTable:
         return InputError(f"{self._path}: line {line}: {cause}")
 
 
+def _readings(text: str) -> dict[str, str]:
+    """The number in Python's spelling, under each decimal mark with which it is one."""
+    text = text.replace("−", "-")
+    return {
+        decimal: (text.replace(found["mark"], "") if found["mark"] else text).replace(",", ".")
+        for decimal, pattern in _NUMBER.items()
+        if (found := pattern.fullmatch(text))
+    }
+
+
 def _filled(cells: Sequence[str]) -> int:
     """How many there are, without the empty ones at the end."""
     return len(cells) - next(k for k, cell in enumerate(reversed(cells)) if cell)
@@ -224,25 +243,3 @@ def _filled(cells: Sequence[str]) -> int:
 def _spills_over(cells: Sequence[str], names: Sequence[str]) -> bool:
     """Whether a stray delimiter has pushed cells too far. A note may stand under an empty name."""
     return any(cells[len(names) :]) or any(map(_NUMBER_START.match, cells[_filled(names) :]))
-
-
-# Apostrophes that are already there count too, so that `unguard` undoes `guard` exactly.
-_FORMULA = re.compile(r"'*\s*[=+\-@]")
-
-
-def guard(text: str) -> str:
-    """Put an apostrophe before what a spreadsheet would compute."""
-    return f"'{text}" if _FORMULA.match(text) else text
-
-
-def unguard(text: str) -> str:
-    return text.removeprefix("'") if _FORMULA.match(text) else text
-
-
-def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    buffer = io.StringIO()
-    guarded = ([guard(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    csv.writer(buffer, lineterminator="\n").writerows(guarded)
-    text = buffer.getvalue()
-    # Excel takes a file for UTF-8 only with a byte-order mark, which trips simpler readers.
-    write_whole(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))

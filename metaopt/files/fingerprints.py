@@ -39,10 +39,10 @@ def _agree(first: float, second: float) -> bool:
 
 def difference(first: Fingerprint, second: Fingerprint) -> str | None:
     """What shows that they are of two different things."""
-    for name, own in first.parts.items():
-        theirs = second.parts.get(name, own)
-        pythons = {each.rpartition(":")[0] for each in (own, theirs)} - {""}
-        if own != theirs and len(pythons) < 2:  # two Pythons compile the same code differently
+    for name, ours in first.parts.items():
+        theirs = second.parts.get(name, ours)
+        pythons = {each.rpartition(":")[0] for each in (ours, theirs)} - {""}
+        if ours != theirs and len(pythons) < 2:  # two Pythons compile the same code differently
             return name.replace("[]", "")
     if max(first.noise, second.noise, key=_EVIDENCE_OF_NOISE.index) in ("unlikely", "none"):
         for point, value in first.values.items():

@@ -1,8 +1,7 @@
-"""Every stored file says what it holds and in which format. Reading it checks both.
+"""Stored files as JSON or as NumPy archives, with a label that says what each holds.
 
-JSON documents that say what they hold.
-
-NumPy archives of plain arrays only, so that loading one runs no code.
+The label has the kind of file and the number of its format, and reading checks both. An archive
+holds plain arrays only, so that loading one runs no code.
 """
 
 import contextlib
@@ -25,6 +24,49 @@ _ZIP_START, _COUNT_OF_MEMBERS, _FOLDER_BIT = b"PK\x03\x04", slice(-12, -10), 0x1
 
 class Unfit(Exception):
     """Why a file is not what was asked for, as the end of a sentence."""
+
+
+def write_json(path: Path, kind: str, version: int, table: Mapping[str, Any]) -> None:
+    write_whole(path, json.dumps(label(kind, version) | dict(table), indent=1) + "\n")
+
+
+@contextlib.contextmanager
+def read_json(path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
+    """The table that was written. What the block cannot make sense of counts as damage."""
+    with reading(path, kind) as content:
+        try:
+            document = json.loads(content)
+        except ValueError as error:
+            raise Unfit(f"it is truncated, or is not JSON ({error})") from None
+        yield without_label(document, path, kind, newest)
+
+
+def write_arrays(
+    path: Path, kind: str, version: int, arrays: Mapping[str, Any], compress: bool = True
+) -> None:
+    buffer = io.BytesIO()
+    save = np.savez_compressed if compress else np.savez
+    save(buffer, **label(kind, version), **arrays)
+    write_whole(path, buffer.getvalue())
+
+
+@contextlib.contextmanager
+def read_arrays(path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
+    """The arrays that were written. What the block cannot make sense of counts as damage."""
+    with reading(path, kind) as content:
+        if any(name.endswith("/data.pkl") for name in checked_members(content, path)):
+            raise Unfit("it is a file of torch's, such as a checkpoint")
+        yield without_label(array_table(content), path, kind, newest)
+
+
+def array_table(content: bytes) -> dict[str, Any]:
+    """A labelled archive's arrays, of which one without axes becomes its value."""
+    with np.load(io.BytesIO(content), allow_pickle=False) as stored:
+        try:
+            arrays = dict(stored) if "content" in stored else {}
+        except ValueError:
+            raise Unfit("it holds objects that would run code when loaded") from None
+    return {name: each.item() if each.ndim == 0 else each for name, each in arrays.items()}
 
 
 def label(kind: str, version: int) -> dict[str, Any]:
@@ -93,46 +135,3 @@ def check_shape(value: Any, shape: Any, place: str = "") -> None:
             if key not in value:
                 raise Unfit(f"it lacks {inner}")
             check_shape(value[key], shape.get(str) or shape[key], inner)
-
-
-def write_json(path: Path, kind: str, version: int, table: Mapping[str, Any]) -> None:
-    write_whole(path, json.dumps(label(kind, version) | dict(table), indent=1) + "\n")
-
-
-@contextlib.contextmanager
-def read_json(path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
-    """The table that was written. What the block cannot make sense of counts as damage."""
-    with reading(path, kind) as content:
-        try:
-            document = json.loads(content)
-        except ValueError as error:
-            raise Unfit(f"it is truncated, or is not JSON ({error})") from None
-        yield without_label(document, path, kind, newest)
-
-
-def write_arrays(
-    path: Path, kind: str, version: int, arrays: Mapping[str, Any], compress: bool = True
-) -> None:
-    buffer = io.BytesIO()
-    save = np.savez_compressed if compress else np.savez
-    save(buffer, **label(kind, version), **arrays)
-    write_whole(path, buffer.getvalue())
-
-
-def array_table(content: bytes) -> dict[str, Any]:
-    """A labelled archive's arrays, of which one without axes becomes its value."""
-    with np.load(io.BytesIO(content), allow_pickle=False) as stored:
-        try:
-            arrays = dict(stored) if "content" in stored else {}
-        except ValueError:
-            raise Unfit("it holds objects that would run code when loaded") from None
-    return {name: each.item() if each.ndim == 0 else each for name, each in arrays.items()}
-
-
-@contextlib.contextmanager
-def read_arrays(path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
-    """The arrays that were written. What the block cannot make sense of counts as damage."""
-    with reading(path, kind) as content:
-        if any(name.endswith("/data.pkl") for name in checked_members(content, path)):
-            raise Unfit("it is a file of torch's, such as a checkpoint")
-        yield without_label(array_table(content), path, kind, newest)
