@@ -17,7 +17,7 @@ from metaopt.objectives.bbob.suite import BBOBEvaluator
 from metaopt.solvers.lookup import find_method
 
 _HOT_KERNELS = (
-    "objectives.bbob.suite._evaluate", "objectives.cec.kernel.evaluate", "optimizers.de._ask",
+    "objectives.bbob.suite._evaluate", "objectives.cec.suite._evaluate", "optimizers.de._ask",
     "optimizers.l_shade._ask", "optimizers.cma.optimizer._ask", "optimizers.cma.optimizer._tell",
 )  # fmt: skip
 _ARITHMETIC = re.compile(r"^\s+v?(?:add|sub|mul|div|sqrt|fn?m(?:add|sub)\d+)([sp])d\s", re.M)

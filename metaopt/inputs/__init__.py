@@ -1,1 +1,1 @@
-"""What users type: errors, limits, settings, text files and `module:attribute` names."""
+"""What users type and name: errors, limits, settings, text files and their code."""

@@ -14,32 +14,6 @@ from metaopt.inputs.errors import InputError
 Contract = Mapping[str, Sequence[str]]
 
 
-def without_tensors(given: Any) -> Any:
-    """With lists in place of tensors, which NumPy cannot read with a gradient or from a GPU."""
-    if hasattr(given, "detach") and hasattr(given, "tolist"):
-        return given.tolist()
-    if type(given) is np.ndarray and given.dtype == object:
-        return without_tensors(given.tolist())
-    is_list = isinstance(given, list | tuple | deque)
-    return [without_tensors(each) for each in given] if is_list else given
-
-
-def class_of(part: Any) -> Any:
-    """The class itself, where `functools.partial` has set some of its arguments."""
-    return part.func if isinstance(part, functools.partial) else part
-
-
-def accepts(function: Any, arguments: Sequence[str]) -> bool:
-    """Whether it can be called with so many positional arguments."""
-    try:
-        inspect.signature(function).bind(*arguments)
-    except TypeError:
-        return False
-    except ValueError:  # compiled code may not tell its signature
-        pass
-    return True
-
-
 def check_contract(role: str, part: Any, contract: Contract) -> None:
     """Looks at signatures only, and calls nothing. `role` is as in "an optimizer"."""
     kind, needed = class_of(part), [name for name in contract if name != "__init__"]
@@ -58,6 +32,17 @@ def check_contract(role: str, part: Any, contract: Contract) -> None:
             raise InputError(f"{kind.__name__} must have the signature {wanted}")
 
 
+def accepts(function: Any, arguments: Sequence[str]) -> bool:
+    """Whether it can be called with so many positional arguments."""
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    except ValueError:  # compiled code may not tell its signature
+        pass
+    return True
+
+
 def checked_names(kind: type) -> tuple[str, ...]:
     names = getattr(kind, "names", None)
     if (
@@ -67,3 +52,18 @@ def checked_names(kind: type) -> tuple[str, ...]:
     ):
         raise InputError(f"{kind.__name__}.names must be a tuple of distinct names, not {names!r}")
     return tuple(names)
+
+
+def class_of(part: Any) -> Any:
+    """The class itself, where `functools.partial` has set some of its arguments."""
+    return part.func if isinstance(part, functools.partial) else part
+
+
+def without_tensors(given: Any) -> Any:
+    """With lists in place of tensors, which NumPy cannot read with a gradient or from a GPU."""
+    if hasattr(given, "detach") and hasattr(given, "tolist"):
+        return given.tolist()
+    if type(given) is np.ndarray and given.dtype == object:
+        return without_tensors(given.tolist())
+    is_list = isinstance(given, list | tuple | deque)
+    return [without_tensors(each) for each in given] if is_list else given

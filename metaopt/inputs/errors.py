@@ -1,4 +1,4 @@
-"""The error for bad input, and the checks that raise it."""
+"""The error for bad input, and the checks of names and numbers that raise it."""
 
 import contextlib
 import difflib
@@ -35,15 +35,6 @@ def brief(value: object) -> str:
     return " ".join(reprlib.repr(value).split())
 
 
-def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
-    """The error for a name outside `valid`, pointing at the nearest name inside it."""
-    names = {fold(option): option for option in valid}
-    if nearest := difflib.get_close_matches(fold(str(name)), names, n=1, cutoff=0.5):
-        return InputError(f"unknown {kind} {name!r}; did you mean {names[nearest[0]]!r}?")
-    listed = ", ".join(list(names.values())[:_MOST_LISTED]) + ", …" * (len(names) > _MOST_LISTED)
-    return InputError(f"unknown {kind} {name!r}; choose from {listed}")
-
-
 def fold(name: str) -> str:
     """A name's spelling with letter case and the choice of `-` or `_` taken out."""
     return name.strip().lower().replace("_", "-")
@@ -53,11 +44,6 @@ def fold(name: str) -> str:
 def name_key(name: str) -> str:
     """Is the same for all spellings of a name, those of its accents included."""
     return fold(unicodedata.normalize("NFKC", name))
-
-
-def is_name(text: str) -> bool:
-    """Whether it survives a table: not empty, and without control characters or stray spaces."""
-    return text == " ".join(text.split()) != "" and not _CONTROL.search(text)
 
 
 def choose(kind: str, name: object, valid: Iterable[str]) -> str:
@@ -76,6 +62,20 @@ def by_proper_name(kind: str, table: Mapping[str, Any], valid: Iterable[str]) ->
             raise InputError(f"{name} is given twice")
         found[name] = value
     return found
+
+
+def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
+    """The error for a name outside `valid`, pointing at the nearest name inside it."""
+    names = {fold(option): option for option in valid}
+    if nearest := difflib.get_close_matches(fold(str(name)), names, n=1, cutoff=0.5):
+        return InputError(f"unknown {kind} {name!r}; did you mean {names[nearest[0]]!r}?")
+    listed = ", ".join(list(names.values())[:_MOST_LISTED]) + ", …" * (len(names) > _MOST_LISTED)
+    return InputError(f"unknown {kind} {name!r}; choose from {listed}")
+
+
+def is_name(text: str) -> bool:
+    """Whether it survives a table: not empty, and without control characters or stray spaces."""
+    return text == " ".join(text.split()) != "" and not _CONTROL.search(text)
 
 
 def true_or_false(name: str, given: object) -> bool:

@@ -1,7 +1,4 @@
-"""The largest job and the largest file that metaopt takes. docs/limits.md lists them.
-
-How much memory this process may use, and the refusal of what would need more.
-"""
+"""The largest job that metaopt takes: the fixed limits in the manual, and the machine's memory."""
 
 import contextlib
 import math
@@ -35,6 +32,9 @@ MAX_STORED_BYTES = 10**11
 
 EVERY_CORE = -1  # as a number of workers
 
+_ALWAYS_FITS = 10**7  # so that small jobs never ask the system
+_UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB")
+
 
 def checked_budget(budget: object) -> int:
     return whole_number("budget", budget, 1, MAX_BUDGET)
@@ -48,38 +48,6 @@ def checked_workers(workers: object) -> int:
             f"not {count}"
         )
     return count
-
-
-_ALWAYS_FITS = 10**7  # so that small jobs never ask the system
-_UNITS = ("bytes", "kB", "MB", "GB", "TB", "PB")
-
-
-def size_text(size: float) -> str:
-    power = min(int(math.log10(max(size, 1))) // 3, len(_UNITS) - 1)
-    return f"{size / 1000**power:,.1f}".removesuffix(".0") + f" {_UNITS[power]}"
-
-
-def cgroup_settings(controller: str, files: Sequence[str], root: Path) -> Iterator[list[str]]:
-    """The words in these files, for this process's control group and each one around it.
-
-    That is where a container or a batch system sets its limits, which psutil does not read.
-    """
-    with contextlib.suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text(encoding="utf-8").splitlines():
-            _, controllers, path = line.split(":", 2)
-            if controllers and controller not in controllers.split(","):
-                continue
-            group = Path(path.lstrip("/"))
-            for level in (group, *group.parents):
-                paths = [root / "sys/fs/cgroup" / controllers / level / name for name in files]
-                yield " ".join(each.read_text("utf-8") for each in paths if each.exists()).split()
-
-
-def usable_memory(root: Path = Path("/")) -> int:
-    """In bytes: the machine's, or less if a control group says so. Swap does not count."""
-    groups = cgroup_settings("memory", ["memory.max", "memory.limit_in_bytes"], root)
-    limits = [int(word) for words in groups for word in words if word.isdecimal()]
-    return min([psutil.virtual_memory().total, *limits])
 
 
 def require_memory(needs: Mapping[str, float]) -> None:
@@ -116,3 +84,31 @@ def array_bytes(name: str, make: Callable[[], object]) -> int:
         elif not (callable(part) or isinstance(part, types.ModuleType)):
             waiting += getattr(part, "__dict__", {}).values()
     return total
+
+
+def usable_memory(root: Path = Path("/")) -> int:
+    """In bytes: the machine's, or less if a control group says so. Swap does not count."""
+    groups = cgroup_settings("memory", ["memory.max", "memory.limit_in_bytes"], root)
+    limits = [int(word) for words in groups for word in words if word.isdecimal()]
+    return min([psutil.virtual_memory().total, *limits])
+
+
+def cgroup_settings(controller: str, files: Sequence[str], root: Path) -> Iterator[list[str]]:
+    """The words in these files, for this process's control group and each one around it.
+
+    That is where a container or a batch system sets its limits, which psutil does not read.
+    """
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text(encoding="utf-8").splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers and controller not in controllers.split(","):
+                continue
+            group = Path(path.lstrip("/"))
+            for level in (group, *group.parents):
+                paths = [root / "sys/fs/cgroup" / controllers / level / name for name in files]
+                yield " ".join(each.read_text("utf-8") for each in paths if each.exists()).split()
+
+
+def size_text(size: float) -> str:
+    power = min(int(math.log10(max(size, 1))) // 3, len(_UNITS) - 1)
+    return f"{size / 1000**power:,.1f}".removesuffix(".0") + f" {_UNITS[power]}"

@@ -1,7 +1,4 @@
-"""Reads a whole file, unless it is too large or might never end.
-
-Reads the TOML files that users write, and finds the line that a fault lies in.
-"""
+"""Reads the files that users name: their paths, their bytes, their text, and TOML."""
 
 import contextlib
 import math
@@ -23,6 +20,8 @@ PathLike = str | os.PathLike[str]
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
+_KEY_OR_HEADER = re.compile(r"\s*(?:\[\[?([^\[\],]+)\]\]?\s*(?:#|$)|([^=#\[{]+)=)")
+
 
 def given_path(name: str, given: object) -> Path:
     """The path that a user gave as `name`, with a leading ~ as the home folder."""
@@ -35,14 +34,8 @@ def given_path(name: str, given: object) -> Path:
     return Path(os.path.expanduser(given))  # noqa: PTH111 (Path's own fails on an unknown user)
 
 
-def check_size(name: object, size: int, limit: int = MAX_STORED_BYTES) -> None:
-    """Refuse a file, or what it would unpack to, if that is over `limit` or cannot be held."""
-    if size > limit:
-        raise InputError(f"{name} holds {size_text(size)}; the limit is {size_text(limit)}")
-    require_memory({str(name): size})
-
-
 def read_bytes(path: Path, limit: int = MAX_STORED_BYTES) -> bytes:
+    """The whole file, unless it is too large or might never end."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -52,6 +45,13 @@ def read_bytes(path: Path, limit: int = MAX_STORED_BYTES) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def check_size(name: object, size: int, limit: int = MAX_STORED_BYTES) -> None:
+    """Refuse a file, or what it would unpack to, if that is over `limit` or cannot be held."""
+    if size > limit:
+        raise InputError(f"{name} holds {size_text(size)}; the limit is {size_text(limit)}")
+    require_memory({str(name): size})
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
@@ -69,29 +69,6 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-_KEY_OR_HEADER = re.compile(r"\s*(?:\[\[?([^\[\],]+)\]\]?\s*(?:#|$)|([^=#\[{]+)=)")
-
-
-class _MaybeThousands(float):
-    """20.000 is the number 20, but keeps its spelling so that `whole_number` can refuse it."""
-
-    def __repr__(self) -> str:
-        return f"{self:.3f}"
-
-
-def _parse_float(text: str) -> float:
-    return _MaybeThousands(text) if text.endswith(".000") else float(text)
-
-
-def _look_alike(text: str, error: Exception) -> str:
-    """Name the character that the parser stopped at, if it may pass for a plain one."""
-    if place := re.search(r"line (\d+), column (\d+)", str(error)):
-        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-        if not found.isascii():
-            return f"; there is a {unicodedata.name(found, 'control character').lower()} there"
-    return ""
-
-
 def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     """A file's table without its `format` key, which a hand-written file may leave out."""
     text = read_text(path)
@@ -106,26 +83,24 @@ def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     return table
 
 
-def _lines_of(text: str, name: str) -> Iterator[int]:
-    """The lines that set the key, or open the table, whose full dotted name this is."""
-    table = ""
-    for number, line in enumerate(text.split("\n"), 1):
-        if found := _KEY_OR_HEADER.match(line):
-            own = fold(re.sub(r"[\s\"']", "", found[1] or found[2]))
-            if (own if found[1] else table + own) == fold(name):
-                yield number
-            table = f"{own}." if found[1] else table
+def _parse_float(text: str) -> float:
+    return _MaybeThousands(text) if text.endswith(".000") else float(text)
 
 
-@contextlib.contextmanager
-def at_key(path: Path, name: str, occurrence: int = -1) -> Iterator[None]:
-    """Begin the message of any InputError with the line of a key or a table, if it has one."""
-    try:
-        yield
-    except InputError as error:
-        for line in [*_lines_of(read_text(path), name)][occurrence:][:1]:
-            raise InputError(f"line {line}: {error}") from None
-        raise
+class _MaybeThousands(float):
+    """20.000 is the number 20, but keeps its spelling so that `whole_number` can refuse it."""
+
+    def __repr__(self) -> str:
+        return f"{self:.3f}"
+
+
+def _look_alike(text: str, error: Exception) -> str:
+    """Name the character that the parser stopped at, if it may pass for a plain one."""
+    if place := re.search(r"line (\d+), column (\d+)", str(error)):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            return f"; there is a {unicodedata.name(found, 'control character').lower()} there"
+    return ""
 
 
 def checked_table(
@@ -139,3 +114,25 @@ def checked_table(
                 raise InputError(f"{name} is given twice")
             found[name] = value
     return found
+
+
+@contextlib.contextmanager
+def at_key(path: Path, name: str, occurrence: int = -1) -> Iterator[None]:
+    """Begin the message of any InputError with the line of a key or a table, if it has one."""
+    try:
+        yield
+    except InputError as error:
+        if lines := [*_lines_of(read_text(path), name)][occurrence:]:
+            raise InputError(f"line {lines[0]}: {error}") from None
+        raise
+
+
+def _lines_of(text: str, name: str) -> Iterator[int]:
+    """The lines that set the key, or open the table, whose full dotted name this is."""
+    table = ""
+    for number, line in enumerate(text.split("\n"), 1):
+        if found := _KEY_OR_HEADER.match(line):
+            header, key = (fold(re.sub(r"[\s\"']", "", each)) for each in found.groups(""))
+            if (header or table + key) == fold(name):
+                yield number
+            table = f"{header}." if header else table

@@ -1,11 +1,9 @@
-"""The applied suite: each problem's box and proven optimum, and the batched evaluator.
+"""The applied suite: problems from physics and engineering, each with a fixed dimension and box.
 
-Problems 1, 2 and 7 of CEC 2011 (Das and Suganthan), as its code computes them, on tiles.
-
-Mechanical designs from the CEC 2020 real-world suite, as its code computes them, on tiles.
-
-Kumar, Wu, Ali, Mallipeddi, Suganthan and Das, A Test-suite of Non-Convex Constrained Optimization
-Problems from the Real-World and Some Baseline Results.
+Functions 1 to 3 are problems 1, 2 and 7 of CEC 2011 (Das and Suganthan). Functions 4 to 8 are
+designs from the CEC 2020 real-world suite (Kumar, Wu, Ali, Mallipeddi, Suganthan and Das, A
+Test-suite of Non-Convex Constrained Optimization Problems from the Real-World and Some Baseline
+Results). All are computed as the organisers' code computes them.
 
 Each constraint is written as a ratio that must not exceed 1, and the excesses are added to the
 cost. Their factor is the first power of ten above ten times the best cost: large enough that
@@ -26,6 +24,12 @@ from metaopt.kernels.maths import cos, maximum, minimum, sin
 from metaopt.objectives.problem import Evaluator, Problem, Suite
 from metaopt.objectives.tiles import fill_tile, get, put
 
+_ATOMS = 10
+_PHASES = 20
+
+_TIMES = np.arange(101) * (2 * np.pi / 100)
+_TARGET_SOUND = np.sin(5 * _TIMES - 1.5 * np.sin(4.8 * _TIMES + 2 * np.sin(4.9 * _TIMES)))
+
 
 class _Definition(NamedTuple):
     title: str
@@ -34,13 +38,13 @@ class _Definition(NamedTuple):
 
 
 _CLUSTER_BOX = [(0, 4), (0, 4), (0, math.pi)] + [
-    (-4 - atom / 4, 4 + atom / 4) for atom in range(ATOMS - 1) for _ in range(3)
+    (-4 - atom / 4, 4 + atom / 4) for atom in range(_ATOMS - 1) for _ in range(3)
 ]
 _REDUCER_BOX = [(2.6, 3.6), (0.7, 0.8), (17, 28), (7.3, 8.3), (7.3, 8.3), (2.9, 3.9), (5, 5.5)]
 _DEFINITIONS = {
     1: _Definition("FM sound", [(-6.4, 6.35)] * 6, 0.0),
     2: _Definition("Lennard-Jones cluster", _CLUSTER_BOX),
-    3: _Definition("radar code", [(0, 2 * math.pi)] * PHASES, 0.5),
+    3: _Definition("radar code", [(0, 2 * math.pi)] * _PHASES, 0.5),
     4: _Definition("speed reducer", _REDUCER_BOX),
     5: _Definition("spring", [(0.05, 2), (0.25, 1.3), (2, 15)]),
     # Proven by Yang, Huyck, Karamanoglu and Khan, arXiv:1403.7793.
@@ -50,48 +54,6 @@ _DEFINITIONS = {
 }
 _MAX_DIM = max(len(definition.box) for definition in _DEFINITIONS.values())
 _HEADER = record_type(function=np.int64, dim=np.int64)
-
-
-@inline
-def _value(function: int, tiles: Floats) -> Lanes:
-    x = tiles[0]
-    if function == 1:
-        return fm_sound(x)
-    if function == 2:
-        return lennard_jones(x)
-    if function == 3:
-        return radar_code(x, tiles[1], tiles[2])
-    if function == 4:
-        return speed_reducer(x)
-    if function == 5:
-        return spring(x)
-    if function == 6:
-        return pressure_vessel(x)
-    if function == 7:
-        return welded_beam(x)
-    return gear_train(x)
-
-
-@kernel
-def _evaluate(
-    headers: Records,
-    boxes: Floats,
-    tiles: Floats,
-    slots: Ints,
-    points: Floats,
-    counts: Ints,
-    values: Floats,
-    unit_box: bool,
-) -> None:
-    for slot in slots:
-        header, x = headers[slot], tiles[slot, 0]
-        for first in range(0, counts[slot], LANES):
-            poison = fill_tile(x, points[slot], first, 1.0, header.dim)
-            for i in range(header.dim if unit_box else 0):
-                lower, upper = boxes[slot, i, 0], boxes[slot, i, 1]
-                stretched = 0.5 * (lower + upper) + 0.5 * (upper - lower) * get(x, i)
-                put(x, i, minimum(maximum(stretched, lower), upper))
-            store(values[slot], first, _value(header.function, tiles[slot]) + poison)
 
 
 class AppliedEvaluator(Evaluator):
@@ -119,23 +81,58 @@ class Applied(Suite):
     has_instances = False
 
     def check(self, function: int, instance: int, dim: int) -> None:
-        own_dim = len(self.bounds(function))
+        fixed_dim = len(self.bounds(function))
         name = f"applied function {function} ({_DEFINITIONS[function].title})"
         if instance != 1:
             raise InputError(f"{name} has only instance 1, not {instance}")
-        if dim != own_dim:
-            raise InputError(f"{name} has dimension {own_dim}, not {dim}")
+        if dim != fixed_dim:
+            raise InputError(f"{name} has dimension {fixed_dim}, not {dim}")
 
     def bounds(self, function: int) -> Floats:
         check_range("an applied function", function, 1, len(_DEFINITIONS))
         return np.array(_DEFINITIONS[function].box, np.float64)
 
 
-ATOMS = 10
-PHASES = 20
+@kernel
+def _evaluate(
+    headers: Records,
+    boxes: Floats,
+    tiles: Floats,
+    slots: Ints,
+    points: Floats,
+    counts: Ints,
+    values: Floats,
+    unit_box: bool,
+) -> None:
+    for slot in slots:
+        header, x = headers[slot], tiles[slot, 0]
+        for first in range(0, counts[slot], LANES):
+            poison = fill_tile(x, points[slot], first, 1.0, header.dim)
+            for i in range(header.dim if unit_box else 0):
+                lower, upper = boxes[slot, i, 0], boxes[slot, i, 1]
+                stretched = 0.5 * (lower + upper) + 0.5 * (upper - lower) * get(x, i)
+                put(x, i, minimum(maximum(stretched, lower), upper))
+            store(values[slot], first, _value(header.function, tiles[slot]) + poison)
 
-_TIMES = np.arange(101) * (2 * np.pi / 100)
-_TARGET_SOUND = np.sin(5 * _TIMES - 1.5 * np.sin(4.8 * _TIMES + 2 * np.sin(4.9 * _TIMES)))
+
+@inline
+def _value(function: int, tiles: Floats) -> Lanes:
+    x = tiles[0]
+    if function == 1:
+        return fm_sound(x)
+    if function == 2:
+        return lennard_jones(x)
+    if function == 3:
+        return radar_code(x, tiles[1], tiles[2])
+    if function == 4:
+        return speed_reducer(x)
+    if function == 5:
+        return spring(x)
+    if function == 6:
+        return pressure_vessel(x)
+    if function == 7:
+        return welded_beam(x)
+    return gear_train(x)
 
 
 @helper
@@ -155,7 +152,7 @@ def fm_sound(x: Floats) -> Lanes:
 def lennard_jones(x: Floats) -> Lanes:
     """The sum of r⁻¹² − 2r⁻⁶ over all pairs of atoms; x holds three coordinates for each."""
     energy = splat(0.0)
-    for one in range(1, ATOMS):
+    for one in range(1, _ATOMS):
         for other in range(one):
             square = splat(0.0)
             for axis in range(3):
@@ -175,41 +172,18 @@ def radar_code(x: Floats, cosines: Floats, sines: Floats) -> Lanes:
     phase = splat(0.0)
     put(cosines, 0, splat(1.0))
     put(sines, 0, phase)
-    for j in range(1, PHASES + 1):
+    for j in range(1, _PHASES + 1):
         phase += get(x, j - 1)
         put(cosines, j, cos(phase))
         put(sines, j, sin(phase))
     highest = splat(0.5)  # the organisers' code ends on lobes with no term but this one
-    for lag in range(1, 2 * PHASES):
+    for lag in range(1, 2 * _PHASES):
         lobe = splat(0.0 if lag % 2 else 0.5)
-        for j in range(lag // 2 + 1, PHASES + 1):
+        for j in range(lag // 2 + 1, _PHASES + 1):
             k = abs(lag - j)
             lobe += get(cosines, j) * get(cosines, k) + get(sines, j) * get(sines, k)
         highest = maximum(highest, lobe)
     return highest
-
-
-@inline
-def _excess(ratios: tuple[Lanes, ...]) -> Lanes:
-    total = splat(0.0)
-    for ratio in ratios:
-        total += maximum(ratio - 1.0, 0.0)
-    return total
-
-
-@inline
-def _whole(x: Floats, i: int) -> Lanes:
-    return floor(get(x, i) + 0.5)
-
-
-@inline
-def _square(x: Lanes) -> Lanes:
-    return x * x
-
-
-@inline
-def _cube(x: Lanes) -> Lanes:
-    return x * x * x
 
 
 @helper
@@ -297,3 +271,26 @@ def welded_beam(x: Floats) -> Lanes:
 def gear_train(x: Floats) -> Lanes:
     """RC31, but with whole numbers of teeth: how far a train of four gears is from a ratio."""
     return _square(1 / 6.931 - _whole(x, 0) * _whole(x, 1) / (_whole(x, 2) * _whole(x, 3)))
+
+
+@inline
+def _excess(ratios: tuple[Lanes, ...]) -> Lanes:
+    total = splat(0.0)
+    for ratio in ratios:
+        total += maximum(ratio - 1.0, 0.0)
+    return total
+
+
+@inline
+def _whole(x: Floats, i: int) -> Lanes:
+    return floor(get(x, i) + 0.5)
+
+
+@inline
+def _square(x: Lanes) -> Lanes:
+    return x * x
+
+
+@inline
+def _cube(x: Lanes) -> Lanes:
+    return x * x * x

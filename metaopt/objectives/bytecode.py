@@ -1,37 +1,39 @@
-"""What a Python function does and reads, whatever its file, its comments and its layout."""
+"""What a Python function does and reads, whatever its file, its comments and its layout.
+
+An *aside* is a statement that only prints, stops or keeps a record. It bears on no value unless
+some name is used elsewhere: the list that it appends to, say, or the exception that it raises.
+Those names are its *needs*.
+"""
 
 import ast
 import bisect
+import contextlib
 import dis
 import functools
 import inspect
 import linecache
 import re
 from collections.abc import Iterable, Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 _PADDING = ("NOP", "EXTENDED_ARG", "RESUME", "PRECALL", "PUSH_NULL")
+# Calls, as the source spells them, that make a statement an aside.
 _TELLS = re.compile(
     r"print|(.+\.)?(debug|info|warn|warning|error|sleep|touch)|(?i:.*logg.*|wandb|mlflow)\.\w+"
 )
 _RECORDS = re.compile(r"(?!np|numpy|torch).+\.(append(left)?|extend|add|write(lines|rows?)?|flush)")
 _SAVES = re.compile(r".+\.(save\w*|dump|to_(csv|json|pickle)|write\w*|flush)")
+_STOPS = re.compile(r"(.+\.)?(exit|_exit|abort|kill|killpg|raise_signal)")
 _OPENS_TO_WRITE = re.compile(r"(?:.+\.)?open\((?:.+, )?(?:mode=)?'([aw])[bt+]*'(?:, .+)?\)")
+# Calls that an aside may hold, since they change nothing.
 _HARMLESS = re.compile(
     r"(.+\.)?(time|perf_counter|monotonic|now|getpid|len|min|max|float|int|str|round|copy|array|"
     r"tolist|get|getenv)"
 )
 _NEVER_CAUGHT = ("KeyboardInterrupt", "SystemExit")
-_STOPS = re.compile(r"(.+\.)?(exit|_exit|abort|kill|killpg|raise_signal)")
 
 Needs = frozenset[str]
-
-
-def _constant(value: Any) -> Any:
-    if isinstance(value, CodeType):
-        return outline(value)
-    return sorted(map(repr, value)) if isinstance(value, frozenset) else value
 
 
 def outline(code: CodeType) -> list[Any]:
@@ -53,11 +55,10 @@ def outline(code: CodeType) -> list[Any]:
     return found
 
 
-def _numbers(value: Any) -> set[str]:
-    parts = (value.start, value.stop, value.step) if isinstance(value, slice) else value
-    if isinstance(parts, tuple):
-        return set().union(*map(_numbers, parts))
-    return {repr(value)} if type(value) in (int, float) else set()
+def _constant(value: Any) -> Any:
+    if isinstance(value, CodeType):
+        return outline(value)
+    return sorted(map(repr, value)) if isinstance(value, frozenset) else value
 
 
 def arithmetic(code: CodeType) -> set[str]:
@@ -75,37 +76,59 @@ def arithmetic(code: CodeType) -> set[str]:
     return found - {"[]", "|", "0"}  # which some versions add, for indices and annotations
 
 
-def _calls(node: ast.AST, names: re.Pattern[str]) -> bool:
-    call = node.value if isinstance(node, ast.Expr) else None
-    return isinstance(call, ast.Call) and bool(names.fullmatch(ast.unparse(call.func)))
+def _numbers(value: Any) -> set[str]:
+    parts = (value.start, value.stop, value.step) if isinstance(value, slice) else value
+    if isinstance(parts, tuple):
+        return set().union(*map(_numbers, parts))
+    return {repr(value)} if type(value) in (int, float) else set()
 
 
-def _only_computes(value: ast.AST) -> bool:
-    calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
-    return all(_HARMLESS.fullmatch(ast.unparse(call.func)) for call in calls)
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # not assigned yet
+            values[name] = cell.cell_contents
+    return values
 
 
-def _path(place: ast.expr) -> list[str]:
-    """The names and text keys of `a.b["c"][k]`. Of any other expression the first is empty."""
-    if isinstance(place, ast.Attribute):
-        return [*_path(place.value), place.attr]
-    if isinstance(place, ast.Subscript):
-        key = place.slice.value if isinstance(place.slice, ast.Constant) else None
-        return _path(place.value) + ([key] if isinstance(key, str) else [])
-    return [place.id if isinstance(place, ast.Name) else ""]
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    last_first = function.__code__.co_varnames[: function.__code__.co_argcount][::-1]
+    positional = zip(last_first, (function.__defaults__ or ())[::-1], strict=False)
+    return dict(positional) | (function.__kwdefaults__ or {})
 
 
-def _union(found: Iterable[Needs | None]) -> Needs | None:
-    parts = [*found]
-    return None if None in parts else frozenset().union(*filter(None, parts))
+def operands(code: CodeType) -> Iterator[tuple[str, Any, Needs | None]]:
+    """Each operation with its name or constant, and for one in an aside, what that needs.
+
+    So a flag such as `VERBOSE`, a counter or a log's name is set apart.
+    """
+    asides = _asides("".join(linecache.getlines(code.co_filename)))
+    for each in dis.get_instructions(code):
+        line, _, column, _ = each.positions or dis.Positions()
+        place = line or 0, column or 0
+        needs = next((needs for start, end, needs in asides if start <= place < end), None)
+        if isinstance(each.argval, CodeType):
+            yield from operands(each.argval)
+        elif isinstance(each.argval, str):
+            yield each.opname, each.argval, needs
+        elif isinstance(each.argval, tuple) and each.opname == "LOAD_CONST":
+            yield from ((each.opname, part, needs) for part in each.argval if isinstance(part, str))
+
+
+@functools.lru_cache(maxsize=32)
+def _asides(source: str) -> list[tuple[Any, Any, Needs]]:
+    """An outer statement comes before those in it."""
+    try:
+        functions = [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.FunctionDef)]
+    except SyntaxError:  # a notebook's cell, or a file that is being edited
+        return []
+    found: list[Any] = [item for each in functions for item in _Asides(each).needs.items()]
+    spans = (((n.lineno, n.col_offset), (n.end_lineno, n.end_col_offset), k) for n, k in found)
+    return sorted(spans, key=lambda span: span[0])
 
 
 class _Asides:
-    """A function's statements that only print, stop or keep a record.
-
-    Each `needs` some name to be used elsewhere before it can bear on a value: the list that it
-    appends to, say, or the exception that it raises.
-    """
+    """Finds the asides of a function, and keeps the `needs` of each."""
 
     def __init__(self, function: ast.FunctionDef) -> None:
         nodes = [*ast.walk(function)]
@@ -163,31 +186,26 @@ class _Asides:
         return frozenset(path if whole else path[-1:]) - {"self"}
 
 
-@functools.lru_cache(maxsize=32)
-def _asides(source: str) -> list[tuple[Any, Any, Needs]]:
-    """An outer statement comes before those in it."""
-    try:
-        functions = [n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.FunctionDef)]
-    except SyntaxError:  # a notebook's cell, or a file that is being edited
-        return []
-    found: list[Any] = [item for each in functions for item in _Asides(each).needs.items()]
-    spans = (((n.lineno, n.col_offset), (n.end_lineno, n.end_col_offset), k) for n, k in found)
-    return sorted(spans, key=lambda span: span[0])
+def _calls(node: ast.AST, names: re.Pattern[str]) -> bool:
+    call = node.value if isinstance(node, ast.Expr) else None
+    return isinstance(call, ast.Call) and bool(names.fullmatch(ast.unparse(call.func)))
 
 
-def operands(code: CodeType) -> Iterator[tuple[str, Any, Needs | None]]:
-    """Each operation with its name or constant, and for one in an aside, what that needs.
+def _only_computes(value: ast.AST) -> bool:
+    calls = (node for node in ast.walk(value) if isinstance(node, ast.Call))
+    return all(_HARMLESS.fullmatch(ast.unparse(call.func)) for call in calls)
 
-    So a flag such as `VERBOSE`, a counter or a log's name is set apart.
-    """
-    asides = _asides("".join(linecache.getlines(code.co_filename)))
-    for each in dis.get_instructions(code):
-        line, _, column, _ = each.positions or dis.Positions()
-        place = line or 0, column or 0
-        needs = next((needs for start, end, needs in asides if start <= place < end), None)
-        if isinstance(each.argval, CodeType):
-            yield from operands(each.argval)
-        elif isinstance(each.argval, str):
-            yield each.opname, each.argval, needs
-        elif isinstance(each.argval, tuple) and each.opname == "LOAD_CONST":
-            yield from ((each.opname, part, needs) for part in each.argval if isinstance(part, str))
+
+def _path(place: ast.expr) -> list[str]:
+    """The names and text keys of `a.b["c"][k]`. Of any other expression the first is empty."""
+    if isinstance(place, ast.Attribute):
+        return [*_path(place.value), place.attr]
+    if isinstance(place, ast.Subscript):
+        key = place.slice.value if isinstance(place.slice, ast.Constant) else None
+        return _path(place.value) + ([key] if isinstance(key, str) else [])
+    return [place.id if isinstance(place, ast.Name) else ""]
+
+
+def _union(found: Iterable[Needs | None]) -> Needs | None:
+    parts = [*found]
+    return None if None in parts else frozenset().union(*filter(None, parts))

@@ -19,12 +19,6 @@ VALIDATION_INSTANCES = range(1_000, 10_000)
 TRAINING_INSTANCES = range(10_000, MAX_INSTANCE + 1)
 
 
-def own_dim(suite: Suite, function: int) -> int | None:
-    """The dimension of a function that has only one."""
-    bounds = suite.bounds(function)
-    return len(bounds) if bounds.ndim == 2 else None
-
-
 @dataclass(frozen=True)
 class Group:
     """Every combination of some functions, instances and dimensions of one suite.
@@ -55,8 +49,8 @@ class Group:
         return sorted(pairs, key=lambda pair: self.dims.index(pair[1]))
 
     def _dims_of(self, function: int) -> Sequence[int]:
-        own = own_dim(self.suite, function)
-        return self.dims if own is None else [own] * (own in self.dims)
+        fixed = self.suite.fixed_dim(function)
+        return self.dims if fixed is None else [fixed] * (fixed in self.dims)
 
 
 class ProblemSet:

@@ -14,7 +14,7 @@ from metaopt.objectives.bbob.suite import BBOB
 from metaopt.objectives.cec.definitions import CEC2021, CEC2022
 from metaopt.objectives.cec.suite import SWITCHES, CECSuite
 from metaopt.objectives.problem import Problem, Suite
-from metaopt.objectives.problem_set import DEFAULT_DIM, own_dim
+from metaopt.objectives.problem_set import DEFAULT_DIM
 
 SUITES: dict[str, Suite] = {
     "bbob": BBOB(),
@@ -26,18 +26,32 @@ SUITES: dict[str, Suite] = {
 }
 
 
-def split_label(name: str) -> tuple[str, dict[str, bool]]:
-    """A suite's name without its label, and the switches that the label sets, as in cec2021-011."""
-    found = re.fullmatch(r"(.+)[-_]([01]{3})", name.strip())
-    if not found:
-        return name, {}
-    return found[1], {
-        switch: digit == "1" for switch, digit in zip(SWITCHES, found[2], strict=True)
-    }
+def problem(
+    suite: str,
+    function: int,
+    instance: int = 1,
+    dim: int | None = None,
+    *,
+    data: PathLike | None = None,
+    bias: bool | None = None,
+    shift: bool | None = None,
+    rotation: bool | None = None,
+) -> Problem:
+    """One benchmark problem: `p(x)` evaluates it, and it has `p.bounds` and `p.optimum`.
 
-
-def is_built_in(name: str) -> bool:
-    return fold(split_label(name)[0]) in SUITES
+    `dim` is 10 unless given, or the function has a dimension of its own, as the applied ones do.
+    Instance 0 of a CEC suite is the official one, read from the folder `data`. Its `bias`, `shift`
+    and `rotation` are on unless switched off here or by a label, as in "cec2021-011".
+    """
+    switches = zip(SWITCHES, (bias, shift, rotation), strict=True)
+    found = find_suite(suite, {name: on for name, on in switches if on is not None}, data)
+    function = whole_number("function", function)
+    instance = whole_number("instance", instance)
+    dim = whole_number("dim", found.fixed_dim(function) or DEFAULT_DIM if dim is None else dim)
+    found.check(function, instance, dim)
+    if data is not None and not (isinstance(found, CECSuite) and instance == 0):
+        raise InputError("data is read only for instance 0 of a CEC suite, the official one")
+    return Problem(found, function, instance, dim)
 
 
 def find_suite(
@@ -62,32 +76,15 @@ def find_suite(
     return replace(suite, data=folder, **setting)
 
 
-def problem(
-    suite: str,
-    function: int,
-    instance: int = 1,
-    dim: int | None = None,
-    *,
-    data: PathLike | None = None,
-    bias: bool | None = None,
-    shift: bool | None = None,
-    rotation: bool | None = None,
-) -> Problem:
-    """One benchmark problem: `p(x)` evaluates it, and it has `p.bounds` and `p.optimum`.
+def split_label(name: str) -> tuple[str, dict[str, bool]]:
+    """A suite's name without its label, and the switches that the label sets, as in cec2021-011."""
+    found = re.fullmatch(r"(.+)[-_]([01]{3})", name.strip())
+    if not found:
+        return name, {}
+    return found[1], {
+        switch: digit == "1" for switch, digit in zip(SWITCHES, found[2], strict=True)
+    }
 
-    `dim` is 10 unless given, or the function has a dimension of its own, as the applied ones do.
-    Instance 0 of a CEC suite is the official one, read from the folder `data`. Its `bias`, `shift`
-    and `rotation` are on unless switched off here or by a label, as in "cec2021-011".
-    """
-    switches = zip(SWITCHES, (bias, shift, rotation), strict=True)
-    found = find_suite(suite, {name: on for name, on in switches if on is not None}, data)
-    function = whole_number("function", function)
-    numbers = (
-        function,
-        whole_number("instance", instance),
-        whole_number("dim", own_dim(found, function) or DEFAULT_DIM if dim is None else dim),
-    )
-    found.check(*numbers)
-    if data is not None and not (isinstance(found, CECSuite) and numbers[1] == 0):
-        raise InputError("data is read only for instance 0 of a CEC suite, the official one")
-    return Problem(found, *numbers)
+
+def is_built_in(name: str) -> bool:
+    return fold(split_label(name)[0]) in SUITES

@@ -1,11 +1,7 @@
-"""Calls a user's objective, and reads what it returns.
-
-A user's Python function as a problem.
-"""
+"""A user's function: the problem that is made of it, its calls, and what it may return."""
 
 import math
 import numbers
-import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -14,17 +10,10 @@ from typing import Any
 import numpy as np
 
 from metaopt.inputs.contracts import without_tensors
-from metaopt.inputs.errors import InputError, is_name
+from metaopt.inputs.errors import InputError, brief, is_name
 from metaopt.kernels.arrays import Floats, Ints
-from metaopt.objectives.adapters import (
-    Description,
-    begin_run,
-    check_box,
-    check_unobserved,
-    describe,
-    from_library,
-    logs_unseen,
-)
+from metaopt.objectives import adapters
+from metaopt.objectives.adapters import Description
 from metaopt.objectives.problem import (
     TARGET_ERROR,
     Box,
@@ -34,55 +23,111 @@ from metaopt.objectives.problem import (
     checked_bounds,
     real_array,
 )
-from metaopt.objectives.suites import is_built_in
 
 _OBJECTIVE = "the objective must return"
 
 
-def _real(number: numbers.Real | Decimal) -> float:
-    try:
-        return float(number)
-    except OverflowError:
-        return -math.inf if number < 0 else math.inf
+def function_problem(
+    fun: Callable[[Floats], Any],
+    bounds: Any = None,
+    optimum: float | None = None,
+    name: str | None = None,
+) -> Problem:
+    """Wrap a Python function of one point. `optimum` is its best value, if that is known.
+
+    What is left out is read from `fun`, which may also be an ioh or a cocoex problem.
+    """
+    from metaopt.objectives.suites import is_built_in  # here, so that `minimize` loads no suite
+
+    stated = adapters.describe(Objective(fun).fun)
+    name = stated.name if name is None else name
+    if not isinstance(name, str) or not is_name(name):
+        raise InputError(f"a problem's name must be words with one space between, not {name!r}")
+    if is_built_in(name):
+        raise InputError(f"{name!r} is the name of a built-in suite; give the problem another")
+    if bounds is None and stated.bounds is None:
+        raise InputError(
+            f"{name} has no bounds; give them with metaopt.function_problem, or beside the "
+            "objective in a problem-set file"
+        )
+    box = checked_bounds(stated.bounds if bounds is None else bounds)
+    if adapters.from_library(fun):
+        adapters.check_box(stated, box)
+    if optimum is not None:
+        lowest = stated.sign * _checked_optimum(optimum)
+    elif bounds is None or stated.bounds is None:
+        lowest = _checked_optimum(stated.optimum)
+    else:
+        lowest = math.nan  # the optimum that it states need not hold in another box
+    suite = FunctionSuite(stated._replace(bounds=box, optimum=lowest, name=name))
+    return Problem(suite, *suite.numbers)
 
 
-def _real_values(returned: Any, demand: str) -> Floats:
-    """A float64 copy, in which masked entries are NaN."""
-    try:
-        values = np.asanyarray(without_tensors(returned))
-    except ValueError:  # such as a value with its gradient
-        raise InputError(f"{demand} numbers of one shape, not parts of unequal shapes") from None
-    if values.dtype.kind in "biuf":
-        values = values.astype(np.float64)
-        return values.filled(math.nan) if isinstance(values, np.ma.MaskedArray) else values
-    for each in values.ravel().tolist():
-        if not isinstance(each, numbers.Real | Decimal):
-            raise InputError(f"{demand} a real number, not {reprlib.repr(each)}")
-    return np.reshape([_real(each) for each in values.flat], values.shape)
+def _checked_optimum(optimum: Any) -> float:
+    expected = "a finite number, or None if it is unknown"
+    value = real_array("optimum", math.nan if optimum is None else optimum, expected)
+    if value.size != 1 or np.isinf(value).any() or isinstance(optimum, bool):
+        raise InputError(f"optimum must be {expected}, not {np.asarray(optimum).tolist()}")
+    return float(value.item())
 
 
-def one_value(returned: Any) -> float:
-    if isinstance(returned, float):
-        return returned
-    values = _real_values(returned, _OBJECTIVE)
-    if values.size != 1:
-        raise InputError(f"{_OBJECTIVE} one number, not shape {values.shape}")
-    return float(values.item())
+class FunctionEvaluator(Evaluator):
+    """Calls each slot's function on one point at a time."""
+
+    def __init__(self, slots: int, max_dim: int) -> None:
+        self._suites: dict[int, FunctionSuite] = {}
+        self._is_fresh = [False] * slots
+
+    def load(self, slot: int, problem: Problem) -> float:
+        assert isinstance(problem.suite, FunctionSuite)
+        self._suites[slot], self._is_fresh[slot] = problem.suite, True
+        return problem.suite.optimum
+
+    def evaluate(
+        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
+    ) -> None:
+        for slot in slots:
+            suite = self._suites[slot]
+            if unit_box and self._is_fresh[slot]:  # only a run asks in the unit box
+                adapters.begin_run(suite.source, is_alone=len(self._is_fresh) == 1)
+                self._is_fresh[slot] = False
+            asked = points[slot, : counts[slot], : len(suite.box)]
+            asked = suite.scaling.from_unit(asked) if unit_box else asked.copy()
+            for index, point in enumerate(asked):
+                values[slot, index] = value = suite.value(point)
+                if unit_box and value - suite.optimum <= TARGET_ERROR:
+                    break  # the run ends here, so further calls would go uncharged
 
 
-def many_values(returned: Any, count: int, demand: str, hint: str = "") -> Floats:
-    """`count` values, as a row or a column. `demand` opens the message if they are not."""
-    if isinstance(returned, list | tuple) and len(returned) == count:
-        # A plain NaN for a failure may stand among values of shape (1,).
-        returned = [x[0] if getattr(x, "shape", None) == (1,) else x for x in returned]
-    values = _real_values(returned, demand)
-    if values.size != count or max(values.shape, default=1) != count:
-        raise InputError(f"{demand} shape ({count},), not shape {values.shape}{hint}")
-    return np.asarray(values).reshape(count)
+class FunctionSuite(Suite):
+    """A suite of one: a Python function on a box."""
+
+    evaluator = FunctionEvaluator
+    has_instances = False
+
+    def __init__(self, about: Description) -> None:
+        self.fun, self.box, self.optimum = about.fun, about.bounds, about.optimum
+        self.name, self.functions = about.name, (about.function,)
+        self.numbers = about.function, about.instance, len(self.box)
+        self.scaling, self.source = Box(self.box), about.source
+        self.runs_alone = adapters.logs_unseen(about.source)
+
+    def check(self, function: int, instance: int, dim: int) -> None:
+        if (function, instance, dim) != self.numbers:
+            raise InputError(f"{self.name} has only the problem {Problem(self, *self.numbers)}")
+        adapters.check_unobserved(self.source)
+
+    def bounds(self, function: int) -> Floats:
+        return self.box
+
+    def value(self, point: Floats) -> float:
+        return one_value(self.fun(point))
 
 
 @dataclass(frozen=True)
 class Objective:
+    """A function as `minimize` takes it."""
+
     fun: Callable[..., Any]
     args: tuple[Any, ...] = ()
     vectorized: bool = False
@@ -107,98 +152,43 @@ class Objective:
                 keep(one_value(fun(point, *args)))
 
 
-class FunctionEvaluator(Evaluator):
-    def __init__(self, slots: int, max_dim: int) -> None:
-        self._suites: dict[int, FunctionSuite] = {}
-        self._is_fresh = [False] * slots
-
-    def load(self, slot: int, problem: Problem) -> float:
-        assert isinstance(problem.suite, FunctionSuite)
-        self._suites[slot], self._is_fresh[slot] = problem.suite, True
-        return problem.suite.optimum
-
-    def evaluate(
-        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
-    ) -> None:
-        for slot in slots:
-            suite = self._suites[slot]
-            if unit_box and self._is_fresh[slot]:  # only a run asks in the unit box
-                begin_run(suite.source, is_alone=len(self._is_fresh) == 1)
-                self._is_fresh[slot] = False
-            asked = points[slot, : counts[slot], : len(suite.box)]
-            asked = suite.scaling.from_unit(asked) if unit_box else asked.copy()
-            for index, point in enumerate(asked):
-                values[slot, index] = value = suite.value(point)
-                if unit_box and value - suite.optimum <= TARGET_ERROR:
-                    break  # the run ends here, so further calls would go uncharged
+def one_value(returned: Any) -> float:
+    if isinstance(returned, float):
+        return returned
+    values = _real_values(returned, _OBJECTIVE)
+    if values.size != 1:
+        raise InputError(f"{_OBJECTIVE} one number, not shape {values.shape}")
+    return float(values.item())
 
 
-class FunctionSuite(Suite):
-    """A suite of one: a Python function on a box."""
-
-    evaluator = FunctionEvaluator
-    has_instances = False
-
-    def __init__(self, about: Description) -> None:
-        self.fun, self.box, self.optimum = about.fun, about.bounds, about.optimum
-        self.name, self.functions = about.name, (about.function,)
-        self.numbers = about.function, about.instance, len(self.box)
-        self.scaling, self.source = Box(self.box), about.source
-        self.runs_alone = logs_unseen(about.source)
-
-    def check(self, function: int, instance: int, dim: int) -> None:
-        if (function, instance, dim) != self.numbers:
-            raise InputError(f"{self.name} has only the problem {Problem(self, *self.numbers)}")
-        check_unobserved(self.source)
-
-    def bounds(self, function: int) -> Floats:
-        return self.box
-
-    def value(self, point: Floats) -> float:
-        return one_value(self.fun(point))
+def many_values(returned: Any, count: int, demand: str, hint: str = "") -> Floats:
+    """`count` values, as a row or a column. `demand` opens the message if they are not."""
+    if isinstance(returned, list | tuple) and len(returned) == count:
+        # A plain NaN for a failure may stand among values of shape (1,).
+        returned = [x[0] if getattr(x, "shape", None) == (1,) else x for x in returned]
+    values = _real_values(returned, demand)
+    if values.size != count or max(values.shape, default=1) != count:
+        raise InputError(f"{demand} shape ({count},), not shape {values.shape}{hint}")
+    return np.asarray(values).reshape(count)
 
 
-def _checked_optimum(optimum: Any) -> float:
-    expected = "a finite number, or None if it is unknown"
-    value = real_array("optimum", math.nan if optimum is None else optimum, expected)
-    if value.size != 1 or np.isinf(value).any() or isinstance(optimum, bool):
-        raise InputError(f"optimum must be {expected}, not {np.asarray(optimum).tolist()}")
-    return float(value.item())
+def _real_values(returned: Any, demand: str) -> Floats:
+    """A float64 copy, in which masked entries are NaN."""
+    try:
+        values = np.asanyarray(without_tensors(returned))
+    except ValueError:  # such as a value with its gradient
+        raise InputError(f"{demand} numbers of one shape, not parts of unequal shapes") from None
+    if values.dtype.kind in "biuf":
+        values = values.astype(np.float64)
+        return values.filled(math.nan) if isinstance(values, np.ma.MaskedArray) else values
+    for each in values.ravel().tolist():
+        if not isinstance(each, numbers.Real | Decimal):
+            raise InputError(f"{demand} a real number, not {brief(each)}")
+    return np.reshape([_real(each) for each in values.flat], values.shape)
 
 
-def _checked_name(name: object) -> str:
-    if not isinstance(name, str) or not is_name(name):
-        raise InputError(f"a problem's name must be words with one space between, not {name!r}")
-    if is_built_in(name):
-        raise InputError(f"{name!r} is the name of a built-in suite; give the problem another")
-    return name
-
-
-def function_problem(
-    fun: Callable[[Floats], Any],
-    bounds: Any = None,
-    optimum: float | None = None,
-    name: str | None = None,
-) -> Problem:
-    """Wrap a Python function of one point. `optimum` is its best value, if that is known.
-
-    What is left out is read from `fun`, which may also be an ioh or a cocoex problem.
-    """
-    own = describe(Objective(fun).fun)
-    name = _checked_name(own.name if name is None else name)
-    if bounds is None and own.bounds is None:
-        raise InputError(
-            f"{name} has no bounds; give them with metaopt.function_problem, or beside the "
-            "objective in a problem-set file"
-        )
-    box = checked_bounds(own.bounds if bounds is None else bounds)
-    if from_library(fun):
-        check_box(own, box)
-    if optimum is not None:
-        lowest = own.sign * _checked_optimum(optimum)
-    elif bounds is None or own.bounds is None:
-        lowest = _checked_optimum(own.optimum)
-    else:
-        lowest = math.nan  # its own optimum need not hold in another box
-    suite = FunctionSuite(own._replace(bounds=box, optimum=lowest, name=name))
-    return Problem(suite, *suite.numbers)
+def _real(number: numbers.Real | Decimal) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return -math.inf if number < 0 else math.inf

@@ -9,7 +9,8 @@ from typing import Any
 from metaopt.files.journal import digest
 from metaopt.inputs.errors import fold
 from metaopt.inputs.references import is_reference, is_unnamed, reference_to
-from metaopt.objectives.parsing import problems_text, read_set_file, set_file, terms
+from metaopt.objectives.parsing import problems_text, set_file, terms
+from metaopt.objectives.set_files import read_set_file
 from metaopt.solvers.lookup import BUILT_IN, USER, listed_methods, method_kind
 
 _LINE_UPS = ("methods", "baselines")

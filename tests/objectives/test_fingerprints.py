@@ -77,6 +77,10 @@ DIFFERENT = {
     "attribute": (OBJECT.format(1), OBJECT.format(2)),
     "form": (OBJECT.format(1), "f = lambda x: 2 * x @ x"),
     "library": ("f = np.sum", "f = np.prod"),
+    "suite": tuple(
+        f"import metaopt\np = metaopt.problem('{name}', 1, dim=2)\nf = lambda x: p(x)"
+        for name in ("bbob", "ma-bbob")
+    ),
     "noisy": tuple(f"f = lambda x: {k} * x @ x + np.random.rand()" for k in (1, 2)),
 }
 

@@ -27,24 +27,6 @@ class _Constraints(NamedTuple):
     tiles: Floats  # working space
 
 
-@kernel
-def _add_penalties(
-    loaded: _Constraints, slots: Ints, points: Floats, counts: Ints, values: Floats, scale: float
-) -> None:
-    tile = loaded.tiles[slots[0]]
-    for slot in slots:
-        dim, terms = loaded.sizes[slot, 0], loaded.terms[slot]
-        for first in range(0, counts[slot], LANES):
-            fill_tile(tile, points[slot], first, scale, dim)
-            total = load(values[slot], first)
-            for k in range(loaded.sizes[slot, 1]):
-                excess = splat(terms[0, k])
-                for i in range(dim):
-                    excess += loaded.normals[slot, k, i] * get(tile, i)
-                total += excess * where(excess > 0.0, terms[2, k], -terms[1, k])
-            store(values[slot], first, total)
-
-
 class KinkedEvaluator(BBOBEvaluator):
     def __init__(self, slots: int, max_dim: int) -> None:
         super().__init__(slots, max_dim)
@@ -78,3 +60,21 @@ class KinkedEvaluator(BBOBEvaluator):
 class KinkedBBOB(BBOB):
     name = "kinked-bbob"
     evaluator = KinkedEvaluator
+
+
+@kernel
+def _add_penalties(
+    loaded: _Constraints, slots: Ints, points: Floats, counts: Ints, values: Floats, scale: float
+) -> None:
+    tile = loaded.tiles[slots[0]]
+    for slot in slots:
+        dim, terms = loaded.sizes[slot, 0], loaded.terms[slot]
+        for first in range(0, counts[slot], LANES):
+            fill_tile(tile, points[slot], first, scale, dim)
+            total = load(values[slot], first)
+            for k in range(loaded.sizes[slot, 1]):
+                excess = splat(terms[0, k])
+                for i in range(dim):
+                    excess += loaded.normals[slot, k, i] * get(tile, i)
+                total += excess * where(excess > 0.0, terms[2, k], -terms[1, k])
+            store(values[slot], first, total)

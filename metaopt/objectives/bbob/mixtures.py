@@ -21,7 +21,7 @@ from metaopt.kernels.compile import DirectCalls, kernel
 from metaopt.kernels.lanes import splat, store
 from metaopt.kernels.maths import exp, log, maximum, minimum
 from metaopt.objectives.bbob.instances import uniforms
-from metaopt.objectives.bbob.suite import BBOB, HALF_WIDTH, BBOBEvaluator, Instances, error_of_tile
+from metaopt.objectives.bbob.suite import BBOB, HALF_WIDTH, BBOBEvaluator, BBOBTables, error_of_tile
 from metaopt.objectives.problem import Evaluator, Problem, Suite
 from metaopt.objectives.tiles import fill_tile, get, put, shift
 
@@ -46,6 +46,59 @@ _HEADER = record_type(
 )
 
 
+class MixtureEvaluator(Evaluator):
+    def __init__(self, slots: int, max_dim: int) -> None:
+        self._headers = np.zeros(slots, _HEADER)
+        self._centres = np.zeros((slots, max_dim))
+        self._tiles = aligned_zeros(slots, 4, padded(max_dim), LANES)
+        self._pool = _PartSlots(5 * slots, max_dim)
+        self._call = DirectCalls()
+
+    def load(self, slot: int, problem: Problem) -> float:
+        header, instance, dim = self._headers[slot], problem.instance, problem.dim
+        for place in header["places"][: header["count"]].tolist():
+            self._pool.remove(place)
+        weights = mixture_weights(instance)
+        chosen = np.flatnonzero(weights)
+        powers = 10 * weights[chosen] / _DECADES[chosen]
+        total = float(powers.sum())
+        header["dim"], header["count"] = dim, len(chosen)
+        header["log_factor"] = log_factor = math.log(1e8) * (total - 1)
+        header["powers"][: len(chosen)] = powers
+        header["places"][: len(chosen)] = [
+            self._pool.add(Problem(_BBOB, index + 1, instance, dim)) for index in chosen.tolist()
+        ]
+        self._centres[slot, :dim] = 8 * uniforms(dim, _OPTIMUM_SEED + instance) - 4
+        return math.exp(log_factor + total * math.log(_LOWEST))
+
+    def evaluate(
+        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
+    ) -> None:
+        tables = self._headers, self._centres, self._pool.evaluator.tables, self._tiles
+        scale = HALF_WIDTH if unit_box else 1.0
+        self._call(_evaluate, *tables, slots, points, counts, values, scale)
+
+
+@dataclass(frozen=True)  # so that copies are equal
+class MABBOB(Suite):
+    """One function, whose every instance is another mixture."""
+
+    name = "ma-bbob"
+    functions = (1,)
+    evaluator = MixtureEvaluator
+
+    def check(self, function: int, instance: int, dim: int) -> None:
+        if function != 1:
+            raise InputError(
+                f"ma-bbob has only function 1, not {function}; its instances are the mixtures"
+            )
+        check_range("an ma-bbob instance", instance, 1, MAX_INSTANCE)
+        check_range("an ma-bbob dimension", dim, 2, MAX_SUITE_DIM)
+
+    def bounds(self, function: int) -> Floats:
+        return _BBOB.bounds(function)
+
+
 def mixture_weights(instance: int) -> Floats:
     """The weight of each BBOB function. They sum to 1, and at least two are positive."""
     weights = uniforms(_FUNCTIONS, _WEIGHT_SEED + instance)
@@ -55,36 +108,7 @@ def mixture_weights(instance: int) -> Floats:
     return weights / weights.sum()
 
 
-@kernel
-def _evaluate(
-    headers: Records,
-    centres: Floats,
-    parts: Instances,
-    tiles: Floats,
-    slots: Ints,
-    points: Floats,
-    counts: Ints,
-    values: Floats,
-    scale: float,
-) -> None:
-    own = tiles[slots[0]]  # no other thread holds this slot
-    centred, moved = own[0], own[1]
-    for slot in slots:
-        header = headers[slot]
-        for first in range(0, counts[slot], LANES):
-            poison = fill_tile(centred, points[slot], first, scale, header.dim)
-            shift(centred, centres[slot], centred, header.dim)
-            level = splat(header.log_factor)
-            for k in range(header.count):
-                place = header.places[k]
-                for i in range(header.dim):
-                    put(moved, i, get(centred, i) + parts.vectors[place, 0, i])
-                error = error_of_tile(parts, place, counts[slot] - first, moved, own[2], own[3])
-                level += header.powers[k] * log(minimum(maximum(error, _LOWEST), _HIGHEST))
-            store(values[slot], first, exp(level) + poison)
-
-
-class _Pool:
+class _PartSlots:
     """BBOB slots shared by all mixtures: a mixture has under four parts on average, not 24.
 
     Gallagher's functions take slots from one end and the rest from the other. Most of a slot is
@@ -117,54 +141,30 @@ class _Pool:
             self.evaluator.load(place, part)
 
 
-class MixtureEvaluator(Evaluator):
-    def __init__(self, slots: int, max_dim: int) -> None:
-        self._headers = np.zeros(slots, _HEADER)
-        self._centres = np.zeros((slots, max_dim))
-        self._tiles = aligned_zeros(slots, 4, padded(max_dim), LANES)
-        self._pool = _Pool(5 * slots, max_dim)
-        self._call = DirectCalls()
-
-    def load(self, slot: int, problem: Problem) -> float:
-        header, instance, dim = self._headers[slot], problem.instance, problem.dim
-        for place in header["places"][: header["count"]].tolist():
-            self._pool.remove(place)
-        weights = mixture_weights(instance)
-        chosen = np.flatnonzero(weights)
-        powers = 10 * weights[chosen] / _DECADES[chosen]
-        total = float(powers.sum())
-        header["dim"], header["count"] = dim, len(chosen)
-        header["log_factor"] = log_factor = math.log(1e8) * (total - 1)
-        header["powers"][: len(chosen)] = powers
-        header["places"][: len(chosen)] = [
-            self._pool.add(Problem(_BBOB, index + 1, instance, dim)) for index in chosen.tolist()
-        ]
-        self._centres[slot, :dim] = 8 * uniforms(dim, _OPTIMUM_SEED + instance) - 4
-        return math.exp(log_factor + total * math.log(_LOWEST))
-
-    def evaluate(
-        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
-    ) -> None:
-        loaded = self._headers, self._centres, self._pool.evaluator.loaded, self._tiles
-        scale = HALF_WIDTH if unit_box else 1.0
-        self._call(_evaluate, *loaded, slots, points, counts, values, scale)
-
-
-@dataclass(frozen=True)  # so that copies are equal
-class MABBOB(Suite):
-    """One function, whose every instance is another mixture."""
-
-    name = "ma-bbob"
-    functions = (1,)
-    evaluator = MixtureEvaluator
-
-    def check(self, function: int, instance: int, dim: int) -> None:
-        if function != 1:
-            raise InputError(
-                f"ma-bbob has only function 1, not {function}; its instances are the mixtures"
-            )
-        check_range("an ma-bbob instance", instance, 1, MAX_INSTANCE)
-        check_range("an ma-bbob dimension", dim, 2, MAX_SUITE_DIM)
-
-    def bounds(self, function: int) -> Floats:
-        return _BBOB.bounds(function)
+@kernel
+def _evaluate(
+    headers: Records,
+    centres: Floats,
+    parts: BBOBTables,
+    tiles: Floats,
+    slots: Ints,
+    points: Floats,
+    counts: Ints,
+    values: Floats,
+    scale: float,
+) -> None:
+    spare = tiles[slots[0]]  # no other thread holds this slot
+    centred, moved = spare[0], spare[1]
+    for slot in slots:
+        header = headers[slot]
+        for first in range(0, counts[slot], LANES):
+            poison = fill_tile(centred, points[slot], first, scale, header.dim)
+            shift(centred, centres[slot], centred, header.dim)
+            level = splat(header.log_factor)
+            for k in range(header.count):
+                place = header.places[k]
+                for i in range(header.dim):
+                    put(moved, i, get(centred, i) + parts.vectors[place, 0, i])
+                error = error_of_tile(parts, place, counts[slot] - first, moved, spare[2], spare[3])
+                level += header.powers[k] * log(minimum(maximum(error, _LOWEST), _HIGHEST))
+            store(values[slot], first, exp(level) + poison)

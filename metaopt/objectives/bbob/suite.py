@@ -21,8 +21,8 @@ HALF_WIDTH = 5.0
 _HEADER = record_type(function=np.int64, dim=np.int64, f_opt=np.float64, likely_peak=np.int64)
 
 
-class Instances(NamedTuple):
-    """The fields of `Instance`, for every slot."""
+class BBOBTables(NamedTuple):
+    """The fields of `BBOBInstance`, for every slot."""
 
     headers: Records
     vectors: Floats  # x_opt, diagonal
@@ -31,14 +31,75 @@ class Instances(NamedTuple):
     tiles: Floats  # working space
 
 
+class BBOBEvaluator(Evaluator):
+    def __init__(self, slots: int, max_dim: int) -> None:
+        self._call = DirectCalls()
+        self.tables = BBOBTables(
+            headers=np.zeros(slots, _HEADER),
+            vectors=np.zeros((slots, 2, max_dim)),
+            matrices=np.zeros((slots, 2, padded(max_dim), max_dim)),
+            peaks=np.zeros((slots, 2, MAX_PEAKS, max_dim)),
+            tiles=aligned_zeros(slots, 3, padded(max_dim), LANES),
+        )
+
+    def load(self, slot: int, problem: Problem) -> float:
+        dim, tables = problem.dim, self.tables
+        instance = make_instance(problem.function, problem.instance, dim)
+        tables.headers[slot] = (problem.function, dim, instance.f_opt, 0)
+        tables.vectors[slot, :, :dim] = instance.x_opt, instance.diagonal
+        for target, source in (
+            (tables.matrices[slot, 0], instance.inner),
+            (tables.matrices[slot, 1], instance.outer),
+            (tables.peaks[slot, 0], instance.peak_scales),
+            (tables.peaks[slot, 1], instance.peak_centres),
+        ):
+            if source is not None:
+                target[: len(source), :dim] = source
+        return instance.f_opt
+
+    def evaluate(
+        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
+    ) -> None:
+        scale = HALF_WIDTH if unit_box else 1.0
+        self._call(_evaluate, self.tables, slots, points, counts, values, scale)
+
+
+@dataclass(frozen=True)  # so that copies are equal
+class BBOB(Suite):
+    name = "bbob"
+    functions = range(1, 25)
+    evaluator = BBOBEvaluator
+
+    def check(self, function: int, instance: int, dim: int) -> None:
+        check_range(f"a {self.name} function", function, 1, 24)
+        check_range(f"a {self.name} instance", instance, 1, MAX_INSTANCE)
+        check_range(f"a {self.name} dimension", dim, 2, MAX_SUITE_DIM)
+
+    def bounds(self, function: int) -> Floats:
+        return np.array([-HALF_WIDTH, HALF_WIDTH])
+
+
+@kernel
+def _evaluate(
+    tables: BBOBTables, slots: Ints, points: Floats, counts: Ints, values: Floats, scale: float
+) -> None:
+    tiles = tables.tiles[slots[0]]  # no other thread holds this slot
+    for slot in slots:
+        header = tables.headers[slot]
+        for first in range(0, counts[slot], LANES):
+            poison = fill_tile(tiles[0], points[slot], first, scale, header.dim)
+            error = error_of_tile(tables, slot, counts[slot] - first, tiles[0], tiles[1], tiles[2])
+            store(values[slot], first, error + poison + header.f_opt)
+
+
 @inline
 def error_of_tile(
-    loaded: Instances, slot: int, points: int, x: Floats, y: Floats, z: Floats
+    tables: BBOBTables, slot: int, points: int, x: Floats, y: Floats, z: Floats
 ) -> Lanes:
     """f − f_opt for the first `points` of the tile `x`, with `y` and `z` as working space."""
-    function, dim = loaded.headers[slot].function, loaded.headers[slot].dim
-    x_opt, diagonal = loaded.vectors[slot, 0], loaded.vectors[slot, 1]
-    inner, outer = loaded.matrices[slot, 0], loaded.matrices[slot, 1]
+    function, dim = tables.headers[slot].function, tables.headers[slot].dim
+    x_opt, diagonal = tables.vectors[slot, 0], tables.vectors[slot, 1]
+    inner, outer = tables.matrices[slot, 0], tables.matrices[slot, 1]
 
     if function == 5:
         return formulas.linear_slope(x, x_opt, diagonal, dim)
@@ -108,70 +169,9 @@ def error_of_tile(
         return formulas.katsuura(z, dim) + penalty
     if function == 24:
         return formulas.lunacek(y, z, dim) + 1e4 * penalty
-    scales, centres = loaded.peaks[slot, 0], loaded.peaks[slot, 1]
-    header, peaks = loaded.headers[slot], 101 if function == 21 else 21
+    scales, centres = tables.peaks[slot, 0], tables.peaks[slot, 1]
+    header, peaks = tables.headers[slot], 101 if function == 21 else 21
     highest, header.likely_peak = formulas.highest_peak(
         z, scales, centres, peaks, header.likely_peak, points, dim
     )
     return formulas.gallagher(highest, z, y) + penalty
-
-
-@kernel
-def _evaluate(
-    loaded: Instances, slots: Ints, points: Floats, counts: Ints, values: Floats, scale: float
-) -> None:
-    tiles = loaded.tiles[slots[0]]  # no other thread holds this slot
-    for slot in slots:
-        header = loaded.headers[slot]
-        for first in range(0, counts[slot], LANES):
-            poison = fill_tile(tiles[0], points[slot], first, scale, header.dim)
-            error = error_of_tile(loaded, slot, counts[slot] - first, tiles[0], tiles[1], tiles[2])
-            store(values[slot], first, error + poison + header.f_opt)
-
-
-class BBOBEvaluator(Evaluator):
-    def __init__(self, slots: int, max_dim: int) -> None:
-        self._call = DirectCalls()
-        self.loaded = Instances(
-            headers=np.zeros(slots, _HEADER),
-            vectors=np.zeros((slots, 2, max_dim)),
-            matrices=np.zeros((slots, 2, padded(max_dim), max_dim)),
-            peaks=np.zeros((slots, 2, MAX_PEAKS, max_dim)),
-            tiles=aligned_zeros(slots, 3, padded(max_dim), LANES),
-        )
-
-    def load(self, slot: int, problem: Problem) -> float:
-        dim, loaded = problem.dim, self.loaded
-        instance = make_instance(problem.function, problem.instance, dim)
-        loaded.headers[slot] = (problem.function, dim, instance.f_opt, 0)
-        loaded.vectors[slot, :, :dim] = instance.x_opt, instance.diagonal
-        for target, source in (
-            (loaded.matrices[slot, 0], instance.inner),
-            (loaded.matrices[slot, 1], instance.outer),
-            (loaded.peaks[slot, 0], instance.peak_scales),
-            (loaded.peaks[slot, 1], instance.peak_centres),
-        ):
-            if source is not None:
-                target[: len(source), :dim] = source
-        return instance.f_opt
-
-    def evaluate(
-        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
-    ) -> None:
-        scale = HALF_WIDTH if unit_box else 1.0
-        self._call(_evaluate, self.loaded, slots, points, counts, values, scale)
-
-
-@dataclass(frozen=True)  # so that copies are equal
-class BBOB(Suite):
-    name = "bbob"
-    functions = range(1, 25)
-    evaluator = BBOBEvaluator
-
-    def check(self, function: int, instance: int, dim: int) -> None:
-        check_range("a bbob function", function, 1, 24)
-        check_range("a bbob instance", instance, 1, MAX_INSTANCE)
-        check_range("a bbob dimension", dim, 2, MAX_SUITE_DIM)
-
-    def bounds(self, function: int) -> Floats:
-        return np.array([-HALF_WIDTH, HALF_WIDTH])

@@ -1,9 +1,7 @@
-"""How a function is put together from basic ones, and the two competitions' tables.
+"""How a CEC function is put together from basic ones, and the two competitions' tables.
 
 Where a competition's report and its code disagree, the tables follow the code, which produced the
 published results.
-
-The basic functions from which CEC functions are built, and the numbers that each needs.
 """
 
 import functools

@@ -1,6 +1,4 @@
-"""A suite of CEC functions, and the evaluator that writes its problems into the kernel's tables.
-
-The one kernel that evaluates simple functions, hybrids and compositions from tables.
+"""A suite of CEC functions, and one kernel for its simple functions, hybrids and compositions.
 
 A function is a list of parts. A frame is a shift and a matrix: a composition has one for each part,
 and the parts of a hybrid share one. See `formulas` for the meaning of `stride`.
@@ -19,52 +17,49 @@ from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, 
 from metaopt.kernels.compile import DirectCalls, inline, kernel
 from metaopt.kernels.lanes import Lanes, fma, load, splat, sqrt, store, where
 from metaopt.kernels.maths import exp
-from metaopt.objectives.cec import definitions as basics
-from metaopt.objectives.cec import formulas
-from metaopt.objectives.cec.definitions import (
-    BASICS,
-    LUNACEK,
-    MAX_PARTS,
-    Definition,
-    coordinate_scales,
-)
-from metaopt.objectives.cec.instances import SOURCES, Instance, generate_instance, read_instance
+from metaopt.objectives.cec import definitions, formulas
+from metaopt.objectives.cec.definitions import BASICS, MAX_PARTS, Definition, coordinate_scales
+from metaopt.objectives.cec.instances import SOURCES, CECInstance, generate_instance, read_instance
 from metaopt.objectives.problem import Evaluator, Problem, Suite
 from metaopt.objectives.tiles import fill_tile, get, put
 
 SWITCHES = ("bias", "shift", "rotation")  # in the order of the official three-digit labels
 _HALF_WIDTH = 100.0
 
+_HEADER = record_type(dim=np.int64, parts=np.int64, frames=np.int64, bias=np.float64)
+_PART = record_type(
+    formula=np.int64,
+    first=np.int64,  # the coordinate at which its block starts
+    length=np.int64,
+    has_matrix=np.bool_,
+    factor=np.float64,
+    offset=np.float64,
+    decay=np.float64,  # 1/(2Dσ²)
+)
 
-class _Layout(NamedTuple):
-    """What all instances of a function share."""
 
+class _CECTables(NamedTuple):
+    """The problem in each slot."""
+
+    headers: Records
     parts: Records
-    scales: Floats  # (frames, dim)
-    sources: Ints  # which of a hybrid's permuted coordinates stands at each place
-
-
-@functools.lru_cache(maxsize=1024)
-def _layout(definition: Definition, dim: int, shift: bool, rotate: bool) -> _Layout:
-    is_hybrid = definition.kind == "hybrid"
-    records, scales, sources = [], [], list[int]()
-    for part, length in zip(definition.parts, definition.lengths(dim), strict=True):
-        first = len(sources)
-        if is_hybrid:
-            sources += range(length) if part.reads_first else range(first, first + length)
-        has_matrix = is_hybrid or (rotate and part.rotated)  # a hybrid's holds its permutation
-        offset = part.offset if shift else 0.0
-        decay = 1 / (2 * dim * part.sigma**2)
-        formula = BASICS[part.basic].formula
-        records.append((formula, first, length, has_matrix, part.factor, offset, decay))
-        scales.append(coordinate_scales(part.basic, length))
-    per_frame = np.concatenate(scales).reshape(definition.frames, dim)
-    return _Layout(np.array(records, PART), per_frame, np.array(sources, np.int64))
+    vectors: Floats  # per frame: the shift, and the scales that stand in for an absent matrix
+    columns: Floats  # per frame: the transposed matrix, with scales and permutation folded in
+    tiles: Floats  # working space: x and x − o
+    strips: Floats  # strided working space: z, terms, and each part's value, distance and weight
 
 
 class CECEvaluator(Evaluator):
     def __init__(self, slots: int, max_dim: int) -> None:
-        self._tables = new_tables(slots, MAX_PARTS, max_dim)
+        rows = max_dim + 4  # `_rotate` works on five at a time
+        self._tables = _CECTables(
+            headers=np.zeros(slots, _HEADER),
+            parts=np.zeros((slots, MAX_PARTS), _PART),
+            vectors=np.zeros((slots, MAX_PARTS, 2, max_dim)),
+            columns=aligned_zeros(slots, MAX_PARTS, max_dim, padded(rows)),
+            tiles=aligned_zeros(slots, 2, max_dim, LANES),
+            strips=aligned_zeros(slots, 5, max(rows, MAX_PARTS) * LANES),
+        )
         self._call = DirectCalls()
 
     def load(self, slot: int, problem: Problem) -> float:
@@ -83,7 +78,9 @@ class CECEvaluator(Evaluator):
         columns = tables.columns[slot, :frames, :dim, :dim]
         np.multiply(matrices.transpose(0, 2, 1), scales[:, None], out=columns)
         for frame, part in enumerate(definition.parts):
-            if BASICS[part.basic].formula == LUNACEK:  # it mirrors where its shift is negative
+            if (
+                BASICS[part.basic].formula == definitions.LUNACEK
+            ):  # it mirrors where its shift is negative
                 columns[frame, shifts[frame] < 0] *= -1
         return bias
 
@@ -91,7 +88,7 @@ class CECEvaluator(Evaluator):
         self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
     ) -> None:
         scale = _HALF_WIDTH if unit_box else 1.0
-        self._call(evaluate, self._tables, slots, points, counts, values, scale)
+        self._call(_evaluate, self._tables, slots, points, counts, values, scale)
 
 
 @dataclass(frozen=True)
@@ -106,7 +103,7 @@ class CECSuite(Suite):
     rotation: bool = True
     data: Path | None = field(default=None, compare=False)
     # Filled by `check`. It travels with a pickled suite, so a worker needs no files.
-    _official: dict[tuple[int, int], Instance] = field(
+    _official: dict[tuple[int, int], CECInstance] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
@@ -132,7 +129,7 @@ class CECSuite(Suite):
     def bounds(self, function: int) -> Floats:
         return np.array([-_HALF_WIDTH, _HALF_WIDTH])
 
-    def instance(self, function: int, number: int, dim: int) -> Instance:
+    def instance(self, function: int, number: int, dim: int) -> CECInstance:
         """An instance's shifts, matrices and permutation, with the switches applied."""
         definition, key = self.definitions[function - 1], (function, dim)
         if number == 0 and key not in self._official:
@@ -142,128 +139,42 @@ class CECSuite(Suite):
             if number == 0
             else generate_instance(self.family, function, number, dim, definition)
         )
-        return Instance(
+        return CECInstance(
             shifts if self.shift else np.zeros_like(shifts),
             matrices if self.rotation else np.broadcast_to(np.eye(dim), matrices.shape),
             order,
         )
 
 
-HEADER = record_type(dim=np.int64, parts=np.int64, frames=np.int64, bias=np.float64)
-PART = record_type(
-    formula=np.int64,
-    first=np.int64,  # the coordinate at which its block starts
-    length=np.int64,
-    has_matrix=np.bool_,
-    factor=np.float64,
-    offset=np.float64,
-    decay=np.float64,  # 1/(2Dσ²)
-)
+class _Layout(NamedTuple):
+    """What all instances of a function share."""
 
-
-class Tables(NamedTuple):
-    """The problem in each slot."""
-
-    headers: Records
     parts: Records
-    vectors: Floats  # per frame: the shift, and the scales that stand in for an absent matrix
-    columns: Floats  # per frame: the transposed matrix, with scales and permutation folded in
-    tiles: Floats  # working space: x and x − o
-    strips: Floats  # strided working space: z, terms, and each part's value, distance and weight
+    scales: Floats  # (frames, dim)
+    sources: Ints  # which of a hybrid's permuted coordinates stands at each place
 
 
-def new_tables(slots: int, max_parts: int, max_dim: int) -> Tables:
-    rows = max_dim + 4  # `_rotate` works on five at a time
-    return Tables(
-        headers=np.zeros(slots, HEADER),
-        parts=np.zeros((slots, max_parts), PART),
-        vectors=np.zeros((slots, max_parts, 2, max_dim)),
-        columns=aligned_zeros(slots, max_parts, max_dim, padded(rows)),
-        tiles=aligned_zeros(slots, 2, max_dim, LANES),
-        strips=aligned_zeros(slots, 5, max(rows, max_parts) * LANES),
-    )
-
-
-@inline
-def _rotate(columns: Floats, y: Floats, z: Floats, dim: int, stride: int) -> None:
-    """z = matrix · y. Both branches add a coordinate's products in the same order."""
-    if stride == 1:
-        for i in range(0, dim, LANES):
-            a = splat(0.0)
-            for j in range(dim):
-                a = fma(load(columns[j], i), y[j, 0], a)
-            store(z, i, a)
-        return
-    for block in range((dim + 4) // 5):  # independent sums hide latency; five divide 10 and 20
-        i = 5 * block
-        a = b = c = d = e = splat(0.0)
-        for j in range(dim):
-            coordinate, entries = get(y, j), columns[j, i:]
-            a = fma(coordinate, entries[0], a)
-            b = fma(coordinate, entries[1], b)
-            c = fma(coordinate, entries[2], c)
-            d = fma(coordinate, entries[3], d)
-            e = fma(coordinate, entries[4], e)
-        store(z, i * LANES, a)
-        store(z, (i + 1) * LANES, b)
-        store(z, (i + 2) * LANES, c)
-        store(z, (i + 3) * LANES, d)
-        store(z, (i + 4) * LANES, e)
-
-
-@inline
-def _basic(
-    formula: int, z: Floats, terms: Floats, n: int, stride: int, y: Floats, origin: Floats
-) -> Lanes:
-    if formula == basics.SCHWEFEL:
-        return formulas.schwefel(z, terms, n, stride)
-    if formula == basics.ROSENBROCK:
-        return formulas.rosenbrock(z, n, stride)
-    if formula == basics.GRIEWANK:
-        return formulas.griewank(z, terms, n, stride)
-    if formula == basics.GRIEWANK_ROSENBROCK:
-        return formulas.griewank_rosenbrock(z, terms, n, stride)
-    if formula == basics.HAPPY_CAT or formula == basics.HGBAT:
-        return formulas.cat_or_bat(z, n, stride, formula == basics.HAPPY_CAT)
-    if formula == basics.KATSUURA:
-        return formulas.katsuura(z, terms, n, stride)
-    if formula == basics.SCHAFFER_F6:
-        return formulas.schaffer_f6(z, terms, n, stride)
-    if formula == basics.SCHAFFER_F7:
-        return formulas.schaffer_f7(z, terms, n, stride)
-    if formula == basics.LEVY:
-        return formulas.levy(z, terms, n, stride)
-
-    squares = formulas.squares(z, n, stride)
-    if formula == basics.SQUARES:
-        return squares
-    if formula == basics.ZAKHAROV:
-        return squares + formulas.zakharov(z, n, stride)
-    ripple = formulas.ripple(z, terms, n, stride)
-    if formula == basics.ACKLEY:
-        return formulas.ackley(squares, ripple, n)
-    if formula == basics.LUNACEK:
-        return formulas.funnels(y, origin, n) + 10.0 * ripple
-    return squares + 10.0 * ripple
-
-
-@inline
-def _blend(values: Floats, distances: Floats, weights: Floats, count: int, stride: int) -> Lanes:
-    """A composition's weighted mean. On entry, `weights` holds d/(2Dσ²) for each part."""
-    for at in range(0, count * stride, LANES):
-        distance = load(distances, at)
-        root = exp(-0.5 * load(weights, at))  # its square underflows where the official code does
-        store(weights, at, where(distance == 0.0, 1e99, root * root / sqrt(distance)))
-    weight_sum = weighted = plain = splat(0.0)
-    for part in range(count):
-        weight, value = load(weights, part * stride), load(values, part * stride)
-        weight_sum, weighted, plain = weight_sum + weight, weighted + weight * value, plain + value
-    return where(weight_sum == 0.0, plain * (1 / count), weighted / weight_sum)
+@functools.lru_cache(maxsize=1024)
+def _layout(definition: Definition, dim: int, shift: bool, rotate: bool) -> _Layout:
+    is_hybrid = definition.kind == "hybrid"
+    records, scales, sources = [], [], list[int]()
+    for part, length in zip(definition.parts, definition.lengths(dim), strict=True):
+        first = len(sources)
+        if is_hybrid:
+            sources += range(length) if part.reads_first else range(first, first + length)
+        has_matrix = is_hybrid or (rotate and part.rotated)  # a hybrid's holds its permutation
+        offset = part.offset if shift else 0.0
+        decay = 1 / (2 * dim * part.sigma**2)
+        formula = BASICS[part.basic].formula
+        records.append((formula, first, length, has_matrix, part.factor, offset, decay))
+        scales.append(coordinate_scales(part.basic, length))
+    per_frame = np.concatenate(scales).reshape(definition.frames, dim)
+    return _Layout(np.array(records, _PART), per_frame, np.array(sources, np.int64))
 
 
 @kernel
-def evaluate(
-    tables: Tables, slots: Ints, points: Floats, counts: Ints, out: Floats, scale: float
+def _evaluate(
+    tables: _CECTables, slots: Ints, points: Floats, counts: Ints, out: Floats, scale: float
 ) -> None:
     tiles, strips = tables.tiles[slots[0]], tables.strips[slots[0]]  # no other thread holds it
     x, y, z, terms = tiles[0], tiles[1], strips[0], strips[1]
@@ -303,3 +214,84 @@ def evaluate(
             if header.frames > 1:
                 total = _blend(values, distances, weights, header.frames, stride)
             store(out[slot], first, total + poison + header.bias)
+
+
+@inline
+def _rotate(columns: Floats, y: Floats, z: Floats, dim: int, stride: int) -> None:
+    """z = matrix · y. Both branches add a coordinate's products in the same order."""
+    if stride == 1:
+        for i in range(0, dim, LANES):
+            a = splat(0.0)
+            for j in range(dim):
+                a = fma(load(columns[j], i), y[j, 0], a)
+            store(z, i, a)
+        return
+    for block in range((dim + 4) // 5):  # independent sums hide latency; five divide 10 and 20
+        i = 5 * block
+        a = b = c = d = e = splat(0.0)
+        for j in range(dim):
+            coordinate, entries = get(y, j), columns[j, i:]
+            a = fma(coordinate, entries[0], a)
+            b = fma(coordinate, entries[1], b)
+            c = fma(coordinate, entries[2], c)
+            d = fma(coordinate, entries[3], d)
+            e = fma(coordinate, entries[4], e)
+        store(z, i * LANES, a)
+        store(z, (i + 1) * LANES, b)
+        store(z, (i + 2) * LANES, c)
+        store(z, (i + 3) * LANES, d)
+        store(z, (i + 4) * LANES, e)
+
+
+@inline
+def _basic(
+    formula: int, z: Floats, terms: Floats, n: int, stride: int, y: Floats, origin: Floats
+) -> Lanes:
+    if formula == definitions.SCHWEFEL:
+        return formulas.schwefel(z, terms, n, stride)
+    if formula == definitions.ROSENBROCK:
+        return formulas.rosenbrock(z, n, stride)
+    if formula == definitions.GRIEWANK:
+        return formulas.griewank(z, terms, n, stride)
+    if formula == definitions.GRIEWANK_ROSENBROCK:
+        return formulas.griewank_rosenbrock(z, terms, n, stride)
+    if formula == definitions.HAPPY_CAT or formula == definitions.HGBAT:
+        return formulas.cat_or_bat(z, n, stride, formula == definitions.HAPPY_CAT)
+    if formula == definitions.KATSUURA:
+        return formulas.katsuura(z, terms, n, stride)
+    if formula == definitions.SCHAFFER_F6:
+        return formulas.schaffer_f6(z, terms, n, stride)
+    if formula == definitions.SCHAFFER_F7:
+        return formulas.schaffer_f7(z, terms, n, stride)
+    if formula == definitions.LEVY:
+        return formulas.levy(z, terms, n, stride)
+
+    squares = formulas.squares(z, n, stride)
+    if formula == definitions.SQUARES:
+        return squares
+    if formula == definitions.ZAKHAROV:
+        return squares + formulas.zakharov(z, n, stride)
+    ripple = formulas.ripple(z, terms, n, stride)
+    if formula == definitions.ACKLEY:
+        return formulas.ackley(squares, ripple, n)
+    if formula == definitions.LUNACEK:
+        return formulas.funnels(y, origin, n) + 10.0 * ripple
+    return squares + 10.0 * ripple
+
+
+@inline
+def _blend(values: Floats, distances: Floats, weights: Floats, count: int, stride: int) -> Lanes:
+    """A composition's weighted mean. On entry, `weights` holds d/(2Dσ²) for each part."""
+    for at in range(0, count * stride, LANES):
+        distance = load(distances, at)
+        root = exp(-0.5 * load(weights, at))  # its square underflows where the official code does
+        store(weights, at, where(distance == 0.0, 1e99, root * root / sqrt(distance)))
+    weight_sum = weighted = value_sum = splat(0.0)
+    for part in range(count):
+        weight, value = load(weights, part * stride), load(values, part * stride)
+        weight_sum, weighted, value_sum = (
+            weight_sum + weight,
+            weighted + weight * value,
+            value_sum + value,
+        )
+    return where(weight_sum == 0.0, value_sum * (1 / count), weighted / weight_sum)
