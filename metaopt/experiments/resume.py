@@ -14,7 +14,9 @@ from metaopt.experiments.journal import unmarked
 from metaopt.experiments.league import LEAGUE_FILE, league
 from metaopt.files.fingerprints import difference
 from metaopt.files.folders import JOB_FILE, JOURNAL_FOLDER, REPORT_FILE, holds_nothing, locked
+from metaopt.files.formats import Unfit, check_shape
 from metaopt.files.journal import (
+    Job,
     Journal,
     digest,
     is_unfinished,
@@ -32,6 +34,26 @@ from metaopt.solvers.fingerprints import method_fingerprints, problem_fingerprin
 from metaopt.solvers.lookup import find_methods
 from metaopt.training.history import VALIDATION_FILE
 from metaopt.workers.pool import Workers
+
+_COMPARISON = {
+    "methods": [str], "problems": str, "cec_data": str | None, "budget": int, "runs": int,
+    "seed": int, "controls": bool,
+}  # fmt: skip
+# The shape of a stored job's arguments, by command. Settings have checks of their own.
+_ARGUMENTS = {
+    "train": {"agent": str},
+    "tune": {"agent": str, "strategy": str, "space": {str: str}},
+    "compare": _COMPARISON,
+    "league": _COMPARISON,
+}
+
+
+def _check_job(job: Job) -> None:
+    if (shape := _ARGUMENTS.get(job.command)) is None:
+        raise Unfit(f"there is no command {job.command!r}")
+    check_shape(job.arguments, shape, "arguments")
+    if shape is _COMPARISON and (others := job.arguments.keys() - _COMPARISON.keys()):
+        raise Unfit(f"{job.command} has no argument {min(others)!r}")
 
 
 def _check_finished(folder: Path) -> None:
@@ -169,7 +191,7 @@ def resume(
         for key in (key for key in again if not _is_as_it_ran(folder, key, again)):
             raise InputError(f"the run in {folder} has finished, with other {key} than those given")
         return folder
-    with reopened_journal(folder) as journal:
+    with reopened_journal(folder, _check_job) as journal:
         machine = {"workers": journal.job.workers if workers is None and not ray else workers}
         _continue(journal, _arguments(journal, again), machine | {"ray": ray}, progress)
     return folder

@@ -26,38 +26,14 @@ from metaopt.files.folders import (
     patiently,
     remove_partial_files,
 )
-from metaopt.files.formats import Unfit, check_shape, read_json, write_json
+from metaopt.files.formats import check_shape, read_json, write_json
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.text_files import PathLike
 
 FORMAT = 1
 _KIND, _STATE_FILE = "job", "state.pt"
-_CONTEST = {
-    "methods": [str], "problems": str, "cec_data": str | None, "budget": int, "runs": int,
-    "seed": int, "controls": bool,
-}  # fmt: skip
-# By command. Settings are left to the checks of their own.
-_ARGUMENTS = {
-    "train": {"agent": str},
-    "tune": {"agent": str, "strategy": str, "space": {str: str}},
-    "compare": _CONTEST,
-    "league": _CONTEST,
-}
 _SHAPE = {"arguments": {str: object}, "workers": int | None, "directory": str, "inputs": {str: str}}
 _HINT = "to continue, run: metaopt resume "
-
-
-def digest(plain: Any) -> str:
-    return hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()[:16]
-
-
-def remove_saved_work(folder: Path) -> None:
-    """Only a journal's own files, since a user may have put others there."""
-    own = folder / JOURNAL_FOLDER
-    for path in [*own.glob(_STATE_FILE), *own.glob("batch-*-*.npz")]:
-        patiently(path.unlink)
-    with contextlib.suppress(OSError):
-        own.rmdir()
 
 
 @dataclass(frozen=True)
@@ -142,24 +118,6 @@ class Journal:
 
 
 @contextlib.contextmanager
-def _until_finished(journal: Journal) -> Iterator[Journal]:
-    try:
-        yield journal
-    except BaseException as error:
-        if isinstance(error, KeyboardInterrupt | OSError | MemoryError):
-            error.add_note(_HINT + shlex.quote(str(journal.folder)))
-        with contextlib.suppress(OSError):
-            journal.forget_state()
-        raise
-    journal.remove()
-
-
-def resume_hint(error: BaseException) -> str:
-    """How to go on after this error, as the end of a line; or nothing."""
-    return "".join(f"; {n}" for n in getattr(error, "__notes__", ()) if n.startswith(_HINT))
-
-
-@contextlib.contextmanager
 def new_journal(out: PathLike, job: Job) -> Iterator[Journal]:
     """Run `job` in a new or empty folder. Bad input that shows before any work leaves no trace."""
     with output_folder(out) as folder:
@@ -174,27 +132,50 @@ def new_journal(out: PathLike, job: Job) -> Iterator[Journal]:
             raise
 
 
-def is_unfinished(folder: Path) -> bool:
-    return (folder / JOB_FILE).is_file()
-
-
-def _checked_job(table: dict[str, Any]) -> Job:
-    check_shape(table, _SHAPE)
-    if (shape := _ARGUMENTS.get(table["command"])) is None:
-        raise Unfit(f"there is no command {table['command']!r}")
-    check_shape(table["arguments"], shape, "arguments")
-    if shape is _CONTEST and (others := table["arguments"].keys() - _CONTEST.keys()):
-        raise Unfit(f"{table['command']} has no argument {min(others)!r}")
-    return replace(Job(**table), fingerprints=from_stored(table))
-
-
 @contextlib.contextmanager
-def reopened_journal(folder: Path) -> Iterator[Journal]:
+def reopened_journal(folder: Path, check: Callable[[Job], None]) -> Iterator[Journal]:
+    """Of an unfinished run. `check` raises `Unfit` if the job's command or arguments are wrong."""
     with locked(folder):
         if not is_unfinished(folder):
             raise InputError(f"another run has just finished in {folder}")
         with read_json(folder / JOB_FILE, _KIND, FORMAT) as table:
-            job = _checked_job(table)
+            check_shape(table, _SHAPE)
+            check(job := replace(Job(**table), fingerprints=from_stored(table)))
         remove_partial_files(folder)
         with _until_finished(Journal(folder, job)) as journal:
             yield journal
+
+
+@contextlib.contextmanager
+def _until_finished(journal: Journal) -> Iterator[Journal]:
+    try:
+        yield journal
+    except BaseException as error:
+        if isinstance(error, KeyboardInterrupt | OSError | MemoryError):
+            error.add_note(_HINT + shlex.quote(str(journal.folder)))
+        with contextlib.suppress(OSError):
+            journal.forget_state()
+        raise
+    journal.remove()
+
+
+def is_unfinished(folder: Path) -> bool:
+    return (folder / JOB_FILE).is_file()
+
+
+def resume_hint(error: BaseException) -> str:
+    """How to go on after this error, as the end of a line; or nothing."""
+    return "".join(f"; {n}" for n in getattr(error, "__notes__", ()) if n.startswith(_HINT))
+
+
+def remove_saved_work(folder: Path) -> None:
+    """Only the files that a journal writes, since a user may have put others there."""
+    saved = folder / JOURNAL_FOLDER
+    for path in [*saved.glob(_STATE_FILE), *saved.glob("batch-*-*.npz")]:
+        patiently(path.unlink)
+    with contextlib.suppress(OSError):
+        saved.rmdir()
+
+
+def digest(plain: Any) -> str:
+    return hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()[:16]
