@@ -1,4 +1,4 @@
-"""Measures speed and memory, and prints the tables of docs/performance.md.
+"""Measures speed and memory, and prints the figures behind docs/results/performance.md.
 
 Name sections to run only those. Exits with status 1 if a figure misses its target.
 """

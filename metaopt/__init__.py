@@ -61,7 +61,7 @@ _HOMES = {
     "verdict": "results.verdict",
 }
 
-# These are promised for good (docs/api.md). Every other module of the package is internal.
+# The public names (docs/reference/api.md). Every other module of the package is internal.
 __all__ = ["InputError", "plots"]
 __all__ += _HOMES
 

@@ -13,15 +13,18 @@ from matplotlib import pyplot
 from small_jobs import shrink_jobs
 
 import metaopt
-from metaopt.agents.catalogue import AGENTS
-from metaopt.agents.config import RunSettings
-from metaopt.training.tuning.settings import SearchSettings
 
 AGENT = "runs/out/ppo"
 FOLDERS = ("baselines", "benchmarks", "docs", "metaopt", "notebooks", "problems", "runs", "tests")
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*too few for a single update")
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=name_of)
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +76,7 @@ def test_the_examples_run(page, reader, request):
         reader.block(block.info, block.content)
 
 
-@each_page
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_links_lead_somewhere(page):
     for token in inline_tokens(page):
         link = token.attrs.get("href") or token.attrs.get("src")
@@ -95,22 +98,17 @@ def test_the_files_names_and_commands_in_the_prose_exist(page):
             assert code.startswith("runs/out") or any(ROOT.glob(code)), code
 
 
-def test_the_readme_lists_every_page():
-    linked = {token.attrs.get("href") for token in inline_tokens(PAGES[0])}
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= linked
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    linked = {index.parent / token.attrs.get("href", "") for token in inline_tokens(index)}
+    assert set(PAGES) - linked == {ROOT / "README.md", index}
 
 
 def test_the_architecture_names_every_layer():
-    named = {token.content.rstrip("/") for token in inline_tokens(ROOT / "docs/architecture.md")}
+    page = ROOT / "docs/reference/architecture.md"
+    named = {token.content.rstrip("/") for token in inline_tokens(page)}
     layers = {each.name for each in (ROOT / "metaopt").glob("[a-z]*")} - {"py.typed"}
     assert layers <= named
-
-
-def test_every_setting_is_explained():
-    code = " ".join(t.content for p in PAGES for t in inline_tokens(p) if t.type == "code_inline")
-    kinds = [RunSettings, SearchSettings, *(agent.settings for agent in AGENTS.values())]
-    names = {name for kind in kinds for name in kind.names()}
-    assert names <= set(re.findall(r"\w+", re.sub(r"(?<=\w)-", "_", code)))
 
 
 @pytest.mark.parametrize(

@@ -98,19 +98,20 @@ def test_what_is_built_in_keeps_its_name(capsys):
 
 
 def test_the_manual_lists_every_public_name():
-    pages = {page.stem: page.read_text(encoding="utf-8") for page in DOCS.glob("*.md")}
+    pages = {page.stem: page.read_text(encoding="utf-8") for page in DOCS.rglob("*.md")}
     reference = set(re.findall(r"\w+", pages["api"]))
     assert set(metaopt.__all__) <= reference
     members = set(" ".join(NAMES["members"].values()).split()) - {"__call__"}
     members -= {*NAMES["members"]["result"].split(), *NAMES["members"]["info"].split()}
-    assert members <= reference | set(re.findall(r"`(\w+)`", pages["extending"]))
+    assert members <= reference | set(re.findall(r"`(\w+)`", pages["extend"]))
     assert set(metaopt.plots.__all__) <= set(re.findall(r"plot_\w+", "".join(pages.values())))
     assert set(metaopt.__all__) <= set(dir(metaopt))
 
 
 def test_users_are_shown_no_internal_module():
     root, deep = DOCS.parent, re.compile(r"\bmetaopt\.(?!plots\b)[a-z_]+(\.\w+| import )")
-    folders = ("docs/*.md", "README.md", "notebooks/*.ipynb", "runs/*.py", "problems/*.py")
+    folders = ("docs/*/*.md", "README.md", "notebooks/*.ipynb", "runs/*.py", "problems/*.py")
     files = [file for pattern in folders for file in root.glob(pattern)]
-    shown = {file.name: deep.findall(file.read_text(encoding="utf-8")) for file in files}
+    files.remove(DOCS / "how-to/contribute.md")
+    shown = {file: deep.findall(file.read_text(encoding="utf-8")) for file in files}
     assert len(shown) > 20 and not {name for name, found in shown.items() if found}

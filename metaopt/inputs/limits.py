@@ -1,4 +1,7 @@
-"""The largest job that metaopt takes: the fixed limits in the manual, and the machine's memory."""
+"""The largest job and the largest file that metaopt takes. See docs/reference/limits.md.
+
+How much memory this process may use, and the refusal of what would need more.
+"""
 
 import contextlib
 import math

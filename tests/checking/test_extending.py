@@ -29,9 +29,9 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
-PYTHON = blocks("extending.md", "python")
+PYTHON = blocks("how-to/extend.md", "python")
 FILES = {found[1]: block for block in PYTHON if (found := re.match(r"# (\w+)\.py\n", block))}
-COMPARING, TRAINING = (block.splitlines() for block in blocks("extending.md", "sh"))
+COMPARING, TRAINING = (block.splitlines() for block in blocks("how-to/extend.md", "sh"))
 
 
 def forget_modules():
@@ -106,7 +106,7 @@ def test_the_example_agent_learns_to_shrink_its_steps():
 
 def test_the_examples_of_minimize_run():
     scope = {}
-    for block in blocks("minimize.md", "python"):
+    for block in blocks("how-to/minimize.md", "python"):
         exec(block, scope)
         assert scope["result"].fun < 5
     assert scope["search"].result().nfev == 300

@@ -32,7 +32,7 @@ def one_gigabyte(monkeypatch, tmp_path):
 
 
 def test_the_page_lists_every_limit():
-    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text(encoding="utf-8")
     listed = {name: value for value, name in re.findall(r"\| ([\d,]+) \| `(MAX_\w+)` \|", page)}
     assert listed == {name: f"{n:,}" for name, n in vars(limits).items() if name.startswith("MAX")}
 

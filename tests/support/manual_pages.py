@@ -33,7 +33,7 @@ from metaopt.cli.main import main
 from metaopt.training.tuning.settings import make_search_config
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 # Bash finds no program, and writes each command's words down instead.
 _RECORDER = """

@@ -240,7 +240,7 @@ def test_working_memory_does_not_grow_with_the_runs():
 
 def test_the_documented_job_array_equals_one_job(tmp_path, monkeypatch):
     """A shell expands each of the recipe's commands, and they run here."""
-    page = (Path(__file__).parents[2] / "docs/scaling.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/how-to/scale.md").read_text()
     task, merge = re.findall(r"```bash\n(.*?)```", page, re.DOTALL)[:2]
 
     def run(script, **variables):
