@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import stats
 
-from metaopt.agents.settings import PPOSettings
+from metaopt.agents.ppo.settings import PPOSettings
 from metaopt.training.tuning.population import Population
 from metaopt.training.tuning.settings import STRATEGIES, SearchSettings
 from metaopt.training.tuning.space import Space, read_ranges

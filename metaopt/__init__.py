@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from metaopt.solvers.lookup import methods as methods
     from metaopt.solvers.trained import load_policy as load_policy
     from metaopt.training.operator_comparison import compare_operators as compare_operators
-    from metaopt.training.starting import train as train
-    from metaopt.training.starting import tune as tune
+    from metaopt.training.start import train as train
+    from metaopt.training.start import tune as tune
 
 __version__ = "0.1.0"
 
@@ -56,8 +56,8 @@ _HOMES = {
     "resume": "experiments.resume",
     "setting": "inputs.settings",
     "summary": "reports.narrative",
-    "train": "training.starting",
-    "tune": "training.starting",
+    "train": "training.start",
+    "tune": "training.start",
     "verdict": "results.verdict",
 }
 

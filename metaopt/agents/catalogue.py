@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from metaopt.agents.dqn.settings import DQNSettings
 from metaopt.agents.erl.settings import ERLSettings
-from metaopt.agents.settings import AgentSettings, DQNSettings, PPOSettings, RecurrentPPOSettings
+from metaopt.agents.ppo.settings import PPOSettings, RecurrentPPOSettings
+from metaopt.agents.settings import AgentSettings
 from metaopt.inputs.errors import InputError, choose
 from metaopt.inputs.references import is_reference, reference_to, resolve
 
@@ -27,10 +29,10 @@ AgentLike = str | type
 AGENTS = {
     kind.name: kind
     for kind in (
-        AgentKind("ppo", PPOSettings, "metaopt.agents.ppo:PPO"),
-        AgentKind("dqn", DQNSettings, "metaopt.agents.dqn:DQN"),
+        AgentKind("ppo", PPOSettings, "metaopt.agents.ppo.agent:PPO"),
+        AgentKind("dqn", DQNSettings, "metaopt.agents.dqn.agent:DQN"),
         AgentKind(
-            "recurrent-ppo", RecurrentPPOSettings, "metaopt.agents.recurrent_ppo:RecurrentPPO"
+            "recurrent-ppo", RecurrentPPOSettings, "metaopt.agents.ppo.recurrent:RecurrentPPO"
         ),
         AgentKind("erl-re2", ERLSettings, "metaopt.agents.erl.agent:ERL"),
     )

@@ -18,12 +18,11 @@ from typing import Any
 import tomli_w
 
 from metaopt.agents.catalogue import AGENTS, AgentKind, AgentLike, find_agent
-from metaopt.agents.presets import preset, scaled_down
 from metaopt.agents.settings import AgentSettings
 from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS, find_environment
 from metaopt.files.folders import write_whole
 from metaopt.files.journal import digest
-from metaopt.inputs.errors import InputError, by_proper_name, fold, true_or_false, whole_number
+from metaopt.inputs.errors import InputError, by_proper_name, fold
 from metaopt.inputs.limits import MAX_RUNS, MAX_SEED, checked_workers
 from metaopt.inputs.references import (
     is_reference,
@@ -57,7 +56,6 @@ _UNSET_OPTIONS: dict[str, dict[str, Any]] = {
     "rl-das": {"period": 2500, "pool": ("nl-shade-rsp", "madde", "jde21")},
     "parameter": {"optimizer": "de"},
 }
-_SHORTEST_FRAGMENT = 16
 
 
 def _one_spelling(name: Any) -> Any:
@@ -159,26 +157,17 @@ def unset(*kinds: type[Settings]) -> dict[str, Any]:
     return {field.name: None for field in every if types.NoneType in typing.get_args(field.type)}
 
 
-def _task_defaults(env: str) -> dict[str, Any]:
+def _defaults(agent: AgentKind, env: str, given: Mapping[str, Any], is_stored: bool) -> dict:
+    """What replaces the general defaults in `env`."""
+    task: dict[str, Any] = {}
     if entry := ENVIRONMENTS.get(env):
-        return {"problems": entry.problems, "budget": entry.budget, "reward": entry.reward}
-    return {}
-
-
-def _preset(agent: AgentKind, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The agent's settings for this environment, fitted to those that are given."""
-    usual = preset(env, agent.settings)
-    if env not in ENVIRONMENTS:
-        return usual
-    if usual:
-        steps = RunSettings(steps=given.get("steps", usual["steps"])).steps
-        usual = scaled_down(usual, agent.settings, steps)
-    if not true_or_false("dueling", given.get("dueling", True)):
-        usual["critic_sees_error"] = False
-    if "batch_size" in given and usual.pop("fragment", None):  # few envs for a small batch
-        batch = whole_number("batch_size", given["batch_size"], 1)
-        usual["envs"] = min(usual["envs"], max(1, batch // _SHORTEST_FRAGMENT))
-    return {"validation_episodes": 240} | usual
+        task = {"problems": entry.problems, "reward": entry.reward, "validation_episodes": 240}
+        task["budget"] = None if "budget_per_dim" in given else entry.budget
+    if is_stored:
+        return unset(RunSettings, agent.settings) | task
+    if "steps" in given:
+        given = {**given, "steps": RunSettings(steps=given["steps"]).steps}
+    return task | agent.settings.preset(env, given)
 
 
 def _by_module(given: Any) -> Any:
@@ -217,11 +206,8 @@ def make_config(
         from metaopt.objectives.parsing import problems_text  # Numba is slow to import
 
         given["problems"] = problems_text(given["problems"])
-    env = find_environment(given.get("env", kind.settings.usual_env))
-    usual = unset(RunSettings, kind.settings) if is_stored else _preset(kind, env, given)
-    table: dict[str, Any] = usual | _task_defaults(env) | given | {"env": env}
-    if "budget_per_dim" in given and "budget" not in given:
-        table["budget"] = None
+    env = find_environment(given.get("env", kind.settings.default_env))
+    table: dict[str, Any] = _defaults(kind, env, given, is_stored) | given | {"env": env}
     run = RunSettings(**{key: table.pop(key) for key in RunSettings.names() if key in table})
     learning = kind.settings(**table)
     for key, reason in learning.overruled().items():

@@ -21,7 +21,7 @@ from metaopt.objectives.suites import problem
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
 from metaopt.training.learner import open_learner
-from metaopt.training.starting import train
+from metaopt.training.start import train
 
 _BRIEFLY: dict[str, Any] = {
     "problems": "bbob:f24:d2", "budget": 400, "steps": 2_000, "envs": 16, "validations": 1,

@@ -32,7 +32,7 @@ from metaopt.results.results import read_results
 from metaopt.solvers.arguments import NAMING_THINGS, as_text, holds_unnamed, paths_from
 from metaopt.solvers.fingerprints import method_fingerprints, problem_fingerprints
 from metaopt.solvers.lookup import find_methods
-from metaopt.training.history import VALIDATION_FILE
+from metaopt.training.logs import VALIDATION_FILE
 from metaopt.workers.pool import Workers
 
 _COMPARISON = {
@@ -153,8 +153,8 @@ def _continue(
 
         run_training(_config(arguments, journal, machine), journal, progress)
     elif command == "tune":
-        from metaopt.training.tuning.search import run_search
         from metaopt.training.tuning.settings import stored_search_config
+        from metaopt.training.tuning.tuner import run_search
 
         config = stored_search_config(arguments, lambda base: _config(base, journal, machine))
         run_search(config, journal, progress)

@@ -17,7 +17,7 @@ from metaopt.solvers.method import Method, Run
 from metaopt.solvers.policy_method import PolicyMethod
 from metaopt.solvers.run_list import RunList
 from metaopt.solvers.tester import Recording
-from metaopt.training.history import read_history
+from metaopt.training.logs import read_history
 
 _SAMPLED_STATES, _SHARE_BINS = 2_000, 100
 

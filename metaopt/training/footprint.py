@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from metaopt.agents.config import Config
 from metaopt.agents.experience import Experience
-from metaopt.agents.settings import AgentSettings, PPOSettings
+from metaopt.agents.ppo.settings import PPOSettings
+from metaopt.agents.settings import AgentSettings
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.limits import array_bytes, require_memory
 from metaopt.training.tuning.settings import SearchConfig

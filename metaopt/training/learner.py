@@ -10,19 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.agents.agent import find_device
+from metaopt.agents.agent import State, find_device, pack, unpack
 from metaopt.agents.catalogue import find_agent
 from metaopt.agents.checkpoint import Checkpoint
 from metaopt.agents.config import Config
 from metaopt.agents.experience import Experience
 from metaopt.agents.networks.actions import describe_space
-from metaopt.agents.state import State, pack, unpack
 from metaopt.inputs.contracts import without_tensors
 from metaopt.inputs.errors import InputError
 from metaopt.objectives.parsing import problem_set
 from metaopt.objectives.problem_set import TRAINING_INSTANCES, describe_problems
 from metaopt.training.footprint import require_room_to_learn
-from metaopt.training.log import Averager, Row
+from metaopt.training.logs import Averager, Row
 from metaopt.training.tasks import GymnasiumTask, OptimizerTask, Task
 from metaopt.workers.local import one_torch_thread, usual_torch_defaults
 

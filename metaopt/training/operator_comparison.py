@@ -1,16 +1,22 @@
-"""`compare_operators`: ERL-Re²'s operator test on a saved population."""
+"""`compare_operators`: ERL-Re²'s operator test on a saved population.
+
+Every operator, tried on a trained population.
+"""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from torch import Tensor
 
 from metaopt.agents.config import require_code_loaded, stored_config
+from metaopt.agents.erl import evolution as operators
+from metaopt.agents.erl.evolution import Individual
 from metaopt.agents.erl.networks import Lineup
-from metaopt.agents.erl.operator_trials import Trial, try_operators
-from metaopt.agents.erl.play import play_heads
+from metaopt.agents.erl.play import Played, play_heads
 from metaopt.agents.erl.settings import ERLSettings
 from metaopt.files.folders import check_output_folder, whole_folder
 from metaopt.files.formats import write_arrays
@@ -19,8 +25,51 @@ from metaopt.inputs.limits import MAX_ENVS
 from metaopt.inputs.text_files import PathLike
 from metaopt.solvers.trained import load_policy
 from metaopt.training.learner import open_learner
-from metaopt.training.log import write_table
+from metaopt.training.logs import write_table
 from metaopt.workers.local import ProgressBar, usual_torch_defaults
+
+MAGNITUDES = (0.0, 0.01, 0.05, 0.1, 0.2)  # of proximal mutation
+
+
+class Trial(NamedTuple):
+    """A member, or a child of the members at `parents`."""
+
+    operator: str
+    parents: tuple[int, ...]
+    played: Played
+    magnitude: float = np.nan
+
+
+def try_operators(
+    lineup: Lineup,
+    settings: ERLSettings,
+    play: Callable[[Tensor], Played],
+    rng: np.random.Generator,
+) -> Iterator[Trial]:
+    """The members in order, then their mutants, then each one's children with the next."""
+    members, returns = [], []
+    for slot, head in enumerate(lineup.heads.detach()[: lineup.members]):
+        played = play(head)
+        members.append(Individual(head, played.states(0)[-operators.STATES_KEPT :]))
+        returns.append(played.returns[0])
+        yield Trial("member", (slot,), played)
+
+    shares = settings.mutation_fraction, settings.large_mutation_probability
+    for slot, member in enumerate(members):
+        yield Trial("row-mutation", (slot,), play(operators.mutate_rows(member, *shares, rng).head))
+        for magnitude in MAGNITUDES:
+            mutant = operators.mutate_proximally(member, magnitude, lineup, rng)
+            yield Trial("proximal-mutation", (slot,), play(mutant.head), magnitude)
+
+    for slot in range(len(members) if len(members) > 2 else 1):
+        pair = tuple(sorted((slot, (slot + 1) % len(members)), key=lambda k: -returns[k]))
+        stronger, weaker = (members[k] for k in pair)
+        for child in operators.cross_rows(stronger, weaker, rng):
+            yield Trial("row-crossover", pair, play(child.head))
+        if lineup.critic is not None:
+            child = operators.distil(stronger, weaker, lineup, rng)
+            yield Trial("distillation", pair, play(child.head))
+
 
 FORMAT = 1
 RETURNS_FILE, STATES_FILE, STATES_KIND = "operators.csv", "states.npz", "operator states"

@@ -10,17 +10,16 @@ from typing import Any
 
 import torch
 
+from metaopt.agents.agent import pack, unpack
 from metaopt.agents.checkpoint import BEST, LAST, periodic_file, read_tensor_file, write_tensor_file
 from metaopt.agents.config import Config
-from metaopt.agents.state import pack, unpack
 from metaopt.files.formats import Unfit
 from metaopt.files.journal import FORMAT, Journal
 from metaopt.inputs.errors import InputError
 from metaopt.solvers.trained import load_policy
-from metaopt.training.history import METRICS_FILE, VALIDATION_FILE
-from metaopt.training.inputs import first_learner, keep_config, must_repeat
 from metaopt.training.learner import Diverged, Learner
-from metaopt.training.log import Log
+from metaopt.training.logs import METRICS_FILE, VALIDATION_FILE, Log
+from metaopt.training.preflight import first_learner, keep_config, must_repeat
 from metaopt.workers.local import ProgressBar
 
 _KIND = "training state"

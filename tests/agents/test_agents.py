@@ -9,12 +9,12 @@ from scipy import special, stats
 from stable_baselines3.common.buffers import RolloutBuffer
 from toy_tasks import Aim, Corridor, Endless, experience_of, trained
 
-from metaopt.agents.dqn import DQN, Replay
-from metaopt.agents.experience import Transition
+from metaopt.agents.dqn.agent import DQN
+from metaopt.agents.dqn.settings import DQNSettings
+from metaopt.agents.experience import ReplayBuffer, Transition
 from metaopt.agents.networks.actions import ActionLayout
-from metaopt.agents.ppo import PPO
-from metaopt.agents.rollout import advantages
-from metaopt.agents.settings import DQNSettings, PPOSettings
+from metaopt.agents.ppo.agent import PPO, advantages
+from metaopt.agents.ppo.settings import PPOSettings
 
 SMALL_PPO = {"hidden": 32, "fragment": 16, "learning_rate": 5e-3, "epochs": 4, "minibatches": 2}
 SMALL_DQN = {"hidden": 32, "learning_rate": 1e-2, "target_interval": 10, "updates_per_step": 1}
@@ -76,7 +76,7 @@ def test_gae_equals_stable_baselines():
 
 
 def test_n_step_returns_stop_at_the_end_of_an_episode():
-    replay = Replay(10, n_step=3, gamma=0.5)
+    replay = ReplayBuffer(10, n_step=3, gamma=0.5)
     for t in range(3):  # environment 0 goes on, 1 terminates at t = 1, and 2 is truncated there
         ends = np.array([False, t == 1, t == 1])
         now, rewards = np.array([[0, t], [1, t], [2, t]]), np.full(3, 4.0**t)

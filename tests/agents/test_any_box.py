@@ -12,8 +12,8 @@ from toy_tasks import trained, untrained
 import metaopt
 from metaopt.agents.catalogue import AGENTS
 from metaopt.agents.checkpoint import from_bytes
+from metaopt.agents.erl.evolution import sensitivity
 from metaopt.agents.erl.networks import act
-from metaopt.agents.erl.operators import sensitivity
 from metaopt.agents.networks.actions import ActionLayout, build_space, describe_space
 from metaopt.agents.networks.actor import Actor
 from metaopt.agents.networks.policy import Policy

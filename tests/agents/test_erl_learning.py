@@ -9,11 +9,11 @@ import torch
 from torch import nn
 from toy_tasks import Wage, untrained
 
-from metaopt.agents.dqn import Replay
 from metaopt.agents.erl.agent import ERL
 from metaopt.agents.erl.networks import act
 from metaopt.agents.erl.play import play_heads, surrogate_fitness
 from metaopt.agents.erl.settings import ERLSettings
+from metaopt.agents.experience import ReplayBuffer
 
 SMALL = {"hidden": 6, "critic_hidden": 16, "embedding_width": 8, "batch_size": 32}
 
@@ -230,7 +230,7 @@ def test_n_step_returns_stop_where_the_episode_does(terminates):
     agent = agent_on(lambda: Wage(4, terminates))
     for horizon, summed, later in ((9, [2, 2, 2, 1], [2, 3, 4, 4]), (3, [2, 2, 1], [2, 3, 3])):
         played, _ = play_heads(agent.experience, agent.actor, constant_heads(0.0), [0], horizon)
-        replay = Replay(9, n_step=2, gamma=0.5)
+        replay = ReplayBuffer(9, n_step=2, gamma=0.5)
         replay.add_episodes(played.episodes)
         _, _, returns, found, seen = replay.state_dict()["columns"]
         assert returns.tolist() == [1.5] * (len(later) - 1) + [1]

@@ -7,11 +7,9 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from metaopt.agents.erl import operators
-from metaopt.agents.erl.evolution import Population, select
+from metaopt.agents.erl import evolution as operators
+from metaopt.agents.erl.evolution import Individual, Population, operator_statistics, select
 from metaopt.agents.erl.networks import Lineup, act
-from metaopt.agents.erl.operator_statistics import operator_statistics
-from metaopt.agents.erl.operators import Individual
 from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.networks.actions import ActionLayout
 

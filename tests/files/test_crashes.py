@@ -15,7 +15,7 @@ from interruptions import contents, killed_at_write
 
 import metaopt
 from metaopt.agents.checkpoint import load_checkpoint
-from metaopt.agents.ppo import PPO
+from metaopt.agents.ppo.agent import PPO
 from metaopt.cli.main import main
 from metaopt.files.folders import output_folder, write_whole
 from metaopt.training import trainer

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import metaopt
 from metaopt import InputError
 from metaopt.inputs.text_files import read_text
-from metaopt.training.history import read_history
+from metaopt.training.logs import read_history
 
 HEADER = "method,suite,function,instance,dim,seed,budget,evaluations,best,error\n"
 ROW = "de,bbob,1,2,10,3,2000,1500,80.5,0.25\n"

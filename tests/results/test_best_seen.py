@@ -21,7 +21,7 @@ from metaopt.results.aligned import AlignedResults
 from metaopt.results.elo import rate
 from metaopt.results.statistics import function_scores, function_standings
 from metaopt.solvers.lookup import find_methods
-from metaopt.training.tuning.duels import duel_fitness
+from metaopt.training.tuning.tuner import duel_fitness
 from metaopt.training.validation import Validation
 from metaopt.workers.pool import Workers
 

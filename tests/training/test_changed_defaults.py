@@ -12,7 +12,6 @@ import torch
 from make_samples import DATA, OURS, TRAININGS, checkpoint_facts, members_in_this_process
 
 import metaopt
-from metaopt.agents import config
 from metaopt.agents.catalogue import AGENTS
 from metaopt.agents.config import RunSettings, make_config
 from metaopt.envs import registry
@@ -42,9 +41,10 @@ def change_defaults(monkeypatch):
         for kind in RunSettings, SearchSettings, *(each.settings for each in AGENTS.values()):
             values = [LATER_DEFAULTS.get(f.name, f.default) for f in dataclasses.fields(kind)]
             monkeypatch.setattr(kind.__init__, "__defaults__", tuple(values))
-        preset = config.preset
         later = {"period": 9, "best_by": "descent", "gamma": 0.25, "steps": 64}
-        monkeypatch.setattr(config, "preset", lambda *given: preset(*given) | later)
+        for kind in AGENTS.values():
+            presets = {env: each | later for env, each in kind.settings.presets.items()}
+            monkeypatch.setattr(kind.settings, "presets", presets)
         monkeypatch.setattr(ParameterActions.__init__, "__defaults__", ("pso",))
         assert make_config("ppo", {}).table().items() >= {("period", 9), ("minibatch_size", 2)}
 

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from metaopt.agents.settings import PPOSettings
-from metaopt.training.tuning.duels import duel_fitness
+from metaopt.agents.ppo.settings import PPOSettings
 from metaopt.training.tuning.pb2 import Bandit, GaussianProcess
 from metaopt.training.tuning.population import Population
 from metaopt.training.tuning.record import is_checkpoint_round
 from metaopt.training.tuning.settings import SearchSettings
 from metaopt.training.tuning.space import Space, read_ranges
+from metaopt.training.tuning.tuner import duel_fitness
 from metaopt.workers.local import one_thread
 
 

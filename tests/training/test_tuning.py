@@ -13,7 +13,7 @@ from toy_tasks import Aim, Corridor
 
 import metaopt
 from metaopt.agents.checkpoint import load_checkpoint
-from metaopt.agents.ppo import PPO
+from metaopt.agents.ppo.agent import PPO
 from metaopt.cli.main import main
 from metaopt.training.learner import open_learner
 from metaopt.training.tuning import plots

@@ -15,15 +15,12 @@ from torch import Tensor
 
 from metaopt.agents.actor_critic import mean_of_each
 from metaopt.agents.agent import Agent, Metrics
-from metaopt.agents.dqn import Replay
-from metaopt.agents.erl import operator_statistics as statistics
-from metaopt.agents.erl.evolution import Birth, Population
+from metaopt.agents.erl.evolution import Birth, Individual, Population, operator_statistics
 from metaopt.agents.erl.gradients import Batch, Gradients
 from metaopt.agents.erl.networks import Lineup
-from metaopt.agents.erl.operators import Individual
 from metaopt.agents.erl.play import Played, actions_of, play, play_heads, surrogate_fitness
 from metaopt.agents.erl.settings import ERLSettings
-from metaopt.agents.experience import Experience, Singles
+from metaopt.agents.experience import Experience, ReplayBuffer, Singles
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.actor import to_floats
 from metaopt.agents.networks.layers import SINGLES
@@ -33,6 +30,7 @@ from metaopt.kernels.arrays import Floats
 from metaopt.workers.local import ProgressBar
 
 _USUAL_WARM_UP, _MOST_WARM_UP_SHARE = 10_000, 0.1
+_OPERATOR_FILE, _OPERATOR_EPISODES = "population.csv", 5
 _LONGEST_STRETCH = 10_000  # steps; a longer episode of the RL policy goes on in the next generation
 
 
@@ -61,7 +59,7 @@ class ERL(Agent):
             self.population = Population(self.actor, columns, settings)
         if settings.rl:
             self.gradients = Gradients(self.actor, experience.hints, settings, self.generator)
-            self._replay = Replay(settings.replay_size, settings.n_step, settings.gamma)
+            self._replay = ReplayBuffer(settings.replay_size, settings.n_step, settings.gamma)
             self._rl_states = torch.zeros(0, columns, **SINGLES)
         if settings.render:
             experience.spare([0], "human")  # fails now if it cannot
@@ -98,7 +96,7 @@ class ERL(Agent):
                     stacklevel=1,
                 )
         # Drawn whether or not all are used, so that watching a training does not change it.
-        seeds = self._seeds(settings.test_episodes + statistics.EPISODES)
+        seeds = self._seeds(settings.test_episodes + _OPERATOR_EPISODES)
         with _timed(metrics, "tests"):
             metrics |= self._test(fitness, seeds[: settings.test_episodes])
         if fitness is not None:
@@ -225,9 +223,9 @@ class ERL(Agent):
         def mean_return(head: Tensor) -> float:
             return play_heads(self.experience, self.actor, head[None], seeds)[0].returns[0]
 
-        row = statistics.operator_statistics(births, mean_return)
+        row = operator_statistics(births, mean_return)
         row = {"generation": self.generation, "steps": self.experience.steps} | row
-        self.new_rows = {statistics.FILE: [row]}
+        self.new_rows = {_OPERATOR_FILE: [row]}
         if self.settings.print_operators:
             ProgressBar.write(", ".join(f"{name} {value:.7g}" for name, value in row.items()))
 

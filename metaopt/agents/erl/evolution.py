@@ -1,18 +1,143 @@
-"""The half that evolves: elitism, tournaments, and which operator fills which slot."""
+"""The half that evolves: elitism, tournaments, and which operator fills which slot.
+
+Crossover and mutation. Each returns new heads, and leaves the parents as they are.
+
+How children do against their parents during training, under the authors' column names.
+"""
 
 import itertools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from metaopt.agents.erl import operators
-from metaopt.agents.erl.networks import Lineup
-from metaopt.agents.erl.operators import Individual
+from metaopt.agents.erl.networks import Lineup, act, is_towards_open_end
 from metaopt.agents.erl.settings import ERLSettings
+from metaopt.agents.networks.actions import KNEE, ActionLayout
 from metaopt.agents.networks.layers import SINGLES
 from metaopt.kernels.arrays import Floats
+
+STATES_KEPT = 8_000  # by each individual
+_SMALL_NOISE, _LARGE_NOISE, _LARGEST_WEIGHT = 0.1, 10.0, 1e6
+_STATES_SAMPLED, _LEAST_SENSITIVITY, _STATES_FOR_DISTANCE = 256, 0.01, 1_000
+_EPOCHS, _BATCH, _LEARNING_RATE = 12, 128, 1e-4  # of distillation
+
+
+class Individual(NamedTuple):
+    head: Tensor
+    states: Tensor  # the latest that it or its ancestors visited, unfiltered and on the CPU
+
+    def having_seen(self, states: Tensor) -> "Individual":
+        kept = torch.cat([self.states, states[-STATES_KEPT:]])[-STATES_KEPT:]
+        return self._replace(states=kept)
+
+
+def cross_rows(
+    first: Individual, second: Individual, rng: np.random.Generator
+) -> tuple[Individual, Individual]:
+    """Behaviour-level crossover: some actions' rows, bias included, go from one to the other."""
+    heads, actions = torch.stack([first.head, second.head]), len(first.head)
+    for _ in range(rng.integers(2 * actions)):
+        receiver, action = rng.integers(2), rng.integers(actions)
+        heads[receiver, action] = heads[1 - receiver, action]
+    return first._replace(head=heads[0]), second._replace(head=heads[1])
+
+
+def mutate_row(
+    weights: np.ndarray, fraction: float, large_probability: float, rng: np.random.Generator
+) -> None:
+    """Change ⌊fraction · size⌋ of one action's weights in place, all in the same way."""
+    count = int(round(fraction * len(weights), 6))  # 0.29 · 100 falls just short of 29
+    chosen = rng.choice(len(weights), count, replace=False)
+    mode, noise = rng.random(), rng.standard_normal(count)
+    if large_probability <= mode < 2 * large_probability:
+        changed = noise
+    else:
+        strength = _LARGE_NOISE if mode < large_probability else _SMALL_NOISE
+        changed = weights[chosen] + strength * np.abs(weights[chosen]) * noise
+    weights[chosen] = changed.clip(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
+
+
+def mutate_rows(
+    parent: Individual, fraction: float, large_probability: float, rng: np.random.Generator
+) -> Individual:
+    """Behaviour-level mutation: each action's row on its own. Biases stay."""
+    head = parent.head.cpu().numpy().copy()
+    for row in head:
+        mutate_row(row[:-1], fraction, large_probability, rng)
+    return parent._replace(head=parent.head.new_tensor(head))
+
+
+def _sample(states: Tensor, rng: np.random.Generator) -> Tensor:
+    return states[rng.choice(len(states), min(len(states), _STATES_SAMPLED), replace=False)]
+
+
+@torch.no_grad()
+def sensitivity(head: Tensor, features: Tensor, layout: ActionLayout | None = None) -> Tensor:
+    """√Σ_actions (∂Σ_states a/∂w)², for each weight. Only its own row's action depends on it."""
+    actions = act(head, features, layout)
+    inner = 1 - actions**2
+    if layout is not None:
+        open_slopes = (1 - actions.abs() / KNEE).exp().clamp(max=1)
+        inner = torch.where(is_towards_open_end(actions, layout), open_slopes, inner)
+    slopes = (inner.T @ features).abs()
+    return torch.where(slopes == 0, 1.0, slopes.clamp(min=_LEAST_SENSITIVITY))
+
+
+@torch.no_grad()
+def mutate_proximally(
+    parent: Individual, magnitude: float, lineup: Lineup, rng: np.random.Generator
+) -> Individual:
+    """PDERL's (arXiv:1906.09807): less noise on the weights that move the actions more."""
+    head = parent.head.clone()
+    features = lineup.encoder(lineup.read(_sample(parent.states, rng)))
+    noise = head.new_tensor(magnitude * rng.standard_normal(head[:, :-1].shape))
+    head[:, :-1] += noise / sensitivity(parent.head, features, lineup.layout)
+    return parent._replace(head=head)
+
+
+@torch.no_grad()
+def distance(
+    first: Individual, second: Individual, lineup: Lineup, rng: np.random.Generator
+) -> float:
+    """The squared disagreement of their actions: its mean on each one's recent states, summed."""
+    total = 0.0
+    for each in (first, second):
+        states = lineup.read(_sample(each.states[-_STATES_FOR_DISTANCE:], rng))
+        features = lineup.encoder(states)
+        gaps = act(first.head, features, lineup.layout) - act(second.head, features, lineup.layout)
+        total += gaps.square().sum(dim=1).mean().item()
+    return total
+
+
+def distil(
+    stronger: Individual, weaker: Individual, lineup: Lineup, rng: np.random.Generator
+) -> Individual:
+    """PDERL's crossover: from the weaker parent on, imitate whichever Q₁ prefers in each state."""
+    assert lineup.critic is not None
+    states = torch.cat([each.states[-STATES_KEPT // 2 :] for each in (stronger, weaker)])
+    states = states[rng.permutation(len(states))]
+    with torch.no_grad():
+        seen = lineup.read(states)
+        features = lineup.encoder(seen)
+        actions = [act(each.head, features, lineup.layout) for each in (stronger, weaker)]
+        values = [lineup.critic(seen, each, first=True)[0] for each in actions]
+        wanted = torch.where((values[0] > values[1])[:, None], *actions)
+    head = weaker.head.clone().requires_grad_()
+    optimizer = torch.optim.Adam([head], _LEARNING_RATE, fused=True)
+    size = min(_BATCH, len(states))
+    for _ in range(_EPOCHS):
+        order = rng.permutation(len(states))[: len(states) // size * size]
+        for rows in order.reshape(-1, size):
+            own = act(head, features[rows], lineup.layout)
+            optimizer.zero_grad()
+            ((own - wanted[rows]).square().sum() + own.square().mean()).backward()
+            optimizer.step()
+    return Individual(head.detach(), states)
+
 
 _FATES = ("elite", "selected", "discarded")
 _MEMBERS_PER_ELITE, _TOURNAMENT = 5, 3
@@ -122,7 +247,7 @@ class Population:
         births, slots = [], _padded(free, rng)
         for first, second in zip(slots[::2], slots[1::2], strict=True):
             pair = parents[rng.choice(selection.elites)], parents[rng.choice(selection.winners)]
-            children = operators.cross_rows(*pair, rng)
+            children = cross_rows(*pair, rng)
             self.members[first], self.members[second] = children
             births.append(Birth(pair, children))
         return births
@@ -141,12 +266,12 @@ class Population:
         def merit(pair: tuple[int, int]) -> float:
             if self._settings.distillation_pairs == "fitness":
                 return fitness[pair[0]] + fitness[pair[1]]
-            return operators.distance(parents[pair[0]], parents[pair[1]], self._lineup, rng)
+            return distance(parents[pair[0]], parents[pair[1]], self._lineup, rng)
 
         ranked = itertools.cycle(sorted(pairs, key=merit, reverse=True))
         for slot, (stronger, weaker) in zip(free, ranked, strict=False):
             pair = parents[stronger], parents[weaker]
-            self.members[slot] = operators.distil(*pair, self._lineup, rng)
+            self.members[slot] = distil(*pair, self._lineup, rng)
             births.append(Birth(pair, (self.members[slot],)))
         return births
 
@@ -158,9 +283,34 @@ class Population:
             magnitude = settings.mutation_magnitude
             if settings.vary_mutation_magnitude:
                 magnitude = rng.normal(magnitude, _MAGNITUDE_DEVIATION)
-            return operators.mutate_proximally(parent, magnitude, self._lineup, rng)
+            return mutate_proximally(parent, magnitude, self._lineup, rng)
         if rng.random() >= _ROW_MUTATION_GATE:
             return None
-        return operators.mutate_rows(
+        return mutate_rows(
             parent, settings.mutation_fraction, settings.large_mutation_probability, rng
         )
+
+
+_COLUMNS = (
+    "cros_parent1_fit", "cros_parent2_fit", "cros_child_fit", "cros_child1_fit", "cros_child2_fit",
+    "mut_parent_fit", "mut_child_fit",
+)  # fmt: skip
+
+
+def operator_statistics(
+    births: Sequence[Birth], mean_return: Callable[[Tensor], float]
+) -> dict[str, float]:
+    """Mean returns over one generation's births; NaN where there was none of the kind."""
+    found: dict[str, list[float]] = {column: [] for column in _COLUMNS}
+    for birth in births:
+        parents, children = ([mean_return(each.head) for each in side] for side in birth)
+        if len(parents) == 1:
+            returns = {"mut_parent_fit": parents[0], "mut_child_fit": children[0]}
+        else:
+            returns = {"cros_parent1_fit": parents[0], "cros_parent2_fit": parents[1]}
+            returns["cros_child_fit"] = float(np.mean(children))
+            if len(children) == 2:
+                returns |= {"cros_child1_fit": children[0], "cros_child2_fit": children[1]}
+        for column, value in returns.items():
+            found[column].append(value)
+    return {column: float(np.mean(each)) if each else math.nan for column, each in found.items()}

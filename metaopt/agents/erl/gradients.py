@@ -8,10 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from metaopt.agents.actor_critic import Descent, as_one
+from metaopt.agents.agent import State, restore, state_of
 from metaopt.agents.erl.networks import Lineup, PolicyValue, act
 from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.networks.actions import ActionLayout
-from metaopt.agents.state import State, restore, state_of
 
 _TARGET_NOISE_LIMIT, _POLICY_DELAY = 0.5, 2
 

@@ -1,15 +1,38 @@
-"""ERL-Re²'s settings. The defaults are those of its authors' published run."""
+"""ERL-Re²'s settings, and its presets. The general defaults are those of the published run."""
 
 # ruff: noqa: RUF009 (`setting` makes a field, not a shared default)
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from metaopt.agents.settings import GRADIENT_NORM, OR_A_SCHEDULE, AgentSettings
+from metaopt.agents.settings import (
+    GRADIENT_NORM,
+    OR_A_SCHEDULE,
+    PER_GENERATION,
+    STEPS_PER_EPISODE,
+    AgentSettings,
+    Presets,
+)
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.limits import MAX_ENVS, MAX_MEMBERS, MAX_WIDTH
 from metaopt.inputs.settings import Schedule, setting
 
+# Critics favour greedy steps here, which stall DE. So evolution leads, judging by whole episodes,
+# and the encoder moves slowly. DE needs varied parameters, so every policy keeps its noise.
+_PRESET = {
+    "steps": 12_000_000, "envs": 16, "test_episodes": 24, "normalize_observations": True,
+    "hidden": (32,), "critic_hidden": (64, 64), "embedding_width": 32, "critic_sees_error": True,
+    "sample_at_test": True, "exploration_noise": 0.75, "population_size": 32,
+    "full_fitness_probability": 1.0, "mutation_fraction": 0.04, "large_mutation_probability": 0.12,
+    "gamma": 1.0, "n_step": 400, "batch_size": 256, "updates_per_frame": 3e-4,
+    "policy_learning_rate_share": 0.01, "sync_interval": 5,
+}  # fmt: skip
+_SYNCED_EACH_GENERATION = ("HalfCheetah", "Hopper", "Ant", "Walker2d", "Humanoid")  # as published
+_STEPS_PER_MEMBER = 20 * STEPS_PER_EPISODE  # for twenty generations
+_FEWEST_MEMBERS, _FEWEST_UPDATES = 4, 300
+
+# The settings that have no effect without some part of the algorithm.
 _OF_BOTH_HALVES = (
     "embedding_width", "value_input", "value_all_policies", "encoder_policies", "rl_weight",
     "population_weight", "full_fitness_probability", "surrogate_steps", "sync_interval",
@@ -29,7 +52,14 @@ _OF_EVOLUTION = (
 
 @dataclass(frozen=True)
 class ERLSettings(AgentSettings):
-    usual_env: ClassVar[str] = "parameter"
+    default_env: ClassVar[str] = "parameter"
+    presets: ClassVar[Presets] = dict.fromkeys(("portfolio", "rl-das", *PER_GENERATION), _PRESET)
+    default_space: ClassVar[Mapping[str, str]] = {
+        "learning_rate": "log:1e-4:3e-3",
+        "tau": "log:0.002:0.05",
+        "mutation_fraction": "log:0.04:1",
+        "large_mutation_probability": "log:0.02:0.3",
+    }
 
     envs: int = setting(1, "episodes of the RL policy in each generation", 1, MAX_ENVS)
     network: str = setting("mlp", "the network's body", choices=("mlp",), fixed=True)
@@ -125,6 +155,19 @@ class ERLSettings(AgentSettings):
             raise InputError(
                 f"replay_size ({self.replay_size}) must be at least batch_size ({self.batch_size})"
             )
+
+    @classmethod
+    def preset(cls, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A short run gets fewer members and environments, and more updates for each step."""
+        if env not in cls.presets:
+            return {"sync_interval": 1} if env.partition("-")[0] in _SYNCED_EACH_GENERATION else {}
+        preset = dict(cls.presets[env])
+        steps, members = given.get("steps", preset["steps"]), preset["population_size"]
+        return preset | {
+            "population_size": min(members, max(_FEWEST_MEMBERS, steps // _STEPS_PER_MEMBER)),
+            "envs": min(preset["envs"], max(1, steps // (members * _STEPS_PER_MEMBER))),
+            "updates_per_frame": max(preset["updates_per_frame"], min(1, _FEWEST_UPDATES / steps)),
+        }
 
     @property
     def samples(self) -> bool:

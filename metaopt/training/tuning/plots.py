@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 
 from metaopt.reports import layout
 from metaopt.reports.style import add_legend, label_axes, numbered_style
-from metaopt.training.log import Row
+from metaopt.training.logs import Row
 from metaopt.training.tuning.population import Population
 
 _MOST_NAMED = 16

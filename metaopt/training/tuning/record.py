@@ -6,9 +6,8 @@ from pathlib import Path
 from metaopt.agents.checkpoint import BEST_MEMBER, read_tensor_file, write_tensor_file
 from metaopt.files.formats import write_json
 from metaopt.files.journal import Journal
-from metaopt.training.history import METRICS_FILE, VALIDATION_FILE
-from metaopt.training.log import Row, write_table
-from metaopt.training.tuning.career import MemberHistory
+from metaopt.training.logs import METRICS_FILE, VALIDATION_FILE, Row, write_table
+from metaopt.training.tuning.member import MemberHistory
 from metaopt.training.tuning.population import Member, Population
 
 FORMAT = 1

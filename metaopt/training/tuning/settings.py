@@ -18,8 +18,6 @@ from metaopt.agents.config import (
     check_setting,
     make_config,
 )
-from metaopt.agents.erl.settings import ERLSettings
-from metaopt.agents.settings import AgentSettings, DQNSettings, PPOSettings
 from metaopt.files.folders import write_whole
 from metaopt.inputs.errors import InputError, by_proper_name, choose, fold, located
 from metaopt.inputs.limits import MAX_MEMBERS, MAX_ROUNDS
@@ -32,25 +30,6 @@ STRATEGIES = ("pbt", "pb2", "random")
 _USUAL_ROUNDS = 10
 # Episodes start afresh in each round, which must be long enough for them to end.
 _STEPS_PER_ENV, _STEPS_PER_OTHER_ENV = {"portfolio": 100, "rl-das": 200}, 500
-_USUAL_SPACES: dict[type, dict[str, str]] = {
-    PPOSettings: {
-        "learning_rate": "log:1e-4:1e-2",
-        "entropy": "log:1e-4:3e-2",
-        "clip": "linear:0.1:0.5",
-        "gae_lambda": "linear:0.8:1",
-    },
-    DQNSettings: {
-        "learning_rate": "log:1e-4:5e-3",
-        "epsilon_end": "log:0.01:0.2",
-        "target_interval": "log:20:500",
-    },
-    ERLSettings: {
-        "learning_rate": "log:1e-4:3e-3",
-        "tau": "log:0.002:0.05",
-        "mutation_fraction": "log:0.04:1",
-        "large_mutation_probability": "log:0.02:0.3",
-    },
-}
 
 
 @dataclass(frozen=True)
@@ -150,13 +129,6 @@ def _entry(table: Mapping[str, Any], name: str) -> Any:
     return next((value for key, value in table.items() if fold(key) == name), None)
 
 
-def _usual_space(kind: type[AgentSettings], taken: set[str]) -> dict[str, str]:
-    for parent, space in _USUAL_SPACES.items():
-        if issubclass(kind, parent):
-            return {name: each for name, each in space.items() if name not in taken}
-    raise InputError("this agent has no usual search space; give one as space")
-
-
 def _build(
     strategy: str,
     kind: AgentKind,
@@ -176,7 +148,10 @@ def _build(
 
     if "space" not in own:
         fixed = make_config(kind.name, flags, file, from_file).learning
-        own["space"] = _usual_space(kind.settings, {*flags, *from_file, *fixed.overruled()})
+        if not (default := kind.settings.default_space):
+            raise InputError("this agent has no usual search space; give one as space")
+        taken = {*flags, *from_file, *fixed.overruled()}
+        own["space"] = {name: each for name, each in default.items() if name not in taken}
     ranges = read_ranges(own.pop("space"), kind.settings)
     for name in ranges.keys() & flags.keys():
         raise InputError(f"{name} is given a value, and is in the search space too")

@@ -11,9 +11,8 @@ from torch import Tensor
 from metaopt.agents.agent import Metrics
 from metaopt.agents.experience import Experience, Flags
 from metaopt.agents.networks.layers import Trunk
-from metaopt.agents.ppo import PPO, Reader
-from metaopt.agents.rollout import Batch, Rollout
-from metaopt.agents.settings import RecurrentPPOSettings
+from metaopt.agents.ppo.agent import PPO, Batch, Reader, Rollout
+from metaopt.agents.ppo.settings import RecurrentPPOSettings
 from metaopt.kernels.arrays import Ints
 
 

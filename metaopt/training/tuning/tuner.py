@@ -1,4 +1,7 @@
-"""A search's rounds: train every member, rank them, replace the worst."""
+"""A search's rounds: train every member, rank them, replace the worst.
+
+Fitness from duels between the members, on their validation episodes.
+"""
 
 import warnings
 from collections.abc import Mapping
@@ -11,20 +14,40 @@ import torch
 from metaopt.agents.checkpoint import Checkpoint
 from metaopt.files.journal import Journal
 from metaopt.inputs.errors import InputError
+from metaopt.kernels.arrays import Floats
+from metaopt.results.elo import duel_points
+from metaopt.results.ranks import spans_of
 from metaopt.solvers.trained import policy_of
 from metaopt.training.footprint import require_room_to_tune
-from metaopt.training.inputs import first_learner, keep_config
-from metaopt.training.log import Row
+from metaopt.training.logs import Row
+from metaopt.training.preflight import first_learner, keep_config
 from metaopt.training.tasks import Task
-from metaopt.training.tuning.career import MemberHistory
-from metaopt.training.tuning.duels import duel_fitness
-from metaopt.training.tuning.member import Coach, Job, Report
+from metaopt.training.tuning.member import Coach, Job, MemberHistory, Report
 from metaopt.training.tuning.population import Population
 from metaopt.training.tuning.record import Record, is_checkpoint_round
 from metaopt.training.tuning.settings import SearchConfig
 from metaopt.workers.local import ProgressBar, one_thread
 from metaopt.workers.pool import Failure, Workers
 from metaopt.workers.worker import one_line
+
+_KEPT = 0.2  # of the fitness before
+
+
+def duel_fitness(before: Floats, outcomes: Floats, rng: np.random.Generator) -> Floats:
+    """Each member meets a random one, possibly itself, in every episode. A draw is half a win.
+
+    `outcomes` are `Task.outcomes`, by member.
+    """
+    costs, evaluations, flags = outcomes.T
+    are_errors = flags > 0
+    spans = spans_of(costs, are_errors)
+    total = np.zeros(len(before))
+    for episode, opponents in enumerate(rng.integers(len(before), size=costs.shape)):
+        one = slice(episode, episode + 1)
+        points = duel_points(spans[one], evaluations[one], are_errors[one])[0]
+        total += points[np.arange(len(before)), opponents]
+    return _KEPT * before + (1 - _KEPT) * total
+
 
 _MOST_SETBACKS = 3  # in a row
 

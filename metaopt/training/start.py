@@ -91,7 +91,7 @@ def tune(
     _refuse_unread_data(resolved.base, settings)
     _warn_if_nobody_is_replaced(resolved)
     with _journal("tune", resolved.base, out, **resolved.own_table()) as journal:
-        from metaopt.training.tuning.search import run_search
+        from metaopt.training.tuning.tuner import run_search
 
         run_search(resolved, journal, progress)
     return journal.folder

@@ -1,7 +1,11 @@
-"""A training folder's logs: CSV tables and TensorBoard events."""
+"""A training folder's logs: CSV tables and TensorBoard events.
+
+Reads a training folder's logs back, for plots.
+"""
 
 import math
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,9 +17,36 @@ from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.summary import scalar
 
 from metaopt.agents.agent import Metrics
-from metaopt.files.csv_files import write_csv
+from metaopt.files.csv_files import Cells, CsvTable, write_csv
 from metaopt.inputs.errors import InputError
-from metaopt.training.history import METRICS_FILE
+from metaopt.inputs.limits import MAX_SETTING
+from metaopt.kernels.arrays import Floats
+from metaopt.results.results import Trace
+
+METRICS_FILE, VALIDATION_FILE = "metrics.csv", "validation.csv"
+
+
+def _curve(path: Path, column: str) -> Floats:
+    table = CsvTable(path, {"steps": int, column: float})
+
+    def pair(cells: Cells) -> tuple[int, float]:
+        steps = table.whole("steps", cells["steps"], 0, 2 * MAX_SETTING)
+        return steps, table.real(column, cells[column])
+
+    return np.array(sorted(table.read(pair), key=lambda each: each[0]), np.float64).reshape(-1, 2)
+
+
+def read_history(folder: Path) -> Trace:
+    """Rows of (steps, value) for the return and the validation score, where their logs exist."""
+    history = {}
+    for file, column in ((METRICS_FILE, "mean_return"), (VALIDATION_FILE, "score")):
+        try:
+            if (path := folder / file).exists():
+                history[column] = _curve(path, column)
+        except InputError as error:  # the checkpoints are as good without it
+            warnings.warn(f"{error}; its curve is left out", stacklevel=2)
+    return history
+
 
 Row = dict[str, float]
 

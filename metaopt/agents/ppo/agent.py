@@ -1,12 +1,15 @@
 """Proximal policy optimization (Schulman et al., arXiv:1707.06347).
 
 PPO's loss (arXiv:1707.06347, equations 7 to 9), and the rule for its KL penalty.
+
+A batch of PPO's experience, and its advantages.
 """
 
 import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,14 +17,55 @@ from torch import Tensor
 
 from metaopt.agents.actor_critic import ActorCritic, mean_of_each
 from metaopt.agents.agent import Metrics
-from metaopt.agents.experience import Experience, Singles, Transition
+from metaopt.agents.experience import Experience, Flags, Singles, Transition
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.actor import Distribution, HeadedActor, to_floats
 from metaopt.agents.networks.layers import Critic, RunningMoments, Trunk
-from metaopt.agents.rollout import Batch, Rollout, advantages
-from metaopt.agents.settings import PPOSettings
+from metaopt.agents.ppo.settings import PPOSettings
 from metaopt.inputs.settings import scheduled
 from metaopt.kernels.arrays import Floats, Ints
+
+
+class Rollout(NamedTuple):
+    steps: Transition  # with time as the first axis, and environments as the second
+    cut: Flags  # where an episode or a fragment ends
+    observations: Tensor  # filtered, a row per step; then a row for what followed each cut
+
+
+class Batch(NamedTuple):
+    """A row per step of a rollout."""
+
+    observations: Tensor
+    actions: Tensor
+    outputs: Tensor  # these two are from the policy that acted
+    log_probabilities: Tensor
+    advantages: Tensor
+    values: Tensor  # these two are on the critic's scale
+    targets: Tensor
+
+    def take(self, rows: Tensor) -> "Batch":
+        return Batch(*(column.index_select(0, rows) for column in self))
+
+
+def advantages(
+    rewards: Floats,
+    values: Floats,
+    next_values: Floats,
+    terminated: Flags,
+    cut: Flags,
+    gamma: float,
+    gae_lambda: float,
+) -> Floats:
+    """GAE (arXiv:1506.02438, equation 16), with time as the first axis.
+
+    Every cut ends the sum, and all but terminations bootstrap.
+    """
+    result = rewards + gamma * ~terminated * next_values - values
+    carried = gamma * gae_lambda * ~cut
+    for t in reversed(range(len(result) - 1)):
+        result[t] += carried[t] * result[t + 1]
+    return result
+
 
 _LOG_RATIO_LIMIT = 80.0  # exp stays finite in float32
 
