@@ -40,8 +40,8 @@ def test_lasting_files_are_written_whole():
     assert {file for file, mode, _ in file_calls() if not mode.startswith("r")} == {
         "storage/files.py",
         "kernels/cache.py",  # renames a finished draft too, from a layer below the storage
-        "solvers/ask_tell.py",  # these three write into temporary folders
-        "solvers/spreading.py",
+        "search/ask_tell.py",  # these three write into temporary folders
+        "search/parallel.py",
         "workers/cluster.py",
     }
 

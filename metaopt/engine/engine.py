@@ -99,8 +99,8 @@ class Engine:
                 shares = self._by_evaluator(head)
             ask(head)
             call(cut_to_budget, board.status, board.asked, head)
-            for evaluator, own in shares:
-                evaluator.evaluate(own, board.points, board.asked, board.values, True)
+            for evaluator, its_rows in shares:
+                evaluator.evaluate(its_rows, board.points, board.asked, board.values, True)
             going, unfinished, footprint = call(charge, board, ledger, head)
             tell(head if unfinished == size else head[:unfinished])
             room = max(_FEWEST_TOGETHER, size * _CACHE_BYTES // footprint)

@@ -1,7 +1,4 @@
-"""The one place where evaluations are counted and the best so far is recorded.
-
-What finished runs leave behind.
-"""
+"""The one place where evaluations are counted and the best so far is recorded."""
 
 import math
 from dataclasses import dataclass
@@ -27,10 +24,43 @@ _ACCOUNT = record_type(
 
 
 class Ledger(NamedTuple):
+    """What the engine knows of each run and optimizers may not, such as its optimum."""
+
     accounts: Records
     marks: Ints  # the evaluation counts at which curves are recorded
     curves: Floats  # the best value after exactly that many evaluations
     hits: Ints  # the evaluation that first reached each target; 0 if none has
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What finished runs leave behind, with one row per run."""
+
+    evaluations: Ints
+    best: Floats
+    optimum: Floats  # NaN if unknown
+    curves: Floats  # the best value at each of `curve_marks(budget)`
+    hits: Ints  # the evaluation that first reached each of `TARGETS`; 0 if none did
+
+    @property
+    def error(self) -> Floats:
+        return error_of(self.best, self.optimum)
+
+
+def error_of(values: Floats, optimum: Floats) -> Floats:
+    """The distance above the optimum; rounding can put a value just below it."""
+    return np.maximum(values - optimum, 0.0)
+
+
+def excess(values: Floats, reference: Floats) -> Floats:
+    """How far values lie above the reference. +inf never reaches it, even if it is +inf too."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.where(values == np.inf, np.inf, np.fmax(values - reference, 0.0))
+
+
+def log_error(errors: Floats) -> Floats:
+    """log10 of the error, floored at the target. Its mean over runs is the score."""
+    return np.log10(np.maximum(errors, TARGET_ERROR))
 
 
 def curve_marks(budget: int) -> Ints:
@@ -113,34 +143,3 @@ def charge(board: Board, ledger: Ledger, rows: Ints) -> tuple[int, int, int]:
             going += 1
         unfinished += 1
     return going, unfinished, footprint
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """One row per run."""
-
-    evaluations: Ints
-    best: Floats
-    optimum: Floats  # NaN if unknown
-    curves: Floats  # the best value at each of `curve_marks(budget)`
-    hits: Ints  # the evaluation that first reached each of `TARGETS`; 0 if none did
-
-    @property
-    def error(self) -> Floats:
-        return error_of(self.best, self.optimum)
-
-
-def error_of(values: Floats, optimum: Floats) -> Floats:
-    """The distance above the optimum; rounding can put a value just below it."""
-    return np.maximum(values - optimum, 0.0)
-
-
-def excess(values: Floats, reference: Floats) -> Floats:
-    """How far values lie above the reference. +inf never reaches it, even if it is +inf too."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.where(values == np.inf, np.inf, np.fmax(values - reference, 0.0))
-
-
-def log_error(errors: Floats) -> Floats:
-    """log10 of the error, floored at the target. Its mean over runs is the score."""
-    return np.log10(np.maximum(errors, TARGET_ERROR))

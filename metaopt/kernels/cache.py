@@ -3,8 +3,6 @@
 Numba's own cache misses an edit to a helper in another file, fails where no folder is writable,
 and numbers its files through an index that two processes can overwrite. Here a file's name says
 all that its code depends on, and the file appears whole or not at all, so no lock is needed.
-
-Which source files a kernel's machine code depends on.
 """
 
 import contextlib

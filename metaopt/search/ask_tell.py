@@ -4,11 +4,12 @@ import copy
 import os
 import tempfile
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import Bounds, OptimizeResult
 
 from metaopt.inputs.contracts import without_tensors
@@ -17,8 +18,9 @@ from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.problem import real_array
 from metaopt.objectives.user_function import many_values
+from metaopt.optimizers.catalogue import parse_optimizer, spell
 from metaopt.search.minimize import DEFAULT_BUDGET
-from metaopt.search.replay import Replay, Told
+from metaopt.search.replay import Evaluations, SearchReplay
 from metaopt.search.search import BestSoFar, Search, Seed, checked_search
 from metaopt.search.search_file import SavedSearch, load_search
 from metaopt.solvers.lookup import (
@@ -28,9 +30,8 @@ from metaopt.solvers.lookup import (
     MethodLike,
     find_method,
     method_kind,
-    methods,
 )
-from metaopt.solvers.method import Method
+from metaopt.solvers.method import LEARNED, Baseline, Method
 
 
 class AskTell:
@@ -60,7 +61,7 @@ class AskTell:
     @property
     def done(self) -> bool:
         """Whether the budget is spent or the target reached."""
-        return self._tally.is_over
+        return self._best_so_far.is_over
 
     @property
     def points(self) -> Floats:
@@ -97,10 +98,10 @@ class AskTell:
     def result(self) -> OptimizeResult:
         """What `minimize` returns, for the values told so far. Before the first, `x` is None."""
         if len((partial := self._told_of_batch()).values) == 0:
-            return self._tally.result()
-        tally = copy.deepcopy(self._tally)
-        tally.add(*partial)
-        return OptimizeResult(tally.result() | self._tally.state())
+            return self._best_so_far.result()
+        best = copy.deepcopy(self._best_so_far)
+        best.add(*partial)
+        return OptimizeResult(best.result() | self._best_so_far.state())
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the search, with the points that wait. The file is replaced in one step.
@@ -112,10 +113,10 @@ class AskTell:
         SavedSearch(
             search.bounds, search.budget, search.seed,
             np.zeros(0) if search.x0 is None else search.x0, search.target,
-            self._method_name, self._method_kind, np.frombuffer(self._checkpoint, np.uint8),
+            *self._stored_method,
             points=np.concatenate([batch.points for batch in batches]),
             values=np.concatenate([batch.values for batch in batches]),
-            told=np.append(np.ones(self._tally.count, np.bool_), ~self._waits),
+            told=np.append(np.ones(self._best_so_far.count, np.bool_), ~self._waits),
             batch_sizes=np.array([n for batch in batches if (n := len(batch.values))], np.int64),
             resumed_at=self._resumed_at,
         ).save(given_path("path", path), true_or_false("overwrite", overwrite))  # fmt: skip
@@ -127,11 +128,11 @@ class AskTell:
         x0 = saved.x0 if saved.x0.size else None
         with located(path):
             self._begin(checked_search(saved.bounds, saved.budget, saved.seed, x0, saved.target))
-        self._method_name, self._method_kind = saved.method, saved.method_kind
-        self._checkpoint, self._resumed_at = saved.checkpoint.tobytes(), saved.resumed_at
+        stored = _StoredMethod(saved.method, saved.method_kind, saved.optimizer, saved.checkpoint)
+        self._stored_method, self._resumed_at = stored, saved.resumed_at
         for stop, size in zip(np.cumsum(saved.batch_sizes), saved.batch_sizes, strict=True):
             part = slice(stop - size, stop)
-            self._batch = Told(saved.points[part], saved.values[part])
+            self._batch = Evaluations(saved.points[part], saved.values[part])
             self._waits = ~saved.told[part]
             self._close_if_complete()
         if method is not None:
@@ -142,64 +143,44 @@ class AskTell:
         return vars(self) | {"_replay": None}  # a copy brings its own method up to date
 
     def _begin(self, search: Search) -> None:
-        self._search, self._tally = search, BestSoFar(search)
-        self._log: list[Told] = []  # the complete batches
+        self._search, self._best_so_far = search, BestSoFar(search)
+        self._log: list[Evaluations] = []  # the complete batches
         self._method: Method | None = None
-        self._replay: Replay | None = None
+        self._replay: SearchReplay | None = None
         self._resumed_at = self._process = 0
         self._open(np.zeros((0, len(search.bounds))))
 
     def _use(self, given: Any) -> None:
         self._method = find_method(given)
         self._search.check(self._method)
-        self._method_name, self._method_kind = self._method.name, method_kind(given)
-        self._checkpoint = b""
-        if self._method_kind == TRAINED:
-            from metaopt.agents.checkpoint import checkpoint_file  # it loads torch
-
-            self._checkpoint = checkpoint_file(given_path("method", given)).read_bytes()
-
-    def _saved_method(self) -> Method:
-        """Is needed only for new points, so that a search opens even if its method is gone."""
-        name, advice = self._method_name, "give AskTell.load a method to go on with"
-        if self._method_kind == BUILT_IN and name in methods():
-            return find_method(name)
-        if self._method_kind != TRAINED:
-            raise InputError(f"this search used {name}, which is not built in; {advice}")
-        with tempfile.TemporaryDirectory() as folder:
-            (file := Path(folder, "agent.pt")).write_bytes(self._checkpoint)
-            try:
-                self._search.check(method := find_method(file, name))
-            except InputError as error:
-                cause = str(error).replace(str(file), f"the saved agent {name}")
-                raise InputError(f"{cause}; or {advice}") from None
-        return method
+        self._stored_method = _StoredMethod.of(given, self._method)
 
     def _next_points(self) -> Floats:
         # Taken out meanwhile, so that an error or an interrupt leaves no half-advanced run.
         replay, self._replay = self._replay, None
         if replay is None or self._process != os.getpid():  # a fork does not copy its thread
-            self._method = self._method or self._saved_method()
-            replay = Replay(self._search, self._method, self._log, self._resumed_at)
+            # Loaded only now, so that a search opens even if its method is gone.
+            self._method = self._method or self._stored_method.load(self._search)
+            replay = SearchReplay(self._search, self._method, self._log, self._resumed_at)
         points = replay.next_points()
         self._replay, self._resumed_at, self._process = replay, replay.resumed_at, os.getpid()
         return points
 
     def _open(self, points: Floats) -> None:
-        self._batch = Told(points, np.full(len(points), np.nan))
+        self._batch = Evaluations(points, np.full(len(points), np.nan))
         self._waits = np.ones(len(points), np.bool_)
 
     def _close_if_complete(self) -> None:
         if self._waits.any():
             return
         self._log.append(self._batch)
-        self._tally.add(*self._batch)
+        self._best_so_far.add(*self._batch)
         self._open(self._batch.points[:0])
         if self.done:
             self._replay = None
 
-    def _told_of_batch(self) -> Told:
-        return Told(self._batch.points[~self._waits], self._batch.values[~self._waits])
+    def _told_of_batch(self) -> Evaluations:
+        return Evaluations(self._batch.points[~self._waits], self._batch.values[~self._waits])
 
     def _rows_of(self, points: Floats) -> list[int]:
         """Where each point waits in the batch. Adding 0.0 makes one number of −0.0 and 0.0."""
@@ -215,3 +196,46 @@ class AskTell:
                 )
             rows.append(candidates.pop())
         return rows
+
+
+class _StoredMethod(NamedTuple):
+    """What a `SavedSearch` holds of its method, in that order."""
+
+    name: str
+    kind: str
+    optimizer: str
+    checkpoint: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, given: MethodLike, method: Method) -> "_StoredMethod":
+        kind, optimizer, checkpoint = method_kind(given), "", b""
+        if kind == BUILT_IN and isinstance(method, Baseline):
+            optimizer = spell(method.name.partition(":")[0], method.parameters)
+        elif kind == TRAINED:
+            from metaopt.agents.checkpoint import checkpoint_file  # it loads torch
+
+            checkpoint = checkpoint_file(given_path("method", given)).read_bytes()
+        return cls(method.name, kind, optimizer, np.frombuffer(checkpoint, np.uint8))
+
+    def load(self, search: Search) -> Method:
+        """Never imports a user's code, whatever the file names."""
+        try:
+            search.check(method := self._method())
+        except InputError as error:
+            raise InputError(f"{error}; give AskTell.load a method to go on with") from None
+        return method
+
+    def _method(self) -> Method:
+        if self.optimizer:
+            return replace(Baseline(*parse_optimizer(self.optimizer)), name=self.name)
+        if (self.kind, self.name) == (BUILT_IN, LEARNED):
+            return find_method(LEARNED)
+        if self.kind != TRAINED:
+            raise InputError(f"this search used {self.name}, which is not built in")
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, "agent.pt")).write_bytes(self.checkpoint.tobytes())
+            try:
+                return find_method(file, self.name)
+            except InputError as error:
+                cause = str(error).replace(str(file), f"the saved agent {self.name}")
+                raise InputError(cause) from None

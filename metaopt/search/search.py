@@ -1,8 +1,7 @@
-"""One run of a method in a user's box, whose values come from a function of the caller's.
+"""One run of a method in a user's box, and its result so far.
 
-`minimize` and `AskTell` both go through `Search.run`, and so through the engine's own loop.
-
-The best of a search so far, in the user's own coordinates, and whether the search is over.
+`minimize` and `AskTell` both go through `Search.run`, and so through the engine's own loop. To the
+engine, the search is a problem whose evaluator hands each batch to a function of the caller's.
 """
 
 import contextlib
@@ -22,89 +21,18 @@ from metaopt.objectives.problem import Box, Evaluator, Problem, Suite, checked_b
 from metaopt.solvers.method import Method, Run
 
 Seed = int | np.random.Generator | None
+# Gives a batch's values, or None to end the run.
+Answer = Callable[["AskedPoints"], Floats | None]
 
 _BYTES_PER_VALUE_KEPT = 16  # in a search's history, and in the result's copy of it
-
-
-class _FreeCoordinates:
-    """The method searches only the coordinates whose bounds differ."""
-
-    def __init__(self, bounds: Floats) -> None:
-        self._fixed = bounds[:, 0]
-        self._free = np.flatnonzero(bounds[:, 0] < bounds[:, 1])
-        self.bounds, self.dim = bounds[self._free], len(self._free)
-        self._box = Box(self.bounds)
-
-    def from_unit(self, unit_points: Floats) -> Floats:
-        if self.dim == len(self._fixed):
-            return self._box.from_unit(unit_points)
-        points = np.tile(self._fixed, (len(unit_points), 1))
-        points[:, self._free] = self._box.from_unit(unit_points)
-        return points
-
-    def to_unit(self, points: Floats) -> Floats:
-        return self._box.to_unit(points[:, self._free])
-
-
-class Batch:
-    """The points of one generation, in the user's coordinates."""
-
-    def __init__(self, space: _FreeCoordinates, unit_points: Floats) -> None:
-        self._space, self._unit_points = space, unit_points
-        self.points = space.from_unit(unit_points)
-
-    def replace(self, points: Floats) -> None:
-        """Put these in place of the first points, on the method's board as well."""
-        changed = np.flatnonzero((points != self.points[: len(points)]).any(axis=1))
-        self._unit_points[changed] = self._space.to_unit(points[changed])
-        self.points[: len(points)] = points
-
-    def without_first(self) -> "Batch":
-        return Batch(self._space, self._unit_points[1:])
-
-
-# Gives a batch's values, or None to end the run.
-Answer = Callable[[Batch], Floats | None]
-
-
-class _Ended(BaseException):
-    """Unwinds a run. Not an `Exception`, so that no handler in a user's part can catch it."""
-
-
-class _AnswerEvaluator(Evaluator):
-    def __init__(self, slots: int, max_dim: int) -> None:
-        """There is only ever one slot."""
-
-    def load(self, slot: int, problem: Problem) -> float:
-        assert isinstance(problem.suite, _AnswerSuite)
-        self._suite = problem.suite
-        return math.nan
-
-    def evaluate(
-        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
-    ) -> None:
-        suite, count = self._suite, counts[0]
-        batch = Batch(suite.space, points[0, :count, : suite.space.dim])
-        if (answered := suite.answer(batch)) is None:
-            raise _Ended
-        values[0, :count] = answered
-
-
-class _AnswerSuite(Suite):
-    name, functions, evaluator, has_instances = "function", (1,), _AnswerEvaluator, False
-
-    def __init__(self, space: _FreeCoordinates, answer: Answer) -> None:
-        self.space, self.answer = space, answer
-
-    def check(self, function: int, instance: int, dim: int) -> None:
-        """Its one problem is made below, and nowhere else."""
-
-    def bounds(self, function: int) -> Floats:
-        return self.space.bounds.copy()
+# 99 is SciPy's own number for a stop by the callback.
+UNDER_WAY, SUCCESS, TARGET_MISSED, NOTHING_FINITE, ONE_VALUE, STOPPED = -1, 0, 1, 2, 3, 99
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
+    """The settings, as `checked_search` returns them."""
+
     bounds: Floats
     budget: int
     seed: int
@@ -128,29 +56,20 @@ class Search:
             method.check([self.free_dim], self.budget)
 
     def run(self, method: Method, answer: Answer) -> None:
+        """Until the budget is spent, or `answer` returns None."""
         space, waiting = _FreeCoordinates(self.bounds), [] if self.x0 is None else [self.x0]
 
-        def answer_from_x0(batch: Batch) -> Floats | None:
+        def answer_from_x0(batch: AskedPoints) -> Floats | None:
             if waiting:
                 batch.replace(waiting.pop()[None])
             return answer(batch)
 
         if space.dim == 0:
-            answer_from_x0(Batch(space, np.zeros((1, 0))))
+            answer_from_x0(AskedPoints(space, np.zeros((1, 0))))
             return
         problem = Problem(_AnswerSuite(space, answer_from_x0), 1, 1, space.dim)
         with contextlib.suppress(_Ended):
             method.run([Run(problem, self.seed)], self.budget)
-
-
-def _check_start(x0: Floats, bounds: Floats) -> None:
-    if x0.shape != (len(bounds),):
-        raise InputError(f"x0 must have shape ({len(bounds)},) like the bounds, not {x0.shape}")
-    for coordinate, (value, (lower, upper)) in enumerate(zip(x0, bounds, strict=True)):
-        if not lower <= value <= upper:
-            raise InputError(
-                f"coordinate {coordinate} of x0 is {value}, outside its bounds ({lower}, {upper})"
-            )
 
 
 def checked_search(bounds: Any, budget: object, seed: Seed, x0: Any, target: object) -> Search:
@@ -168,12 +87,21 @@ def checked_search(bounds: Any, budget: object, seed: Seed, x0: Any, target: obj
     return Search(rows, checked_budget(budget), whole_number("seed", seed), x0, goal)
 
 
-# 99 is SciPy's own number for a stop by the callback.
-UNDER_WAY, SUCCESS, TARGET_MISSED, NOTHING_FINITE, ONE_VALUE, STOPPED = -1, 0, 1, 2, 3, 99
+def _check_start(x0: Floats, bounds: Floats) -> None:
+    if x0.shape != (len(bounds),):
+        raise InputError(f"x0 must have shape ({len(bounds)},) like the bounds, not {x0.shape}")
+    for coordinate, (value, (lower, upper)) in enumerate(zip(x0, bounds, strict=True)):
+        if not lower <= value <= upper:
+            raise InputError(
+                f"coordinate {coordinate} of x0 is {value}, outside its bounds ({lower}, {upper})"
+            )
 
 
 class BestSoFar:
-    """Keeps the very point that was evaluated, which the optimizers' box could only round to."""
+    """A search's result, and whether it is over.
+
+    It keeps the very point that was evaluated, which the optimizers' box could only round to.
+    """
 
     def __init__(self, search: Search) -> None:
         self._search = search
@@ -242,3 +170,76 @@ class BestSoFar:
         if self._search.target is None:
             return SUCCESS, f"{reason}."
         return TARGET_MISSED, f"{reason}, and the target is not reached."
+
+
+class _FreeCoordinates:
+    """The method searches only the coordinates whose bounds differ."""
+
+    def __init__(self, bounds: Floats) -> None:
+        self._fixed = bounds[:, 0]
+        self._free = np.flatnonzero(bounds[:, 0] < bounds[:, 1])
+        self.bounds, self.dim = bounds[self._free], len(self._free)
+        self._box = Box(self.bounds)
+
+    def from_unit(self, unit_points: Floats) -> Floats:
+        if self.dim == len(self._fixed):
+            return self._box.from_unit(unit_points)
+        points = np.tile(self._fixed, (len(unit_points), 1))
+        points[:, self._free] = self._box.from_unit(unit_points)
+        return points
+
+    def to_unit(self, points: Floats) -> Floats:
+        return self._box.to_unit(points[:, self._free])
+
+
+class AskedPoints:
+    """The points of one generation, in the user's coordinates."""
+
+    def __init__(self, space: _FreeCoordinates, unit_points: Floats) -> None:
+        self._space, self._unit_points = space, unit_points
+        self.points = space.from_unit(unit_points)
+
+    def replace(self, points: Floats) -> None:
+        """Put these in place of the first points, on the method's board as well."""
+        changed = np.flatnonzero((points != self.points[: len(points)]).any(axis=1))
+        self._unit_points[changed] = self._space.to_unit(points[changed])
+        self.points[: len(points)] = points
+
+    def without_first(self) -> "AskedPoints":
+        return AskedPoints(self._space, self._unit_points[1:])
+
+
+class _Ended(BaseException):
+    """Unwinds a run. Not an `Exception`, so that no handler in a user's part can catch it."""
+
+
+class _AnswerEvaluator(Evaluator):
+    def __init__(self, slots: int, max_dim: int) -> None:
+        """There is only ever one slot."""
+
+    def load(self, slot: int, problem: Problem) -> float:
+        assert isinstance(problem.suite, _AnswerSuite)
+        self._suite = problem.suite
+        return math.nan
+
+    def evaluate(
+        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
+    ) -> None:
+        suite, count = self._suite, counts[0]
+        batch = AskedPoints(suite.space, points[0, :count, : suite.space.dim])
+        if (answered := suite.answer(batch)) is None:
+            raise _Ended
+        values[0, :count] = answered
+
+
+class _AnswerSuite(Suite):
+    name, functions, evaluator, has_instances = "function", (1,), _AnswerEvaluator, False
+
+    def __init__(self, space: _FreeCoordinates, answer: Answer) -> None:
+        self.space, self.answer = space, answer
+
+    def check(self, function: int, instance: int, dim: int) -> None:
+        """Its one problem is made below, and nowhere else."""
+
+    def bounds(self, function: int) -> Floats:
+        return self.space.bounds.copy()

@@ -19,30 +19,35 @@ from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.solvers.lookup import BUILT_IN, TRAINED, USER
 
-KIND, FORMAT = "ask/tell search", 1
+KIND, FORMAT = "ask/tell search", 2
 
 _LONGEST_WAIT = 60  # seconds, for another process to finish its save
 _HEADER = {
     "budget": int, "seed": int, "target": float | None, "method": str, "method_kind": str,
-    "resumed_at": int,
+    "optimizer": str, "resumed_at": int,
 }  # fmt: skip
-_SETTINGS = ("bounds", "budget", "seed", "x0", "method", "checkpoint")
+_SETTINGS = ("bounds", "budget", "seed", "x0", "method", "optimizer", "checkpoint")
 
-
-@contextlib.contextmanager
-def _only_writer(path: Path) -> Iterator[None]:
-    from filelock import FileLock, Timeout  # slow to import
-
-    lock = path.with_name(f".{path.name}.lock")
-    try:
-        with FileLock(lock, timeout=_LONGEST_WAIT):
-            try:
-                yield
-            finally:
-                with contextlib.suppress(OSError):
-                    lock.unlink()  # whoever waits for it notices, and makes another
-    except Timeout:
-        raise InputError(f"cannot write {path}: another save holds {lock}") from None
+# Format 1 holds only a method's name. These are the parameters that the name stood for.
+_SHRINKING = "population=auto,final_population=4"
+_FORMAT_1_PARAMETERS = {
+    "de": "f=0.5,cr=0.9,population=50,mutation=rand/1,crossover=bin",
+    "pso": "inertia=0.7298,cognitive=1.49618,social=1.49618,population=40",
+    "jade": "population=100,pbest=0.05,archive=1,learning_rate=0.1,initial_f=0.5,initial_cr=0.5",
+    "shade": "population=100,pbest=0.2,archive=1,memory=100,initial_f=0.5,initial_cr=0.5",
+    "l-shade": f"{_SHRINKING},pbest=0.11,archive=2.6,memory=6,initial_f=0.5,initial_cr=0.5",
+    "jso": f"{_SHRINKING},pbest=0.25,archive=1,memory=5,initial_f=0.3,initial_cr=0.8",
+    "nl-shade-rsp": f"{_SHRINKING},pbest=0.2,archive=2.1,memory=auto,initial_f=0.2,initial_cr=0.2",
+    "nl-shade-lbc": f"{_SHRINKING},pbest=0.2,archive=1,memory=auto,initial_f=0.5,initial_cr=0.9",
+    "l-srtde": f"{_SHRINKING},memory=5,initial_cr=1",
+    "madde": f"{_SHRINKING},pbest=0.18,archive=2.3,memory=auto,initial_f=0.2,initial_cr=0.2,"
+    "qbest_rate=0.01",
+    "jde21": "population=170,tau=0.1,max_age=0.1,initial_f=0.5,initial_cr=0.9",
+    "cma-es": "sigma=0.2,population=auto",
+    "ipop-cma-es": "sigma=0.2,population=auto,growth=2",
+    "bipop-cma-es": "sigma=0.2,population=auto,growth=2",
+    "random-search": "",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +57,9 @@ class SavedSearch:
     seed: int
     x0: Floats  # empty if none was given
     target: float | None
-    method: str
+    method: str  # its name in messages
     method_kind: str
+    optimizer: str  # a built-in one with all its parameters, so that no default matters; else empty
     checkpoint: NDArray[np.uint8]  # a trained method's file, so that its folder need not travel
     points: Floats  # in the order asked
     values: Floats
@@ -113,7 +119,31 @@ class SavedSearch:
 
 def load_search(path: Path) -> SavedSearch:
     with read_arrays(path, KIND, FORMAT) as arrays:
-        check_shape(header := json.loads(arrays.pop("header")), _HEADER, "header")
+        header = json.loads(arrays.pop("header"))
+        if "optimizer" not in header:
+            header["optimizer"] = _optimizer_of_format_1(header["method"], header["method_kind"])
+        check_shape(header, _HEADER, "header")
         if not (saved := SavedSearch(**header, **arrays)).is_consistent():
             raise Unfit("its points, values and batches do not agree")
         return saved
+
+
+def _optimizer_of_format_1(name: str, kind: str) -> str:
+    is_classical = kind == BUILT_IN and name in _FORMAT_1_PARAMETERS
+    return f"{name}:{_FORMAT_1_PARAMETERS[name]}".removesuffix(":") if is_classical else ""
+
+
+@contextlib.contextmanager
+def _only_writer(path: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout  # slow to import
+
+    lock = path.with_name(f".{path.name}.lock")
+    try:
+        with FileLock(lock, timeout=_LONGEST_WAIT):
+            try:
+                yield
+            finally:
+                with contextlib.suppress(OSError):
+                    lock.unlink()  # whoever waits for it notices, and makes another
+    except Timeout:
+        raise InputError(f"cannot write {path}: another save holds {lock}") from None

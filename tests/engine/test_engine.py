@@ -1,16 +1,10 @@
 """The engine's accounts, against what the objective itself saw."""
 
-import csv
-
-import cma
 import numpy as np
 import pytest
 
 import metaopt
 from metaopt.engine.ledger import TARGETS
-from metaopt.optimizers.base import new_board
-from metaopt.optimizers.cma.distribution import fold_into_box, unfold
-from metaopt.optimizers.cma.racing import RacingCMAES, Start
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
 
@@ -58,48 +52,6 @@ def test_global_random_state_is_left_alone():
     before = np.random.get_state()[1].tolist(), np.random.get_state()[2]  # noqa: NPY002
     metaopt.compare(["de"], "bbob:f1:d2", 100)
     assert (np.random.get_state()[1].tolist(), np.random.get_state()[2]) == before  # noqa: NPY002
-
-
-@pytest.mark.parametrize(
-    ("ours", "theirs"), [("l-shade", "LSHADE"), ("ipop-cma-es", "IPOP-CMA-ES")]
-)
-def test_baselines_score_like_independent_implementations(reference_data, ours, theirs):
-    with (reference_data / "bbob10_reference.csv").open() as file:
-        errors = [float(r["final_error"]) for r in csv.DictReader(file) if r["algorithm"] == theirs]
-    assert len(errors) == 120
-    score = metaopt.compare([ours], "bbob:f1-24:i1-5:d10", 20_000, runs=5).scores()[ours]
-    assert score <= np.log10(np.maximum(errors, 1e-8)).mean() + 0.2
-
-
-@pytest.mark.parametrize("dim", [2, 10, 40])
-def test_cma_constants_equal_pycmas(dim):
-
-    params = RacingCMAES.Params()
-    board = new_board(1, RacingCMAES.capacity(dim, 10**5, params), dim)
-    board.status[0] = dim, 10**5, 0, np.inf, 0, 0
-    for share in (0.0, 0.2):  # the default population, and a large one
-        ours = RacingCMAES(board, dim, 10**5, params, Start(share, 0.4, True))
-        ours.tell_first(np.array([0]))
-        ours.ask(np.array([0]))
-        search = ours.state.searches[0]
-        options = {"verbose": -9, "popsize": int(search["size"]), "CMA_mirrors": 0}
-        theirs = cma.CMAEvolutionStrategy([0.0] * dim, 1.0, options)
-        found = [search[key] for key in ("c_1", "c_mu", "c_c", "c_sigma", "d_sigma")]
-        step_size = theirs.adapt_sigma
-        expected = [theirs.sp.c1, theirs.sp.cmu, theirs.sp.cc, step_size.cs, step_size.damps]
-        assert found == pytest.approx(expected, rel=1e-9)
-        weights = ours.state.weights[0, : search["size"]]
-        assert weights == pytest.approx(list(theirs.sp.weights), abs=1e-9)
-
-
-def test_cma_folds_points_into_the_box_as_pycma_does():
-
-    x = np.array([-31.0, -5.4, -5.1, -4.8, 0.3, 4.9, 5.29, 12.0])
-    theirs = cma.transformations.BoxConstraintsLinQuadTransformation([[-5, 5]])(x)
-    assert 5 * fold_into_box(x / 5) == pytest.approx(theirs, abs=1e-12)
-    mean = np.zeros(8)
-    unfold(np.array(theirs) / 5, mean)
-    assert 5 * fold_into_box(mean) == pytest.approx(theirs, abs=1e-12)
 
 
 def test_runs_that_queue_up_end_as_they_would_alone():

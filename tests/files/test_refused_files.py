@@ -259,7 +259,6 @@ def test_the_bits_that_no_checksum_covers(ours):
 def test_a_later_format_is_refused(ours):
     later = "has format 2, but this release reads formats up to 1"
     found = refusals_as_a_method(edited(format=2), ours)
-    found.append(refusal_as_a_search(npz(**dict(np.load(ours / "search.npz")) | {"format": 2})))
     for file in RESULT_FILES[:2]:
         found += refusals_as_results(file, npz(**dict(np.load(ours / file)) | {"format": 2}), ours)
     document = json.loads((ours / "results.json").read_bytes()) | {"format": 2}

@@ -1,5 +1,6 @@
 """The statistics of the benchmark against published results, and a cheap slice of it."""
 
+import csv
 import importlib.util
 from pathlib import Path
 
@@ -32,3 +33,14 @@ def test_madde_matches_its_authors_on_cec2021_f3(reference_data):
     problem = metaopt.problem("cec2021", 3, 0, 10, data=reference_data)
     ours = published.our_errors(published.Cache(None), "madde", problem)
     assert min(published.welch_p(ours, 13.9954, 1.15381, 30, 6)) > 0.01
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("l-shade", "LSHADE"), ("ipop-cma-es", "IPOP-CMA-ES")]
+)
+def test_baselines_score_like_independent_implementations(reference_data, ours, theirs):
+    with (reference_data / "bbob10_reference.csv").open() as file:
+        errors = [float(r["final_error"]) for r in csv.DictReader(file) if r["algorithm"] == theirs]
+    assert len(errors) == 120
+    score = metaopt.compare([ours], "bbob:f1-24:i1-5:d10", 20_000, runs=5).scores()[ours]
+    assert score <= np.log10(np.maximum(errors, 1e-8)).mean() + 0.2

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from searches import BOX, Scatter, assert_same, bowl
 import metaopt
 from metaopt import AskTell, InputError
 from metaopt.objectives.problem import Box
-from metaopt.optimizers.catalogue import OPTIMIZERS
+from metaopt.optimizers.de import DE
 from metaopt.search.search_file import load_search
 
 method, trained = searches.method, searches.trained  # fixtures
@@ -107,11 +107,11 @@ def test_other_rounding_does_not_derail_a_replay(name, file, monkeypatch):
 
 
 @pytest.mark.parametrize("successor", ["jade", "cma-es"])
-def test_a_changed_method_keeps_everything_and_goes_on(successor, file, monkeypatch):
+def test_a_changed_method_keeps_everything_and_goes_on(successor, file):
     search = advance(AskTell(BOX, budget=3_000, method="de"), 4)
     waiting = search.ask()
     search.save(file)
-    monkeypatch.setitem(OPTIMIZERS, "de", OPTIMIZERS[successor])
+    replace(load_search(file), optimizer=successor).save(file)
     later = AskTell.load(file)
     assert np.array_equal(later.ask(), waiting)
     with pytest.warns(UserWarning, match="de no longer repeats"):
@@ -123,6 +123,26 @@ def test_a_changed_method_keeps_everything_and_goes_on(successor, file, monkeypa
     assert result.nfev == len(later.values) == 3_000
     assert result.fun == later.values.min() < 1e-2 * search.result().fun
     assert_same(advance(AskTell.load(file)).result(), result)  # and now without a warning
+
+
+def test_a_saved_search_keeps_its_parameters_when_defaults_change(file, monkeypatch):
+    released = Path(__file__).parents[1] / "data" / "0.1.0" / "ask-tell.npz"
+    method = "de:cr=0.3,population=20"
+    advance(AskTell(BOX, budget=300, method=method), 3).save(file)
+    expected = {
+        file: advance(AskTell(BOX, budget=300, method=method)).points,
+        released: advance(AskTell.load(released)).points,
+    }
+
+    @dataclass(frozen=True)
+    class LaterParams(DE.Params):
+        f: float = metaopt.setting(0.8, "")
+        population: int = metaopt.setting(9, "")
+
+    monkeypatch.setattr(DE, "Params", LaterParams)
+    assert len(AskTell(BOX, method="de").ask()) == 9
+    for path, points in expected.items():
+        assert np.array_equal(advance(AskTell.load(path)).points, points)
 
 
 @pytest.mark.filterwarnings("ignore:.*no longer repeats")
@@ -231,7 +251,7 @@ def test_damaged_and_later_files_are_refused(file):
     for change, message in [
         ({"values": arrays["values"][1:]}, "damaged"),
         ({"values": arrays["values"].astype(object)}, "damaged"),
-        ({"format": 2}, "format 2"),
+        ({"format": 3}, "has format 3, but this release reads formats up to 2"),
     ]:
         np.savez(file, **arrays | change)
         with pytest.raises(InputError, match=message):

@@ -1,10 +1,13 @@
-"""CMA-ES's blocked matrix products, against the tutorial's equations in NumPy."""
+"""CMA-ES against the tutorial's equations in NumPy, and against pycma."""
 
+import cma
 import numpy as np
 import pytest
 
 import metaopt
 from metaopt.engine.engine import Engine
+from metaopt.optimizers.base import new_board
+from metaopt.optimizers.cma.distribution import fold_into_box, unfold
 from metaopt.optimizers.cma.racing import RacingCMAES, Start
 from metaopt.optimizers.cma.state import PATH_C
 
@@ -39,3 +42,34 @@ def test_sampling_adaptation_and_factorisation(dim, share):
     np.testing.assert_allclose(found, np.triu(expected), atol=1e-13)
     cholesky = np.linalg.cholesky(expected).T
     np.testing.assert_allclose(state.factor[0, :dim, :dim], cholesky, atol=1e-12)
+
+
+@pytest.mark.parametrize("dim", [2, 10, 40])
+def test_cma_constants_equal_pycmas(dim):
+
+    params = RacingCMAES.Params()
+    board = new_board(1, RacingCMAES.capacity(dim, 10**5, params), dim)
+    board.status[0] = dim, 10**5, 0, np.inf, 0, 0
+    for share in (0.0, 0.2):  # the default population, and a large one
+        ours = RacingCMAES(board, dim, 10**5, params, Start(share, 0.4, True))
+        ours.tell_first(np.array([0]))
+        ours.ask(np.array([0]))
+        search = ours.state.searches[0]
+        options = {"verbose": -9, "popsize": int(search["size"]), "CMA_mirrors": 0}
+        theirs = cma.CMAEvolutionStrategy([0.0] * dim, 1.0, options)
+        found = [search[key] for key in ("c_1", "c_mu", "c_c", "c_sigma", "d_sigma")]
+        step_size = theirs.adapt_sigma
+        expected = [theirs.sp.c1, theirs.sp.cmu, theirs.sp.cc, step_size.cs, step_size.damps]
+        assert found == pytest.approx(expected, rel=1e-9)
+        weights = ours.state.weights[0, : search["size"]]
+        assert weights == pytest.approx(list(theirs.sp.weights), abs=1e-9)
+
+
+def test_cma_folds_points_into_the_box_as_pycma_does():
+
+    x = np.array([-31.0, -5.4, -5.1, -4.8, 0.3, 4.9, 5.29, 12.0])
+    theirs = cma.transformations.BoxConstraintsLinQuadTransformation([[-5, 5]])(x)
+    assert 5 * fold_into_box(x / 5) == pytest.approx(theirs, abs=1e-12)
+    mean = np.zeros(8)
+    unfold(np.array(theirs) / 5, mean)
+    assert 5 * fold_into_box(mean) == pytest.approx(theirs, abs=1e-12)
