@@ -37,7 +37,7 @@ Row = dict[str, str]
 
 def measure(method: str, problems: str, budget: int, root: Path, workers: int | None) -> Path:
     folder = root / f"{problems.replace(':', '_')}_{budget}" / method
-    if not (folder / "results.json").exists():  # written last
+    if not (folder / "runs.csv").exists():  # written last
         results = metaopt.compare(
             [method], problems, budget, runs=RUNS, workers=workers, controls=False
         )
@@ -69,9 +69,10 @@ def standings(aligned: AlignedResults) -> list[Row]:
     """`behind` is a method's score minus that of `learned`. Neither exists without optima."""
     names, rows = list(aligned.groups), []
     for name, rank in zip(names, rank_intervals(aligned, names), strict=True):
+        logs = aligned.log_errors(name)
         figures = {
-            "score": t_interval(aligned.logs(name), aligned.sampling),
-            "behind": t_interval(aligned.logs(name) - aligned.logs("learned"), aligned.sampling),
+            "score": t_interval(logs, aligned.sampling),
+            "behind": t_interval(logs - aligned.log_errors("learned"), aligned.sampling),
             "rank": rank,
         }
         row = {"method": name}
@@ -92,12 +93,12 @@ def losses(aligned: AlignedResults) -> Iterator[Row]:
     tests = {name: rank_tests(aligned, "learned", name) for name in rivals}
     for function, cases in aligned.functions.items():
         if winners := [name for name in rivals if tests[name][function].outcome == "loss"]:
-            own = aligned.on(cases)
-            winners = own.ranked(winners)
+            part = aligned.on(cases)
+            winners = part.ranked(winners)
             yield {
                 "function": function,
-                "score": "" if own.is_ranked else f"{own.score('learned'):.2f}",
-                "first_winners_score": "" if own.is_ranked else f"{own.score(winners[0]):.2f}",
+                "score": "" if part.is_ranked else f"{part.score('learned'):.2f}",
+                "first_winners_score": "" if part.is_ranked else f"{part.score(winners[0]):.2f}",
                 "winners": " ".join(winners),
             }
 

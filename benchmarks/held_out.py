@@ -64,7 +64,9 @@ def test_fold(fold: int, agent: Path, workers: int | None) -> Results:
 def print_row(label: str, results: Results) -> None:
     aligned = AlignedResults.of(results)
     best = aligned.ranked(set(aligned.groups) - {"held-out", "untrained"})[0]
-    mean, low, high = t_interval(aligned.logs(best) - aligned.logs("held-out"), aligned.sampling)
+    mean, low, high = t_interval(
+        aligned.log_errors(best) - aligned.log_errors("held-out"), aligned.sampling
+    )
     print(
         f"| {label} | {aligned.score('held-out'):.2f} | {aligned.score('untrained'):.2f} "
         f"| `{best}` {aligned.score(best):.2f} | {mean:.2f} ({low:.2f} to {high:.2f}) |",

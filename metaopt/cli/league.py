@@ -12,9 +12,9 @@ SUMMARY = "give checkpoints and baselines Elo ratings from duels on the same pro
 def run(words: Sequence[str]) -> None:
     arguments = line_up_parser("league", SUMMARY).read(words)
     # Imported here, so that `metaopt --help` does not wait for Numba.
-    from metaopt.experiments.league import league_notes
     from metaopt.reports.table_formats import as_text
     from metaopt.reports.tables import rating_table
+    from metaopt.results.elo import league_notes
 
     print(as_text(rating_table(metaopt.league(**arguments))))
     for note in league_notes(given_path("out", arguments["out"])):

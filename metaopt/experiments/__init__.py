@@ -1,1 +1,1 @@
-"""Comparisons and leagues: plan, run, save, report."""
+"""`compare`, `league` and `resume`. Each makes a plan, runs it, saves the results and reports."""

@@ -47,16 +47,74 @@ class _Trial(NamedTuple):
     run: Run
 
 
-def _play(name: str, agent: PolicyMethod, budget: int, trials: Sequence[_Trial]) -> RunBatch:
-    """Runs in one dimension, each with its own action."""
-    numbers, actions, runs = zip(*trials, strict=True)
-    problems, seeds = zip(*runs, strict=True)
-    episodes = Episodes(agent.env, len(runs), [problems[0].dim], budget, **agent.options)
-    layout, flat = ActionLayout(episodes.actions.space), np.array(actions)
-    episodes.begin(every := np.arange(len(runs)), problems, seeds)
-    while len(rows := np.flatnonzero(~episodes.engine.finished)):
-        episodes.step(rows, layout.to_space(flat[rows]))
-    return RunBatch(name, np.array(numbers), episodes.engine.outcome(every))
+class ConstantSearch:
+    """Finds the action for `control`, in its environment. It makes at most `size` runs."""
+
+    def __init__(
+        self, control: PolicyMethod, test: RunList, workers: Workers, journal: BatchJournal | None
+    ) -> None:
+        self._control, self._test, self._workers, self._journal = control, test, workers, journal
+        actions = control.action_set(test.problems.dims[0], test.budget)
+        self._name, self._proposals = control.name + SEARCH, _Proposals(actions)
+        functions = len({(each.suite, each.function, each.dim) for each in test.listed})
+        self._runs = functions * max(1, min(len(test), _ENOUGH_RUNS) // functions)
+        self._brood = min(_LARGEST_BROOD, _BROOD_PER_ENTRY * ActionLayout(actions.space).width)
+        candidates = len(self._proposals.first) + len(_BREADTHS) * self._brood
+        self.size = (candidates + _HALVINGS * _FINAL_ROUNDS) * self._runs
+        self._play = functools.partial(_play, self._name, control, test.budget)
+        self._count = 0  # of the trials so far
+        self._found: dict[int, tuple[float, float]] = {}  # by trial: the best value, the optimum
+
+    def run(self, bar: ProgressBar, unknown: Container[Problem] = ()) -> Action:
+        """It takes the same course each time, so runs in the journal are not made again."""
+        for batch in self._journal.read(self._name) if self._journal else ():
+            self._add(batch, bar)
+        proposals, runs = self._proposals, validation_runs(self._test, self._runs, 0, unknown)
+        tried = proposals.first
+        found = self._try(tried, runs, bar)
+        for breadth in _BREADTHS:
+            if new := proposals.offspring(
+                [tried[k] for k in _ranking(found)], self._brood, breadth
+            ):
+                tried, found = tried + new, np.concatenate([found, self._try(new, runs, bar)])
+        left = proposals.finalists([tried[k] for k in _ranking(found)])
+        found = np.zeros((len(left), 0, 2))
+        while len(left) > 1:
+            count = _FINAL_ROUNDS // len(left) * self._runs
+            fresh = validation_runs(self._test, count, self._runs + found.shape[1], unknown)
+            found = np.hstack([found, self._try(left, fresh, bar)])
+            better = _ranking(found)[: len(left) // 2]
+            left, found = [left[k] for k in better], found[better]
+        bar.update(self.size - self._count)
+        return left[0]
+
+    def _try(self, actions: Sequence[Action], runs: Sequence[Run], bar: ProgressBar) -> Floats:
+        pairs = enumerate(itertools.product(actions, runs), self._count)
+        trials = [_Trial(number, *pair) for number, pair in pairs]
+        self._count += len(trials)
+        jobs = self._batches([trial for trial in trials if trial.number not in self._found])
+        with contextlib.closing(self._workers.map(self._play, jobs)) as done:
+            for batch in done:
+                if self._journal:
+                    self._journal.write(batch)
+                self._add(batch, bar)
+        return np.reshape([self._found[each.number] for each in trials], (len(actions), -1, 2))
+
+    def _add(self, batch: RunBatch, bar: ProgressBar) -> None:
+        figures = zip(batch.outcome.best, batch.outcome.optimum, strict=True)
+        self._found.update(zip(batch.runs.tolist(), figures, strict=True))
+        bar.update(len(batch.runs))
+
+    def _batches(self, trials: Sequence[_Trial]) -> Iterator[list[_Trial]]:
+        alike = defaultdict(list)
+        for trial in trials:
+            problem = trial.run.problem
+            alike[problem.dim, largest_batch(problem.suite, bool(self._journal))].append(trial)
+        for (dim, most), some in alike.items():
+            size = self._control.run_bytes(dim, self._test.budget)
+            size += self._test.problems.evaluator_bytes(dim)
+            count = batch_count(len(some), size, self._workers.count, most)
+            yield from (some[first::count] for first in range(count))
 
 
 def validation_runs(
@@ -78,6 +136,18 @@ def validation_runs(
             problem = without_optimum(problem)
         runs.append(Run(problem, MAX_SEED + first + k))
     return runs
+
+
+def _play(name: str, agent: PolicyMethod, budget: int, trials: Sequence[_Trial]) -> RunBatch:
+    """Runs in one dimension, each with its own action."""
+    numbers, actions, runs = zip(*trials, strict=True)
+    problems, seeds = zip(*runs, strict=True)
+    episodes = Episodes(agent.env, len(runs), [problems[0].dim], budget, **agent.options)
+    layout, flat = ActionLayout(episodes.actions.space), np.array(actions)
+    episodes.begin(every := np.arange(len(runs)), problems, seeds)
+    while len(rows := np.flatnonzero(~episodes.engine.finished)):
+        episodes.step(rows, layout.to_space(flat[rows]))
+    return RunBatch(name, np.array(numbers), episodes.engine.outcome(every))
 
 
 def _ranking(found: Floats) -> list[int]:
@@ -156,73 +226,3 @@ class _Proposals:
             if action not in self._made:
                 self._made.add(action)
                 yield action
-
-
-class ConstantSearch:
-    """Finds the action for `control`, in its environment. It makes at most `size` runs."""
-
-    def __init__(
-        self, control: PolicyMethod, test: RunList, workers: Workers, journal: BatchJournal | None
-    ) -> None:
-        self._control, self._test, self._workers, self._journal = control, test, workers, journal
-        actions = control.action_set(test.problems.dims[0], test.budget)
-        self._name, self._proposals = control.name + SEARCH, _Proposals(actions)
-        functions = len({(each.suite, each.function, each.dim) for each in test.listed})
-        self._runs = functions * max(1, min(len(test), _ENOUGH_RUNS) // functions)
-        self._brood = min(_LARGEST_BROOD, _BROOD_PER_ENTRY * ActionLayout(actions.space).width)
-        candidates = len(self._proposals.first) + len(_BREADTHS) * self._brood
-        self.size = (candidates + _HALVINGS * _FINAL_ROUNDS) * self._runs
-        self._play = functools.partial(_play, self._name, control, test.budget)
-        self._count = 0  # of the trials so far
-        self._found: dict[int, tuple[float, float]] = {}  # by trial: the best value, the optimum
-
-    def run(self, bar: ProgressBar, unknown: Container[Problem] = ()) -> Action:
-        """It takes the same course each time, so runs in the journal are not made again."""
-        for batch in self._journal.read(self._name) if self._journal else ():
-            self._add(batch, bar)
-        proposals, runs = self._proposals, validation_runs(self._test, self._runs, 0, unknown)
-        tried = proposals.first
-        found = self._try(tried, runs, bar)
-        for breadth in _BREADTHS:
-            if new := proposals.offspring(
-                [tried[k] for k in _ranking(found)], self._brood, breadth
-            ):
-                tried, found = tried + new, np.concatenate([found, self._try(new, runs, bar)])
-        left = proposals.finalists([tried[k] for k in _ranking(found)])
-        found = np.zeros((len(left), 0, 2))
-        while len(left) > 1:
-            count = _FINAL_ROUNDS // len(left) * self._runs
-            fresh = validation_runs(self._test, count, self._runs + found.shape[1], unknown)
-            found = np.hstack([found, self._try(left, fresh, bar)])
-            better = _ranking(found)[: len(left) // 2]
-            left, found = [left[k] for k in better], found[better]
-        bar.update(self.size - self._count)
-        return left[0]
-
-    def _try(self, actions: Sequence[Action], runs: Sequence[Run], bar: ProgressBar) -> Floats:
-        pairs = enumerate(itertools.product(actions, runs), self._count)
-        trials = [_Trial(number, *pair) for number, pair in pairs]
-        self._count += len(trials)
-        jobs = self._batches([trial for trial in trials if trial.number not in self._found])
-        with contextlib.closing(self._workers.map(self._play, jobs)) as done:
-            for batch in done:
-                if self._journal:
-                    self._journal.write(batch)
-                self._add(batch, bar)
-        return np.reshape([self._found[each.number] for each in trials], (len(actions), -1, 2))
-
-    def _add(self, batch: RunBatch, bar: ProgressBar) -> None:
-        figures = zip(batch.outcome.best, batch.outcome.optimum, strict=True)
-        self._found.update(zip(batch.runs.tolist(), figures, strict=True))
-        bar.update(len(batch.runs))
-
-    def _batches(self, trials: Sequence[_Trial]) -> Iterator[list[_Trial]]:
-        alike = defaultdict(list)
-        for trial in trials:
-            problem = trial.run.problem
-            alike[problem.dim, largest_batch(problem.suite, bool(self._journal))].append(trial)
-        for (dim, most), some in alike.items():
-            size = self._control.run_bytes(dim, self._test.budget)
-            size += self._test.problems.evaluator_bytes(dim)
-            count = batch_count(len(some), size, self._workers.count, most)
-            yield from (some[first::count] for first in range(count))

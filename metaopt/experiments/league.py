@@ -1,44 +1,26 @@
-"""Runs a league and writes its folder."""
+"""`league`: a comparison in which a training's checkpoints play too, and which ends in ratings."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import asdict
-from pathlib import Path
+from typing import Any
 
 from metaopt.experiments.journal import open_journal
 from metaopt.experiments.plan import Plan
 from metaopt.experiments.run import run_plan
-from metaopt.files.formats import read_json, write_json
 from metaopt.files.journal import Journal
-from metaopt.inputs.errors import true_or_false
-from metaopt.inputs.text_files import PathLike
+from metaopt.inputs.errors import InputError, true_or_false
+from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.objectives.parsing import ProblemsLike
-from metaopt.results.league import Rating, find_players, rate_players
-from metaopt.results.results import Results
-from metaopt.solvers.lookup import MethodLike, listed_methods
+from metaopt.results.elo import Rating, rate_players, write_league
+from metaopt.solvers.lookup import (
+    TRAINED,
+    MethodLike,
+    find_method,
+    find_methods,
+    listed_methods,
+    method_kind,
+)
+from metaopt.solvers.method import Method
 from metaopt.workers.pool import Workers
-
-KIND, FORMAT = "league file", 1
-LEAGUE_FILE = "league.json"
-_BEST_SEEN = "Where the optimum is unknown the lower value wins, and values within rounding draw."
-
-
-def league_notes(folder: Path) -> list[str]:
-    with read_json(folder / LEAGUE_FILE, KIND, FORMAT) as stored:
-        return stored["notes"]
-
-
-def _write(ratings: Sequence[Rating], results: Results, folder: Path) -> None:
-    entries = [  # JSON has no infinity, which one run's interval is
-        {key: None if value in (-math.inf, math.inf) else value for key, value in asdict(r).items()}
-        for r in ratings
-    ]
-    notes = [_BEST_SEEN] * bool(results.best_seen.any()) + [*results.notes]
-    document = {"ratings": entries, "notes": notes, "job": results.jobs[0]}
-    write_json(folder / LEAGUE_FILE, KIND, FORMAT, document)
-    from metaopt.reports.figures import write_league_figures  # matplotlib is slow to import
-
-    write_league_figures(ratings, folder)
 
 
 def league(
@@ -60,7 +42,7 @@ def league(
     runs, league.json and the plots are written there.
     """
     pool, progress = Workers(workers, ray), true_or_false("progress", progress)
-    players, trainings = find_players(methods := listed_methods(methods))
+    players, trainings = _find_players(methods := listed_methods(methods))
     plan = Plan(methods, problems, budget, runs, seed, cec_data, players=players)
     with open_journal(out, "league", plan, pool) as journal:
         results = run_plan(plan, pool, journal, progress)
@@ -68,5 +50,30 @@ def league(
             results.save(journal.folder)
         ratings = rate_players(results, trainings)
         if journal:
-            _write(ratings, results, journal.folder)
+            from metaopt.reports.figures import write_league_figures  # matplotlib is slow to import
+
+            write_league(ratings, results, journal.folder)
+            write_league_figures(ratings, journal.folder)
     return ratings
+
+
+def _find_players(methods: Sequence[MethodLike]) -> tuple[list[Method], dict[str, str]]:
+    """The players, and the training of each that is one of its checkpoints.
+
+    A training folder enters the checkpoint of each validation, as `folder@steps`.
+    """
+    players, trainings = list[Method](), dict[str, str]()
+    for given, method in zip(methods, find_methods(methods), strict=True):
+        checkpoints = _checkpoints(given, method.name) if method_kind(given) == TRAINED else []
+        players += checkpoints or [method]
+        trainings |= {each.name: method.name for each in checkpoints}
+    if len(players) < 2:
+        raise InputError("a league needs at least two players")
+    return players, trainings
+
+
+def _checkpoints(folder: Any, name: str) -> list[Method]:
+    from metaopt.agents.checkpoint import periodic_checkpoints  # torch takes seconds to import
+
+    paths = periodic_checkpoints(given_path("method", folder))
+    return [find_method(path, f"{name}@{path.stem.removeprefix('step-')}") for path in paths]

@@ -20,7 +20,7 @@ from metaopt.solvers.controls import (
 from metaopt.solvers.fingerprints import method_fingerprints, problem_fingerprints
 from metaopt.solvers.learned import Shipped
 from metaopt.solvers.lookup import MethodLike, find_methods, listed_methods
-from metaopt.solvers.method import TUNED, About, Method
+from metaopt.solvers.method import TUNED, About, Baseline, Method
 from metaopt.solvers.policy_method import ConstantActions, PolicyMethod
 from metaopt.solvers.run_list import RunList
 
@@ -65,9 +65,10 @@ class Plan:
         controlled = [a for a in self.agents.values() if not isinstance(a, Shipped)]
         self.controls = Controls(controlled if self.has_controls else [], self.runs)
         self.about: dict[str, About] = {}  # of every method, each agent followed by its controls
-        for name in (method.name for method in self.methods):
-            self.controls.check_name(name)
-            self.about[name] = self.agents[name].about if name in self.agents else About()
+        for method in self.methods:
+            self.controls.check_name(name := method.name)
+            about = About(parameters=method.parameters if isinstance(method, Baseline) else {})
+            self.about[name] = self.agents[name].about if name in self.agents else about
             self.about |= {k: each for k, each in self.controls.about.items() if each.agent == name}
 
     def take_fingerprints(self) -> Fingerprints:

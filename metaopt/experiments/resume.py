@@ -1,7 +1,6 @@
 """Continues a training, a search, a comparison or a league that was cut short."""
 
 import contextlib
-import itertools
 import re
 from dataclasses import replace
 from functools import partial
@@ -11,8 +10,8 @@ from typing import Any
 from metaopt.agents.config import CONFIG_FILE, FORMAT, Config, require_code_loaded, stored_config
 from metaopt.experiments.compare import compare
 from metaopt.experiments.journal import unmarked
-from metaopt.experiments.league import LEAGUE_FILE, league
-from metaopt.files.fingerprints import difference
+from metaopt.experiments.league import league
+from metaopt.files.fingerprints import Fingerprints, difference
 from metaopt.files.folders import JOB_FILE, JOURNAL_FOLDER, REPORT_FILE, holds_nothing, locked
 from metaopt.files.formats import Unfit, check_shape
 from metaopt.files.journal import (
@@ -27,8 +26,9 @@ from metaopt.inputs.errors import InputError, by_proper_name, fold, true_or_fals
 from metaopt.inputs.references import NotAskedFor
 from metaopt.inputs.text_files import PathLike, given_path, read_toml
 from metaopt.objectives.parsing import problem_set, read_set, unread_data
-from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES, describe_problems
-from metaopt.results.results import read_results
+from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES, describe_problems, spell_problems
+from metaopt.results.elo import LEAGUE_FILE
+from metaopt.results.results import Results, read_results
 from metaopt.solvers.arguments import NAMING_THINGS, as_text, holds_unnamed, paths_from
 from metaopt.solvers.fingerprints import method_fingerprints, problem_fingerprints
 from metaopt.solvers.lookup import find_methods
@@ -46,123 +46,6 @@ _ARGUMENTS = {
     "compare": _COMPARISON,
     "league": _COMPARISON,
 }
-
-
-def _check_job(job: Job) -> None:
-    if (shape := _ARGUMENTS.get(job.command)) is None:
-        raise Unfit(f"there is no command {job.command!r}")
-    check_shape(job.arguments, shape, "arguments")
-    if shape is _COMPARISON and (others := job.arguments.keys() - _COMPARISON.keys()):
-        raise Unfit(f"{job.command} has no argument {min(others)!r}")
-
-
-def _check_finished(folder: Path) -> None:
-    if not folder.is_dir():
-        raise InputError(f"there is no folder {folder} to resume")
-    if not any((folder / file).is_file() for file in (VALIDATION_FILE, REPORT_FILE, LEAGUE_FILE)):
-        raise InputError(
-            f"{folder} holds no run to resume; if it was a report, or was stopped at its very "
-            "start, start it again" + " in a new or empty folder" * (not holds_nothing(folder))
-        )
-    # A kill may have come while the journal was being removed.
-    if (folder / JOURNAL_FOLDER).is_dir():
-        with contextlib.suppress(OSError), locked(folder):
-            remove_saved_work(folder)
-
-
-def _is_as_it_ran(folder: Path, key: str, again: dict[str, Any]) -> bool:
-    """Whether an argument for a finished run only repeats its own, as a job's script would."""
-    if (file := folder / CONFIG_FILE).is_file():
-        texts = as_text(key, again[key]), read_toml(file, FORMAT).get(key)
-        return len({re.sub(r"#\d+", "", str(each)) for each in texts}) == 1
-    results = read_results(folder)
-    job = results.jobs[0]["settings"] if results.jobs else {}
-    if key == "methods":
-        line_up = find_methods(again[key])
-        names = dict.fromkeys(re.sub(r"@\d+$", "", unmarked(name)) for name in job.get(key, ()))
-        is_same = [*names] == [unmarked(each.name) for each in line_up]
-        found = method_fingerprints(line_up)
-    elif key in ("problems", "cec_data") and job:
-        groups = job["problems"]
-        official = (
-            f"{each['suite']}:f{first}-{last}:i0:d{low}-{high}"
-            for each in groups
-            if each["instances"][0][0] == 0
-            for (first, last), (low, high) in itertools.product(each["functions"], each["dims"])
-        )
-        if not (given := again.get("problems") or [*official]):
-            return False
-        problems = problem_set(given, again.get("cec_data"))
-        described = digest(describe_problems(problems, DEFAULT_TEST_INSTANCES))
-        is_same = "problems" not in again or described == digest(groups)
-        found = problem_fingerprints(problems)
-    else:
-        return False
-    held = results.fingerprints
-    return is_same and not any(difference(held.get(k, each), each) for k, each in found.items())
-
-
-def _arguments(journal: Journal, again: dict[str, Any]) -> dict[str, Any]:
-    """The job's, with those given `again` in their place. Nothing stored is imported."""
-    arguments, source = dict(journal.job.arguments), journal.folder / JOB_FILE
-    named = [key for key in NAMING_THINGS if arguments.get(key)]
-    for key in again.keys() - named:
-        raise InputError(f"the run in {journal.folder} began without {key}, and cannot change")
-    stored = {key: value for key, value in arguments.items() if key not in again}
-    located = stored | paths_from(Path(journal.job.directory), stored)
-    for key in (key for key in named if key in stored):
-        try:
-            require_code_loaded({key: located[key]}, source)
-        except InputError as error:
-            if isinstance(error, NotAskedFor) or holds_unnamed(stored[key]):
-                way = "or " * isinstance(error, NotAskedFor) + "give it again"
-                raise InputError(f"{error}; {way}: metaopt.resume(folder, {key}=...)") from None
-    require_code_loaded(located, source)
-    arguments |= {key: as_text(key, value) for key, value in again.items()}
-    if "cec_data" in again:
-        found = arguments | paths_from(Path(journal.job.directory), arguments)
-        if fault := unread_data(read_set(found["problems"], found["cec_data"]), found["cec_data"]):
-            raise InputError(fault)
-    return arguments
-
-
-def _checked_again(again: dict[str, Any]) -> dict[str, Any]:
-    """None stands for an argument that is not given."""
-    for key in again:
-        if fold(key) not in map(fold, NAMING_THINGS):
-            raise InputError(
-                f"resume takes no {key}: a run keeps its settings, and only "
-                f"{', '.join(NAMING_THINGS)} can be given again"
-            )
-    proper = by_proper_name("argument", again, NAMING_THINGS)
-    return {key: value for key, value in proper.items() if value is not None}
-
-
-def _config(arguments: dict[str, Any], journal: Journal, machine: dict[str, Any]) -> Config:
-    config = stored_config(arguments, journal.folder / JOB_FILE)
-    return replace(config, run=replace(config.run, **machine))
-
-
-def _continue(
-    journal: Journal, arguments: dict[str, Any], machine: dict[str, Any], progress: bool
-) -> None:
-    command = journal.job.command
-    # These two are imported here, since a comparison of baselines needs no torch.
-    if command == "train":
-        from metaopt.training.trainer import run_training
-
-        run_training(_config(arguments, journal, machine), journal, progress)
-    elif command == "tune":
-        from metaopt.training.tuning.settings import stored_search_config
-        from metaopt.training.tuning.tuner import run_search
-
-        config = stored_search_config(arguments, lambda base: _config(base, journal, machine))
-        run_search(config, journal, progress)
-    else:
-        arguments |= paths_from(Path(journal.job.directory), arguments)
-        controls = arguments.pop("controls")
-        run = partial(compare, controls=controls) if command == "compare" else league
-        run(**arguments, **machine, out=journal, progress=progress)
 
 
 def resume(
@@ -188,10 +71,130 @@ def resume(
     if not is_unfinished(folder):
         Workers(workers, ray)  # checks them
         _check_finished(folder)
-        for key in (key for key in again if not _is_as_it_ran(folder, key, again)):
+        if key := next((key for key in again if not _is_as_it_ran(folder, key, again)), None):
             raise InputError(f"the run in {folder} has finished, with other {key} than those given")
         return folder
     with reopened_journal(folder, _check_job) as journal:
         machine = {"workers": journal.job.workers if workers is None and not ray else workers}
         _continue(journal, _arguments(journal, again), machine | {"ray": ray}, progress)
     return folder
+
+
+def _checked_again(again: dict[str, Any]) -> dict[str, Any]:
+    """None stands for an argument that is not given."""
+    for key in again:
+        if fold(key) not in map(fold, NAMING_THINGS):
+            raise InputError(
+                f"resume takes no {key}: a run keeps its settings, and only "
+                f"{', '.join(NAMING_THINGS)} can be given again"
+            )
+    proper = by_proper_name("argument", again, NAMING_THINGS)
+    return {key: value for key, value in proper.items() if value is not None}
+
+
+def _check_job(job: Job) -> None:
+    if (shape := _ARGUMENTS.get(job.command)) is None:
+        raise Unfit(f"there is no command {job.command!r}")
+    check_shape(job.arguments, shape, "arguments")
+    if shape is _COMPARISON and (others := job.arguments.keys() - _COMPARISON.keys()):
+        raise Unfit(f"{job.command} has no argument {min(others)!r}")
+
+
+def _arguments(journal: Journal, again: dict[str, Any]) -> dict[str, Any]:
+    """The job's, with those given `again` in their place. Nothing stored is imported."""
+    arguments, source = dict(journal.job.arguments), journal.folder / JOB_FILE
+    named = [key for key in NAMING_THINGS if arguments.get(key)]
+    if key := min(again.keys() - named, default=""):
+        raise InputError(f"the run in {journal.folder} began without {key}, and cannot change")
+    stored = {key: value for key, value in arguments.items() if key not in again}
+    located = stored | paths_from(Path(journal.job.directory), stored)
+    for key in (key for key in named if key in stored):
+        try:
+            require_code_loaded({key: located[key]}, source)
+        except InputError as error:
+            if isinstance(error, NotAskedFor) or holds_unnamed(stored[key]):
+                way = "or " * isinstance(error, NotAskedFor) + "give it again"
+                raise InputError(f"{error}; {way}: metaopt.resume(folder, {key}=...)") from None
+    require_code_loaded(located, source)
+    arguments |= {key: as_text(key, value) for key, value in again.items()}
+    if "cec_data" in again:
+        found = arguments | paths_from(Path(journal.job.directory), arguments)
+        if fault := unread_data(read_set(found["problems"], found["cec_data"]), found["cec_data"]):
+            raise InputError(fault)
+    return arguments
+
+
+def _continue(
+    journal: Journal, arguments: dict[str, Any], machine: dict[str, Any], progress: bool
+) -> None:
+    command = journal.job.command
+    # These two are imported here, since a comparison of baselines needs no torch.
+    if command == "train":
+        from metaopt.training.trainer import run_training
+
+        run_training(_config(arguments, journal, machine), journal, progress)
+    elif command == "tune":
+        from metaopt.training.tuning.settings import stored_search_config
+        from metaopt.training.tuning.tuner import run_search
+
+        config = stored_search_config(arguments, lambda base: _config(base, journal, machine))
+        run_search(config, journal, progress)
+    else:
+        arguments |= paths_from(Path(journal.job.directory), arguments)
+        controls = arguments.pop("controls")
+        run = partial(compare, controls=controls) if command == "compare" else league
+        run(**arguments, **machine, out=journal, progress=progress)
+
+
+def _config(arguments: dict[str, Any], journal: Journal, machine: dict[str, Any]) -> Config:
+    config = stored_config(arguments, journal.folder / JOB_FILE)
+    return replace(config, run=replace(config.run, **machine))
+
+
+def _check_finished(folder: Path) -> None:
+    if not folder.is_dir():
+        raise InputError(f"there is no folder {folder} to resume")
+    if not any((folder / file).is_file() for file in (VALIDATION_FILE, REPORT_FILE, LEAGUE_FILE)):
+        raise InputError(
+            f"{folder} holds no run to resume; if it was a report, or was stopped at its very "
+            "start, start it again" + " in a new or empty folder" * (not holds_nothing(folder))
+        )
+    # A kill may have come while the journal was being removed.
+    if (folder / JOURNAL_FOLDER).is_dir():
+        with contextlib.suppress(OSError), locked(folder):
+            remove_saved_work(folder)
+
+
+def _is_as_it_ran(folder: Path, key: str, again: dict[str, Any]) -> bool:
+    """Whether an argument for a finished run only repeats the run's, as a job's script would."""
+    if (file := folder / CONFIG_FILE).is_file():
+        texts = as_text(key, again[key]), read_toml(file, FORMAT).get(key)
+        return len({re.sub(r"#\d+", "", str(each)) for each in texts}) == 1
+    if not (results := read_results(folder)).jobs:
+        return False
+    if key == "methods":
+        return _has_methods(results, again[key])
+    return key in ("problems", "cec_data") and _has_problems(results, again)
+
+
+def _has_methods(results: Results, given: Any) -> bool:
+    methods, stored = find_methods(given), results.jobs[0]["settings"]["methods"]
+    names = dict.fromkeys(re.sub(r"@\d+$", "", unmarked(name)) for name in stored)
+    is_same = [*names] == [unmarked(each.name) for each in methods]
+    return is_same and _agree(results.fingerprints, method_fingerprints(methods))
+
+
+def _has_problems(results: Results, again: dict[str, Any]) -> bool:
+    """CEC data that is given alone is tried on the official instances that ran."""
+    groups = results.jobs[0]["settings"]["problems"]
+    official = [group | {"instances": [[0, 0]]} for group in groups if not group["instances"][0][0]]
+    if not (given := again.get("problems") or spell_problems(official)):
+        return False
+    problems = problem_set(given, again.get("cec_data"))
+    described = describe_problems(problems, DEFAULT_TEST_INSTANCES)
+    is_same = "problems" not in again or digest(described) == digest(groups)
+    return is_same and _agree(results.fingerprints, problem_fingerprints(problems))
+
+
+def _agree(stored: Fingerprints, present: Fingerprints) -> bool:
+    return not any(difference(stored.get(name, each), each) for name, each in present.items())

@@ -19,9 +19,8 @@ from metaopt.files.fingerprints import (
     without_state,
 )
 from metaopt.inputs.errors import attach_result
-from metaopt.results.overlap import exposure
-from metaopt.results.provenance import describe_job
-from metaopt.results.results import Results, Trace, collect_results
+from metaopt.results.overlap import measure_overlap
+from metaopt.results.results import Results, Trace, collect_results, describe_job
 from metaopt.solvers.method import Method
 from metaopt.solvers.tester import RunBatch, Tester
 from metaopt.workers.local import ProgressBar, one_thread
@@ -75,7 +74,7 @@ class _Experiment:
         )
         self.recorders = {name: Recorder(agent, runs) for name, agent in agents.items()}
         self.traces: dict[str, Trace] = {method.name: {} for method in plan.methods}
-        self._exposure = {name: exposure(name, a.about, runs.listed) for name, a in agents.items()}
+        self._overlap = {k: measure_overlap(k, plan.about[k], runs.listed) for k in agents}
         self._fingerprints = dict(journal.fingerprints if journal else plan.fingerprints)
 
     def measure(self, methods: Sequence[Method], bar: ProgressBar) -> None:
@@ -112,7 +111,7 @@ class _Experiment:
         for name, recorder in self.recorders.items():
             self.traces[name] |= recorder.trace()
             is_its_run = results.runs["method"] == name
-            results.exposure[is_its_run] = self._exposure[name].repeat(runs.repeats)
+            results.exposure[is_its_run] = self._overlap[name].repeat(runs.repeats)
         traces = {name: trace for name, trace in self.traces.items() if trace}
         traces |= {name: {"action": np.array(a)} for name, a in plan.controls.constants.items()}
         job = describe_job(

@@ -1,7 +1,4 @@
-"""Records what an agent does in a test: its actions, and the states that it sees.
-
-One extra run in 2-D, which shows where a method places its points.
-"""
+"""What plots show of a method: an agent's actions and states, and a population in 2-D."""
 
 from collections import defaultdict
 
@@ -20,6 +17,8 @@ from metaopt.solvers.tester import Recording
 from metaopt.training.logs import read_history
 
 _SAMPLED_STATES, _SHARE_BINS = 2_000, 100
+_SHOWN_PROBLEM, _LARGEST_BUDGET = ("bbob", 21, 1, 2), 2_000
+_SNAPSHOTS, _POINTS_IN_A_SNAPSHOT, _GRID = (0.0, 0.1, 0.3, 1.0), 40, 81
 
 
 class Recorder:
@@ -77,34 +76,30 @@ class Recorder:
         return {"embedding": np.column_stack([centred @ directions, actions]).astype(np.float32)}
 
 
-_SHOWCASE, _LARGEST_BUDGET = ("bbob", 21, 1, 2), 2_000
-_SNAPSHOTS, _POINTS_IN_A_SNAPSHOT, _GRID = (0.0, 0.1, 0.3, 1.0), 40, 81
-
-
 def trace_population(method: Method, budget: int) -> Trace:
     """Snapshots of one extra run on a 2-D function; nothing if the method cannot run in 2-D.
 
     It takes no more than the comparison's `budget`: a user's optimizer may be slow beyond that.
     """
     budget = min(budget, _LARGEST_BUDGET)
-    showcase, points = problem(*_SHOWCASE), []
+    shown, points = problem(*_SHOWN_PROBLEM), []
 
     def logged(point: Floats) -> float:
         points.append(point.copy())
-        return float(showcase(point))
+        return float(shown(point))
 
     try:
         method.check([2], budget)
-        watched = function_problem(logged, showcase.bounds, showcase.optimum)
+        watched = function_problem(logged, shown.bounds, shown.optimum)
         method.run([Run(watched, 0)], budget)
     except Exception:  # a user's optimizer may be written for its own problems alone
         return {}
     size = min(_POINTS_IN_A_SNAPSHOT, len(points))
     ends = np.array([size + int(share * (len(points) - size)) for share in _SNAPSHOTS])
-    axis = np.linspace(showcase.bounds[0, 0], showcase.bounds[0, 1], _GRID)
-    errors = showcase(np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)) - showcase.optimum
+    axis = np.linspace(shown.bounds[0, 0], shown.bounds[0, 1], _GRID)
+    errors = shown(np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)) - shown.optimum
     return {
-        "showcase": np.array(str(showcase)),
+        "showcase": np.array(str(shown)),
         "axis": axis,
         "landscape": np.reshape(errors, (_GRID, _GRID)).astype(np.float32),
         "snapshot_ends": ends,

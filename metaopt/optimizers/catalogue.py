@@ -126,17 +126,17 @@ def _read_pairs(text: str, params: type[OptimizerParams]) -> dict[str, str | Non
             raise InputError(f"{field.name} is given twice")
         if not value:
             raise InputError(
-                f"{field.name} needs a value, as in {field.name}={_text(field.default)}"
+                f"{field.name} needs a value, as in {field.name}={spell_value(field.default)}"
             )
         given[field.name] = None if field.default is None and fold(value) == _AUTO else value
     return given
 
 
 def _pairs(values: Mapping[str, Any]) -> list[str]:
-    return [f"{key}={_text(value)}" for key, value in values.items()]
+    return [f"{key}={spell_value(value)}" for key, value in values.items()]
 
 
-def _text(value: Any) -> str:
+def spell_value(value: Any) -> str:
     if isinstance(value, float):
         return repr(value + 0.0).removesuffix(".0")  # adding 0.0 makes one number of −0.0 and 0.0
     return _AUTO if value is None else str(value).lower()

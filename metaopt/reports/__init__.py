@@ -1,1 +1,1 @@
-"""Plots, tables and the HTML report."""
+"""Plots, tables and the page, from results alone. Nothing here runs a method."""

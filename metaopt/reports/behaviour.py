@@ -79,7 +79,7 @@ def plot_training(
     """The validation `score` or the `mean_return` against steps, a line per training seed."""
     aligned, measure = AlignedResults.of(results), choose("measure", measure, _HISTORIES)
     traces, drawn = aligned.results.traces, []
-    for name in aligned.chosen(methods, aligned.named("agent")):
+    for name in aligned.chosen(methods, aligned.with_role("agent")):
         for member in aligned.groups[name].members:
             if len(rows := traces.get(member, {}).get(measure, ())):
                 style = method_style(aligned, name, linewidth=1.4, markevery=1 + len(rows) // 12)

@@ -13,7 +13,7 @@ from metaopt.objectives.suites import split_label
 from metaopt.reports import behaviour, layout, performance
 from metaopt.reports.style import add_method_legend, set_literal_text
 from metaopt.results.aligned import AlignedResults
-from metaopt.results.league import Rating
+from metaopt.results.elo import Rating
 
 _PANELS_PER_PAGE, _MOST_SEEDS_SHOWN, _MOST_POPULATIONS = 24, 6, 4
 # Each group's last function.
@@ -143,7 +143,7 @@ def _finals(aligned: AlignedResults) -> Iterator[ReportFigure]:
 
 def _agents(aligned: AlignedResults) -> Iterator[ReportFigure]:
     traces = aligned.results.traces
-    for number, agent in enumerate(aligned.named("agent"), 1):
+    for number, agent in enumerate(aligned.with_role("agent"), 1):
         for key, plot, name, caption in (
             ("shares", behaviour.plot_action_shares, "actions", "Among the runs still going."),
             ("embedding", behaviour.plot_embedding, "states",
@@ -165,7 +165,7 @@ def _agents(aligned: AlignedResults) -> Iterator[ReportFigure]:
 
 
 def _populations(aligned: AlignedResults) -> Iterator[ReportFigure]:
-    names = aligned.named("agent")[:2] + aligned.named("baseline")
+    names = aligned.with_role("agent")[:2] + aligned.with_role("baseline")
     traces = {n: aligned.results.traces.get(aligned.groups[n].members[0], {}) for n in names}
     if not (names := [name for name in names if "snapshots" in traces[name]][:_MOST_POPULATIONS]):
         return

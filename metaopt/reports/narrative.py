@@ -11,7 +11,7 @@ from metaopt.reports.tables import score_table
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.merging import Source
 from metaopt.results.overlap import LABELS
-from metaopt.results.verdict import Finding, cases_by_exposure, verdict
+from metaopt.results.verdict import Finding, cases_by_overlap, verdict
 from metaopt.solvers.method import About
 
 
@@ -47,7 +47,7 @@ def scope(aligned: AlignedResults) -> str:
 def judgements(aligned: AlignedResults) -> list[Judgement]:
     found = []
     for method, findings in itertools.groupby(verdict(aligned), key=lambda each: each.method):
-        *others, last = cases_by_exposure(aligned, method)
+        *others, last = cases_by_overlap(aligned, method)
         where = " and ".join(filter(None, [", ".join(others), last]))
         where = f" on {where}" if aligned.groups[method].role == "agent" else ""
         headline = f"{method} scores {aligned.score(method):.2f}{where}. It is"
@@ -67,8 +67,8 @@ def _coverage(aligned: AlignedResults, method: str) -> str:
 
 def caveats(aligned: AlignedResults) -> list[str]:
     notes = [*best_seen_notes(aligned), *aligned.results.notes, *_missing_runs(aligned)]
-    for agent in aligned.named("agent"):
-        if (seen := cases_by_exposure(aligned, agent).get(LABELS[0])) is not None:
+    for agent in aligned.with_role("agent"):
+        if (seen := cases_by_overlap(aligned, agent).get(LABELS[0])) is not None:
             notes.append(
                 f"{agent} was trained or validated on the problems of {len(seen):,} of its "
                 f"{counted(len(aligned.cases), 'run')}, which flatters it."
@@ -76,7 +76,7 @@ def caveats(aligned: AlignedResults) -> list[str]:
         for member in aligned.groups[agent].members:
             if aligned.results.about.get(member, About()).training.get("steps") == 0:
                 notes.append(f"{member} is the untrained network, from before its first step.")
-        if not aligned.named("random", agent) and not aligned.is_shipped(agent):
+        if not aligned.with_role("random", agent) and not aligned.is_shipped(agent):
             notes.append(f"{agent} has no controls, so these results cannot show that it learned.")
     runs = aligned.results.runs
     if len(over := np.unique(runs["method"][runs["evaluations"] > runs["budget"]])):
@@ -101,10 +101,10 @@ def _missing_runs(aligned: AlignedResults) -> list[str]:
     gaps, notes = defaultdict(list), []
     for gap in aligned.gaps:
         gaps[gap.method].append(gap)
-    for method, own in gaps.items():
-        listed = "; ".join(f"{gap.problem} seed {gap.seeds[0]}" for gap in own[:3])
-        total = sum(len(gap.seeds) for gap in own)
-        more = "; …" * (total > len(own[:3]))
+    for method, missing in gaps.items():
+        listed = "; ".join(f"{gap.problem} seed {gap.seeds[0]}" for gap in missing[:3])
+        total = sum(len(gap.seeds) for gap in missing)
+        more = "; …" * (total > len(missing[:3]))
         notes.append(f"{method} lacks {counted(total, 'run')} that others have: {listed}{more}")
     if left_out := len(aligned.results.runs) - len(aligned.cases) * len(aligned.results.methods):
         notes.append(

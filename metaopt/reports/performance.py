@@ -22,8 +22,8 @@ from metaopt.reports.style import (
     set_literal_text,
 )
 from metaopt.results.aligned import AlignedResults, Names, ResultsLike
+from metaopt.results.elo import Rating
 from metaopt.results.intervals import ALPHA, allow_for_unseen, t_interval
-from metaopt.results.league import Rating
 from metaopt.results.ranks import groups_of, ranks_among, spans_of
 from metaopt.results.results import LARGEST_ERROR
 from metaopt.results.runs_csv import PROBLEM_COLUMNS, number_rows
@@ -167,11 +167,11 @@ def _against_finals(aligned: AlignedResults, name: str) -> Iterator[tuple[Ints, 
     problems = number_rows(results.runs, PROBLEM_COLUMNS)
     fields = groups_of(problems)
     for cases in groups_of(aligned.problems):
-        own, is_known = rows[:, cases], not aligned.best_seen[cases[0]]
-        curves, runs = results.curves[own], results.runs[own][..., None]
+        picked, is_known = rows[:, cases], not aligned.best_seen[cases[0]]
+        curves, runs = results.curves[picked], results.runs[picked][..., None]
         if not is_known:
             curves = excess(curves, runs["error"]) + np.maximum(runs["best"], -LARGEST_ERROR)
-        yield cases, spans_of(curves, is_known), aligned.spans[fields[problems[own[0, 0]]]]
+        yield cases, spans_of(curves, is_known), aligned.spans[fields[problems[picked[0, 0]]]]
 
 
 def normalised_descent(curves: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Each method's colour and marker, legends, and labels that show users' names as typed."""
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ COLOURS = (
 )  # fmt: skip
 MARKERS = "osD^vP<X>ph"
 _BASE_FONT = "DejaVu Sans"
-_LONGEST_LABEL = 44
+_LONGEST_LABEL, _MOST_LINES = 44, 3
 
 
 def method_style(aligned: AlignedResults, name: str, **changes: Any) -> dict[str, Any]:
@@ -76,9 +77,10 @@ def label_axes(ax: Axes, xlabel: str, ylabel: str) -> None:
 
 def set_literal_text(text: Text, words: str, longest: int = _LONGEST_LABEL) -> Text:
     """Show `words` as typed: no maths, and a code point where no installed font has the glyph."""
-    words = " ".join(words.split())
-    if len(words) > longest:
-        words = f"{words[: longest // 2]}…{words[-longest // 2 :]}"
+    words = _shortened(" ".join(words.split()), _MOST_LINES * longest)
+    # A long list of parameters is wrapped: two labels may differ only in its middle.
+    lines = re.findall(rf".{{1,{longest}}}(?:,|$)|.+", words)
+    words = "\n".join(_shortened(line.strip(), longest + 1) for line in lines)
     families = {letter: _family_with(letter) for letter in words if not letter.isascii()}
     if families:
         text.set_fontfamily(list(dict.fromkeys([_BASE_FONT, *filter(None, families.values())])))
@@ -86,6 +88,10 @@ def set_literal_text(text: Text, words: str, longest: int = _LONGEST_LABEL) -> T
     text.set_parse_math(False)
     text.set_usetex(False)
     return text
+
+
+def _shortened(words: str, longest: int) -> str:
+    return words if len(words) <= longest else f"{words[: longest // 2]}…{words[-longest // 2 :]}"
 
 
 @functools.cache

@@ -12,17 +12,18 @@ from metaopt.objectives.problem_set import spell_problems
 from metaopt.reports.table_formats import Table
 from metaopt.results import statistics
 from metaopt.results.aligned import AlignedResults
+from metaopt.results.elo import Rating
 from metaopt.results.intervals import ALPHA, Interval, allow_for_unseen, bootstrap_intervals
-from metaopt.results.league import Rating
 from metaopt.results.overlap import LABELS
 from metaopt.results.ranks import groups_of
 from metaopt.results.runs_csv import PROBLEM_COLUMNS, number_rows, problem_name
-from metaopt.results.verdict import Finding, cases_by_exposure, judge, verdict
+from metaopt.results.verdict import Finding, cases_by_overlap, judge, verdict
 from metaopt.solvers.method import CONTROLS
 
 Tests = dict[tuple[str, str], dict[str, statistics.RankTest]]  # by method and rival, then function
 
 _SIGNS = {"win": "+", "tie": "=", "loss": "−"}
+_WIDEST_HEADINGS = 130  # characters, on a page of LaTeX
 _INTERVAL = [("95% low", ".2f"), ("95% high", ".2f")]
 
 
@@ -40,6 +41,7 @@ def all_tables(aligned: AlignedResults) -> list[Table]:
         function_table(aligned),
         best_seen_table(aligned),
         rank_test_table(tests),
+        parameter_table(aligned),
         time_table(aligned),
         agent_table(aligned),
         missing_table(aligned),
@@ -90,10 +92,10 @@ def verdict_table(aligned: AlignedResults) -> Table:
         return [finding.method, tested_on, finding.rival, *figures, finding.outcome, finding.unit]
 
     rows = []
-    if len(aligned.named("agent")) == 0:
+    if len(aligned.with_role("agent")) == 0:
         rows = [row(finding, "all") for finding in verdict(aligned)]
-    for agent in aligned.named("agent"):
-        labelled = cases_by_exposure(aligned, agent)
+    for agent in aligned.with_role("agent"):
+        labelled = cases_by_overlap(aligned, agent)
         parts = {label: aligned.on(cases) for label, cases in labelled.items()}
         for label, part in (({"all": aligned} if len(parts) > 1 else {}) | parts).items():
             rows += [row(finding, label) for finding in judge(part, agent)]
@@ -112,12 +114,13 @@ def verdict_table(aligned: AlignedResults) -> Table:
 
 def run_rank_tests(aligned: AlignedResults) -> Tests:
     """Each agent, or else the best method, against its controls and all others."""
+    agents, tests = aligned.with_role("agent"), {}
     # The best of k equal methods was the likeliest to beat any other by luck.
-    tests, level = {}, ALPHA if aligned.named("agent") else ALPHA / max(1, len(aligned.shown) / 2)
-    for method in aligned.named("agent") or aligned.ranked(aligned.shown)[:1]:
+    level = ALPHA if agents else ALPHA / max(1, len(aligned.shown) / 2)
+    for method in agents or aligned.ranked(aligned.shown)[:1]:
         rivals = [name for name in aligned.shown if not aligned.groups[name].agent]
         for role in CONTROLS:
-            rivals += aligned.ranked(aligned.named(role, method))[:1]
+            rivals += aligned.ranked(aligned.with_role(role, method))[:1]
         for rival in rivals:
             if rival != method:
                 tests[method, rival] = statistics.rank_tests(aligned, method, rival, level)
@@ -179,7 +182,7 @@ def rank_table(aligned: AlignedResults) -> Table:
 
 def best_baseline_table(aligned: AlignedResults) -> Table:
     rows = []
-    if baselines := aligned.ranked(aligned.named("baseline")):
+    if baselines := aligned.ranked(aligned.with_role("baseline")):
         winners, score = statistics.per_function_best(aligned, baselines)
         rows = [
             ["single best", baselines[0], aligned.score(baselines[0])],
@@ -201,12 +204,12 @@ def error_table(aligned: AlignedResults, tests: Tests) -> Table:
     first = next(iter(tests), (aligned.shown[0],))[0]
     names, columns = [first, *(rival for method, rival in tests if method == first)], []
     for name in names:
-        errors, own = _errors(aligned, name), tests.get((first, name))
+        errors, against = _errors(aligned, name), tests.get((first, name))
         columns.append(
             [
                 f"{errors[:, cases].mean():.2e}"
                 + f" ± {_spread(errors[:, cases]):.1e}" * (errors[:, cases].size > 1)
-                + (f" {_SIGNS[own[function].outcome]}" if own else "")
+                + (f" {_SIGNS[against[function].outcome]}" if against else "")
                 for function, cases in aligned.functions.items()
             ]
         )
@@ -217,7 +220,7 @@ def error_table(aligned: AlignedResults, tests: Tests) -> Table:
         "method wins (+), ties (=) or loses (−) the rank test against each other one.",
         [("function", ""), *((name, "") for name in names)],
         list(zip(aligned.functions, *columns, strict=True)),
-        most_columns=5,
+        most_columns=max(1, min(5, _WIDEST_HEADINGS // max(map(len, names)))),
     )
 
 
@@ -263,10 +266,10 @@ def best_seen_table(aligned: AlignedResults) -> Table:
     unknown, rows = aligned.results.best_seen, []
     runs, spans = aligned.results.runs[unknown], aligned.spans[unknown]
     for part in groups_of(number_rows(runs, PROBLEM_COLUMNS)):
-        if len(own := runs[part]):
-            holders = own["method"][spans[part, 0] <= spans[part, 1].min()].tolist()
+        if len(same := runs[part]):
+            holders = same["method"][spans[part, 0] <= spans[part, 1].min()].tolist()
             rows.append([
-                problem_name(own[0]), own["best"].min(), len(holders), len(own),
+                problem_name(same[0]), same["best"].min(), len(holders), len(same),
                 ", ".join(dict.fromkeys(holders)),
             ])  # fmt: skip
     return Table(
@@ -278,6 +281,20 @@ def best_seen_table(aligned: AlignedResults) -> Table:
          ("reached by", "")],
         rows,
     )  # fmt: skip
+
+
+def parameter_table(aligned: AlignedResults) -> Table:
+    return Table(
+        "parameters",
+        "Parameters",
+        "Of each baseline, defaults included. Where a value is auto, its paper's rule sets it.",
+        [("method", ""), ("parameter", ""), ("value", "")],
+        [
+            [name, *pair]
+            for name, about in aligned.results.about.items()
+            for pair in about.spelt_parameters.items()
+        ],
+    )
 
 
 def time_table(aligned: AlignedResults) -> Table:

@@ -15,8 +15,7 @@ from metaopt.reports.tables import all_tables
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.iohprofiler import write_iohprofiler
 from metaopt.results.merging import Source, load_results
-from metaopt.results.provenance import describe_job
-from metaopt.results.results import Results
+from metaopt.results.results import Results, describe_job
 
 
 def report(results: Source | Sequence[Source], out: PathLike) -> Results:

@@ -1,1 +1,1 @@
-"""The results' arrays and files, other tools' formats, and statistics."""
+"""The results of comparisons: their arrays and files, other tools' formats, and statistics."""

@@ -1,8 +1,6 @@
-"""Results arranged for statistics: every group on the same cases.
+"""Results arranged for statistics, so that all methods are judged on the same runs.
 
-Lines up the methods' runs, so that all are judged on the same problems.
-
-Groups the training seeds of a recipe into one method, and their controls likewise.
+The training seeds of one recipe count as one method, and so do their controls.
 """
 
 import os
@@ -25,6 +23,10 @@ from metaopt.results.results import LARGEST_ERROR, Results
 from metaopt.results.runs_csv import PROBLEM_COLUMNS, Flags, number_rows, problem_name
 from metaopt.solvers.method import CONTROLS, LEARNED, About
 
+_CONTROL_NAME = re.compile(r"(.+?)/(random|blind|constant(?=-))(-.+)?")  # the agent, then the role
+
+Names = str | Iterable[str]
+
 
 class Gap(NamedTuple):
     """A method has fewer runs on a problem than another method has."""
@@ -34,126 +36,15 @@ class Gap(NamedTuple):
     seeds: list[int]  # that the other method has and this one lacks
 
 
-def align(results: Results) -> tuple[dict[str, Ints], list[Gap]]:
-    """Each method's row for each case, and the runs that are missing.
-
-    A problem gives as many cases as the method with the fewest runs on it has. Seeds that all
-    methods share are taken first; runs with other seeds are paired in order.
-    """
-    runs, names = results.runs, results.methods
-    sorted_names, method = np.unique(runs["method"], return_inverse=True)
-    problem = number_rows(runs, PROBLEM_COLUMNS)
-    seeded = number_rows(runs, (*PROBLEM_COLUMNS, "seed"))
-    order = np.lexsort((runs["seed"], -np.bincount(seeded)[seeded], problem, method))
-    shape = len(names), problem.max() + 1
-    counts = np.bincount(method * shape[1] + problem, minlength=np.prod(shape)).reshape(shape)
-    firsts = (counts.cumsum() - counts.ravel()).reshape(shape)
-
-    def rows_of(m: int, p: int) -> Ints:
-        return order[firsts[m, p] : firsts[m, p] + counts[m, p]]
-
-    gaps = []
-    for m, p in np.argwhere(counts < counts.max(axis=0)):
-        fullest = runs[rows_of(int(counts[:, p].argmax()), p)]
-        lacking = np.setdiff1d(fullest["seed"], runs["seed"][rows_of(m, p)])
-        gaps.append(Gap(str(sorted_names[m]), problem_name(fullest[0]), lacking.tolist()))
-    shared = counts.min(axis=0)
-    if not shared.any():
-        first = gaps[0]
-        raise InputError(
-            f"no problem was run by every method: {first.method} lacks {first.problem}, for one. "
-            f"The methods are {', '.join(names)}"
-        )
-    place = np.arange(len(runs)) - firsts[method[order], problem[order]]
-    kept = order[place < shared[problem[order]]].reshape(len(names), -1)
-    by_name = dict(zip(sorted_names.tolist(), kept, strict=True))
-    return {name: by_name[name] for name in names}, gaps
-
-
-CONTROL_NAME = re.compile(r"(.+?)/(random|blind|constant(?=-))(-.+)?")  # the agent, then the role
-
-
 @dataclass(frozen=True)
 class MethodGroup:
+    """What statistics treat as one method."""
+
     name: str
     role: str
     agent: str  # the group that a control belongs to
     members: tuple[str, ...]  # methods of runs.csv, one per training seed
     rows: Ints  # of the results, by member and case
-
-
-def _describe(results: Results) -> dict[str, About]:
-    """A bare runs.csv tells agents and controls apart by their names alone."""
-    names = results.methods
-    about = {name: results.about.get(name, About()) for name in names}
-    for name in names:
-        found = CONTROL_NAME.fullmatch(name)
-        if name not in results.about and found and found[1] in about:
-            about[name] = About(found[2], found[1])
-            about[found[1]] = results.about.get(found[1], About("agent"))
-    return {
-        name: About() if each.role in CONTROLS and each.agent not in about else each
-        for name, each in about.items()
-    }
-
-
-def _recipes(about: dict[str, About]) -> list[list[str]]:
-    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
-    seen = set()
-    for name, each in about.items():
-        if each.role not in CONTROLS:
-            training = each.recipe, each.training.get("config", {}).get("seed")
-            # A second copy of one training is not a second seed.
-            is_new_seed = each.recipe and training not in seen
-            seen.add(training)
-            groups[(each.recipe, "") if is_new_seed else ("", name)].append(name)
-    return list(groups.values())
-
-
-def _stem(members: list[str], about: dict[str, About], taken: set[str]) -> str:
-    """What the members' names share, or else the kind of agent."""
-    endings = [member.rpartition("/")[2] for member in members]  # as in seed0/ppo and seed1/ppo
-    prefix = os.path.commonprefix(endings)  # noqa: RUF071 (names, not paths)
-    shared = re.sub(r"([-_/ ](seed|s))?[-_/ ]*\d*$", "", prefix)
-    stem = shared or about[members[0]].training["config"]["agent"]
-    return "+".join(members) if stem in taken - set(members) else stem
-
-
-def group_methods(results: Results, rows: dict[str, Ints]) -> dict[str, MethodGroup]:
-    about, groups = _describe(results), {}
-    taken = set(about)
-
-    def enter(name: str, role: str, agent: str, members: list[str]) -> None:
-        stacked = np.stack([rows[member] for member in members])
-        groups[name] = MethodGroup(name, role, agent, tuple(members), stacked)
-
-    for members in _recipes(about):
-        stem = name = members[0]
-        if len(members) > 1:
-            stem = _stem(members, about, taken)
-            name = f"{stem} ({len(members)} seeds)"
-            taken.add(stem)
-        enter(name, about[members[0]].role, "", members)
-        controls = defaultdict(list)
-        for control, each in about.items():
-            if each.agent in members:
-                controls[control.removeprefix(each.agent)].append(control)
-        for suffix, copies in controls.items():
-            role = about[copies[0]].role
-            copies.sort(key=lambda copy: members.index(about[copy].agent))
-            # Only the blind schedule depends on the training seed; the rest are the same runs.
-            enter(stem + suffix, role, name, copies if role == "blind" else copies[:1])
-    return groups
-
-
-Names = str | Iterable[str]
-
-
-def spelt_as_in(valid: Collection[str], kind: str, names: Names) -> list[str]:
-    """One or more of a user's names. An exact match counts first: two may differ in case alone."""
-    if not (listed := [names] if isinstance(names, str) else list(names)):
-        raise InputError(f"name at least one {kind}")
-    return [str(name) if name in valid else choose(kind, name, valid) for name in listed]
 
 
 @dataclass(frozen=True)
@@ -163,7 +54,7 @@ class AlignedResults:
     results: Results
     groups: dict[str, MethodGroup]
     gaps: list[Gap]
-    spans: Floats  # by row of the results; see `storage.ranks`
+    spans: Floats  # by row of the results; see `results.ranks`
     ranks: Floats  # likewise; empty if every optimum is known
 
     @classmethod
@@ -171,10 +62,10 @@ class AlignedResults:
         if isinstance(results, AlignedResults):
             return results
         results = results if isinstance(results, Results) else load_results(results)
-        rows, gaps = align(results)
+        rows, gaps = _align(results)
         spans = run_spans(results.runs, results.best_seen, results.curves)
         ranks = run_ranks(results.runs, spans) if results.best_seen.any() else np.empty(0)
-        return cls(results, group_methods(results, rows), gaps, spans, ranks)
+        return cls(results, _group_methods(results, rows), gaps, spans, ranks)
 
     def on(self, cases: Ints) -> "AlignedResults":
         """The part on some of its cases."""
@@ -225,9 +116,7 @@ class AlignedResults:
         """The cases of each function; a function in another dimension counts as another."""
         cuts = np.flatnonzero(np.diff(self._function_numbers)) + 1
         parts = np.split(np.arange(len(self.cases)), cuts)
-        return {
-            "{suite}:f{function}:d{dim}".format_map(self.cases[part[0]]): part for part in parts
-        }
+        return {"{suite}:f{function}:d{dim}".format_map(self.cases[k[0]]): k for k in parts}
 
     @cached_property
     def sampling(self) -> Sampling:
@@ -237,7 +126,7 @@ class AlignedResults:
         """The groups that a user names."""
         return default if methods is None else spelt_as_in(self.groups, "method", methods)
 
-    def named(self, role: str, agent: str = "") -> list[str]:
+    def with_role(self, role: str, agent: str = "") -> list[str]:
         return [n for n, e in self.groups.items() if (e.role, e.agent) == (role, agent)]
 
     def is_shipped(self, name: str) -> bool:
@@ -251,7 +140,7 @@ class AlignedResults:
     def errors(self, name: str) -> Floats:
         return np.minimum(self.column(name, "error"), LARGEST_ERROR)
 
-    def logs(self, name: str) -> Floats:
+    def log_errors(self, name: str) -> Floats:
         return log_error(self.errors(name))
 
     def run_spans(self, name: str) -> Floats:
@@ -266,11 +155,11 @@ class AlignedResults:
     def gains(self, method: str, rival: str) -> Floats:
         """The rival's log error less the method's; or its rank, if an optimum is unknown."""
         names = method, rival
-        own, other = self.ranks_of(names) if self.is_ranked else map(self.logs, names)
-        return (other if len(other) == len(own) else other.mean(axis=0)) - own
+        ours, theirs = self.ranks_of(names) if self.is_ranked else map(self.log_errors, names)
+        return (theirs if len(theirs) == len(ours) else theirs.mean(axis=0)) - ours
 
     def run_scores(self, name: str) -> Floats:
-        return self.ranks[self.groups[name].rows] if self.is_ranked else self.logs(name)
+        return self.ranks[self.groups[name].rows] if self.is_ranked else self.log_errors(name)
 
     def score(self, name: str) -> float:
         return float(self.run_scores(name).mean())
@@ -288,12 +177,12 @@ class AlignedResults:
     @cached_property
     def shown(self) -> list[str]:
         """Agents, baselines and each agent's best control of each kind; a shared control once."""
-        agents = self.named("agent")
-        shown = agents + self.named("baseline")
+        agents = self.with_role("agent")
+        shown = agents + self.with_role("baseline")
         seen = set()
         for agent in agents:
             for role in CONTROLS:
-                for best in self.ranked(self.named(role, agent))[:1]:
+                for best in self.ranked(self.with_role(role, agent))[:1]:
                     identity = role, self.errors(best).tobytes()
                     shown += [best] * (identity not in seen)
                     seen.add(identity)
@@ -305,3 +194,110 @@ class AlignedResults:
 
 
 ResultsLike = Source | AlignedResults
+
+
+def spelt_as_in(valid: Collection[str], kind: str, names: Names) -> list[str]:
+    """One or more of a user's names. An exact match counts first: two may differ in case alone."""
+    if not (listed := [names] if isinstance(names, str) else list(names)):
+        raise InputError(f"name at least one {kind}")
+    return [str(name) if name in valid else choose(kind, name, valid) for name in listed]
+
+
+def _align(results: Results) -> tuple[dict[str, Ints], list[Gap]]:
+    """Each method's row for each case, and the runs that are missing.
+
+    A problem gives as many cases as the method with the fewest runs on it has. Seeds that all
+    methods share are taken first; runs with other seeds are paired in order.
+    """
+    runs, names = results.runs, results.methods
+    sorted_names, method = np.unique(runs["method"], return_inverse=True)
+    problem = number_rows(runs, PROBLEM_COLUMNS)
+    seeded = number_rows(runs, (*PROBLEM_COLUMNS, "seed"))
+    order = np.lexsort((runs["seed"], -np.bincount(seeded)[seeded], problem, method))
+    shape = len(names), problem.max() + 1
+    counts = np.bincount(method * shape[1] + problem, minlength=np.prod(shape)).reshape(shape)
+    firsts = (counts.cumsum() - counts.ravel()).reshape(shape)
+
+    def rows_of(m: int, p: int) -> Ints:
+        return order[firsts[m, p] : firsts[m, p] + counts[m, p]]
+
+    gaps = []
+    for m, p in np.argwhere(counts < counts.max(axis=0)):
+        fullest = runs[rows_of(int(counts[:, p].argmax()), p)]
+        lacking = np.setdiff1d(fullest["seed"], runs["seed"][rows_of(m, p)])
+        gaps.append(Gap(str(sorted_names[m]), problem_name(fullest[0]), lacking.tolist()))
+    shared = counts.min(axis=0)
+    if not shared.any():
+        first = gaps[0]
+        raise InputError(
+            f"no problem was run by every method: {first.method} lacks {first.problem}, for one. "
+            f"The methods are {', '.join(names)}"
+        )
+    place = np.arange(len(runs)) - firsts[method[order], problem[order]]
+    kept = order[place < shared[problem[order]]].reshape(len(names), -1)
+    by_name = dict(zip(sorted_names.tolist(), kept, strict=True))
+    return {name: by_name[name] for name in names}, gaps
+
+
+def _group_methods(results: Results, rows: dict[str, Ints]) -> dict[str, MethodGroup]:
+    about, groups = _describe(results), {}
+    taken = set(about)
+
+    def enter(name: str, role: str, agent: str, members: list[str]) -> None:
+        stacked = np.stack([rows[member] for member in members])
+        groups[name] = MethodGroup(name, role, agent, tuple(members), stacked)
+
+    for members in _recipes(about):
+        stem = name = members[0]
+        if len(members) > 1:
+            stem = _stem(members, about, taken)
+            name = f"{stem} ({len(members)} seeds)"
+            taken.add(stem)
+        enter(name, about[members[0]].role, "", members)
+        controls = defaultdict(list)
+        for control, each in about.items():
+            if each.agent in members:
+                controls[control.removeprefix(each.agent)].append(control)
+        for suffix, copies in controls.items():
+            role = about[copies[0]].role
+            copies.sort(key=lambda copy: members.index(about[copy].agent))
+            # Only the blind schedule depends on the training seed; the rest are the same runs.
+            enter(stem + suffix, role, name, copies if role == "blind" else copies[:1])
+    return groups
+
+
+def _describe(results: Results) -> dict[str, About]:
+    """A bare runs.csv tells agents and controls apart by their names alone."""
+    names = results.methods
+    about = {name: results.about.get(name, About()) for name in names}
+    for name in names:
+        found = _CONTROL_NAME.fullmatch(name)
+        if name not in results.about and found and found[1] in about:
+            about[name] = About(found[2], found[1])
+            about[found[1]] = results.about.get(found[1], About("agent"))
+    return {
+        name: About() if each.role in CONTROLS and each.agent not in about else each
+        for name, each in about.items()
+    }
+
+
+def _recipes(about: dict[str, About]) -> list[list[str]]:
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    seen = set()
+    for name, each in about.items():
+        if each.role not in CONTROLS:
+            training = each.recipe, each.training.get("config", {}).get("seed")
+            # A second copy of one training is not a second seed.
+            is_new_seed = each.recipe and training not in seen
+            seen.add(training)
+            groups[(each.recipe, "") if is_new_seed else ("", name)].append(name)
+    return list(groups.values())
+
+
+def _stem(members: list[str], about: dict[str, About], taken: set[str]) -> str:
+    """What the members' names share, or else the kind of agent."""
+    endings = [member.rpartition("/")[2] for member in members]  # as in seed0/ppo and seed1/ppo
+    prefix = os.path.commonprefix(endings)  # noqa: RUF071 (names, not paths)
+    shared = re.sub(r"([-_/ ](seed|s))?[-_/ ]*\d*$", "", prefix)
+    stem = shared or about[members[0]].training["config"]["agent"]
+    return "+".join(members) if stem in taken - set(members) else stem

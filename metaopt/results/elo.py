@@ -1,19 +1,69 @@
-"""Elo ratings from duels on the same problem and seed."""
+"""Elo ratings from duels on the same problem and seed, and league.json, which holds them."""
 
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 import numpy as np
 from scipy.special import expit
 
+from metaopt.files.formats import read_json, write_json
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.intervals import ALPHA, Interval, small_sample_factor, unseen_share
+from metaopt.results.results import Results
 from metaopt.results.runs_csv import Flags
+from metaopt.solvers.method import About
 
+FORMAT, LEAGUE_FILE = 1, "league.json"
 MEAN_RATING = 1_000
 _POINTS_PER_LOG_ODDS = 400 / math.log(10)
 _RESAMPLES = 1_000
+_KIND = "league file"
+_BEST_SEEN = "Where the optimum is unknown the lower value wins, and values within rounding draw."
+
+
+@dataclass(frozen=True)
+class Rating:
+    """An Elo rating within [low, high] at 95%. Checkpoints have steps and seconds of training."""
+
+    method: str
+    rating: float
+    low: float
+    high: float
+    training: str = ""
+    steps: int | None = None
+    seconds: float | None = None
+
+
+def rate_players(results: Results, trainings: Mapping[str, str]) -> list[Rating]:
+    """Best first. `trainings` names the training of each player that is one of its checkpoints."""
+    # Each checkpoint plays for itself, whatever recipe it shares with another.
+    aligned = AlignedResults.of(replace(results, about={name: About() for name in results.methods}))
+    figures, ratings = np.transpose(rate(aligned)).tolist(), []
+    for name, (rating, low, high) in zip(aligned.groups, figures, strict=True):
+        age = {key: results.about[name].training.get(key) for key in ("steps", "seconds")}
+        ratings.append(Rating(name, rating, low, high, trainings.get(name, ""), **age))
+    return sorted(ratings, key=lambda each: -each.rating)
+
+
+def rate(aligned: AlignedResults) -> Interval:
+    """Each method's rating, with a 95% interval from a stratified bootstrap of the cases."""
+    spans = np.stack([aligned.run_spans(name)[0] for name in aligned.groups], axis=1)
+    spent = np.column_stack([aligned.column(name, "evaluations")[0] for name in aligned.groups])
+    duels = duel_points(spans, spent, ~aligned.best_seen[:, None])
+    points = aligned.sampling.totals(duels)
+    ratings = fit_ratings(points.sum(axis=0))
+    if len(points) == 1:
+        return Interval(ratings, ratings - np.inf, ratings + np.inf)
+    weights = aligned.sampling.draw(np.random.default_rng(0), _RESAMPLES)
+    resampled = fit_ratings(np.tensordot(weights, points, axes=1))
+    shifts = np.quantile(resampled - ratings, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
+    factors = [small_sample_factor(row[None], aligned.sampling) for row in duels.mean(axis=2).T]
+    down, up = np.hypot(shifts * factors, _unseen_shifts(duels, ratings))
+    return Interval(ratings, ratings - down, ratings + up)
 
 
 def duel_points(spans: Floats, evaluations: Floats, are_errors: Flags) -> Floats:
@@ -59,8 +109,8 @@ def _unseen_shifts(duels: Floats, ratings: Floats) -> Floats:
     won three out of three.
     """
     cases, players = duels.shape[:2]
-    share, own = unseen_share(cases), np.eye(players)
-    beats_all = own[:, :, None] - own[:, None, :]  # by player, then as `points`
+    share, alone = unseen_share(cases), np.eye(players)
+    beats_all = alone[:, :, None] - alone[:, None, :]  # by player, then as `points`
     points, shifts = duels.sum(axis=0), []
     for sign in (-1, 1):
         extreme = np.where(beats_all, cases * (sign * beats_all > 0), points)
@@ -68,18 +118,16 @@ def _unseen_shifts(duels: Floats, ratings: Floats) -> Floats:
     return np.array(shifts)
 
 
-def rate(aligned: AlignedResults) -> Interval:
-    """Each method's rating, with a 95% interval from a stratified bootstrap of the cases."""
-    spans = np.stack([aligned.run_spans(name)[0] for name in aligned.groups], axis=1)
-    spent = np.column_stack([aligned.column(name, "evaluations")[0] for name in aligned.groups])
-    duels = duel_points(spans, spent, ~aligned.best_seen[:, None])
-    points = aligned.sampling.totals(duels)
-    ratings = fit_ratings(points.sum(axis=0))
-    if len(points) == 1:
-        return Interval(ratings, ratings - np.inf, ratings + np.inf)
-    weights = aligned.sampling.draw(np.random.default_rng(0), _RESAMPLES)
-    resampled = fit_ratings(np.tensordot(weights, points, axes=1))
-    shifts = np.quantile(resampled - ratings, [ALPHA / 2, 1 - ALPHA / 2], axis=0)
-    factors = [small_sample_factor(own[None], aligned.sampling) for own in duels.mean(axis=2).T]
-    down, up = np.hypot(shifts * factors, _unseen_shifts(duels, ratings))
-    return Interval(ratings, ratings - down, ratings + up)
+def write_league(ratings: Sequence[Rating], results: Results, folder: Path) -> None:
+    entries = [  # JSON has no infinity, which one run's interval is
+        {key: None if value in (-math.inf, math.inf) else value for key, value in asdict(r).items()}
+        for r in ratings
+    ]
+    notes = [_BEST_SEEN] * bool(results.best_seen.any()) + [*results.notes]
+    document = {"ratings": entries, "notes": notes, "job": results.jobs[0]}
+    write_json(folder / LEAGUE_FILE, _KIND, FORMAT, document)
+
+
+def league_notes(folder: Path) -> list[str]:
+    with read_json(folder / LEAGUE_FILE, _KIND, FORMAT) as stored:
+        return stored["notes"]

@@ -11,8 +11,43 @@ from metaopt.engine.ledger import excess
 from metaopt.files.folders import slug, write_whole
 from metaopt.kernels.arrays import Ints
 from metaopt.results.results import LARGEST_ERROR, Results
+from metaopt.solvers.method import About
 
 _LAYOUT_VERSION = "0.3.18"  # readers go by the version of ioh whose layout this is
+
+
+def write_iohprofiler(results: Results, folder: Path) -> None:
+    """A subfolder for each method on each suite."""
+    keys = results.runs[["method", "suite", "function"]].tolist()
+    numbers = {pair: k for k, pair in enumerate(dict.fromkeys(key[:2] for key in keys), 1)}
+    order = sorted(range(len(keys)), key=keys.__getitem__)
+    for (method, suite, _), rows in itertools.groupby(order, key=keys.__getitem__):
+        name = slug(numbers[method, suite], f"{method}-{suite}")
+        _write_function(results, np.array(list(rows)), folder / name)
+
+
+def _write_function(results: Results, rows: Ints, folder: Path) -> None:
+    method, suite, function = results.runs[["method", "suite", "function"]][rows[0]].tolist()
+    scenarios, dims = [], results.runs["dim"][rows]
+    for dim in np.unique(dims).tolist():
+        entries, blocks = zip(*(_run(results, row) for row in rows[dims == dim]), strict=True)
+        path = f"data_f{function}/IOHprofiler_f{function}_DIM{dim}.dat"
+        write_whole(folder / path, "".join(blocks))
+        scenarios.append({"dimension": dim, "path": path, "runs": entries})
+    figure = "value" if results.best_seen[rows].any() else "error"
+    parameters = results.about.get(method, About()).spelt_parameters.items()
+    info = ", ".join([f"raw_y is the best {figure} so far", *map("=".join, parameters)])
+    index = {
+        "version": _LAYOUT_VERSION,
+        "suite": suite,
+        "function_id": function,
+        "function_name": f"{suite}:f{function}",
+        "maximization": False,
+        "algorithm": {"name": method, "info": info},
+        "attributes": ["evaluations", "raw_y"],
+        "scenarios": scenarios,
+    }
+    write_whole(folder / f"IOHprofiler_f{function}.json", json.dumps(index))
 
 
 def _run(results: Results, row: int) -> tuple[dict[str, Any], str]:
@@ -31,35 +66,3 @@ def _run(results: Results, row: int) -> tuple[dict[str, Any], str]:
     best = {"evals": reached, "y": final, "x": []}
     entry = {"instance": int(run["instance"]), "evals": spent, "best": best}
     return entry, "evaluations raw_y\n" + "".join(f"{n} {value!r}\n" for n, value in points)
-
-
-def _write_function(results: Results, rows: Ints, folder: Path) -> None:
-    method, suite, function = results.runs[["method", "suite", "function"]][rows[0]].tolist()
-    scenarios, dims = [], results.runs["dim"][rows]
-    for dim in np.unique(dims).tolist():
-        entries, blocks = zip(*(_run(results, row) for row in rows[dims == dim]), strict=True)
-        path = f"data_f{function}/IOHprofiler_f{function}_DIM{dim}.dat"
-        write_whole(folder / path, "".join(blocks))
-        scenarios.append({"dimension": dim, "path": path, "runs": entries})
-    figure = "value" if results.best_seen[rows].any() else "error"
-    index = {
-        "version": _LAYOUT_VERSION,
-        "suite": suite,
-        "function_id": function,
-        "function_name": f"{suite}:f{function}",
-        "maximization": False,
-        "algorithm": {"name": method, "info": f"raw_y is the best {figure} so far"},
-        "attributes": ["evaluations", "raw_y"],
-        "scenarios": scenarios,
-    }
-    write_whole(folder / f"IOHprofiler_f{function}.json", json.dumps(index))
-
-
-def write_iohprofiler(results: Results, folder: Path) -> None:
-    """A subfolder for each method on each suite."""
-    keys = results.runs[["method", "suite", "function"]].tolist()
-    numbers = {pair: k for k, pair in enumerate(dict.fromkeys(key[:2] for key in keys), 1)}
-    order = sorted(range(len(keys)), key=keys.__getitem__)
-    for (method, suite, _), rows in itertools.groupby(order, key=keys.__getitem__):
-        name = slug(numbers[method, suite], f"{method}-{suite}")
-        _write_function(results, np.array(list(rows)), folder / name)

@@ -1,4 +1,4 @@
-"""How new a test problem is to an agent."""
+"""How far a test problem overlaps with those that an agent was trained or validated on."""
 
 import warnings
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from metaopt.solvers.method import About
 
 LABELS = ("seen instances", "unseen instances", "unseen functions", "unseen suite")
 
-Group = dict[str, Any]  # a suite, with ranges of functions, instances and dimensions
+StoredGroup = dict[str, Any]  # a suite, with ranges of functions, instances and dimensions
 
 _BBOB = ("bbob", "ioh-bbob", "coco-bbob")  # the very same problems
 _MADE_FROM_BBOB = ("kinked-bbob", "ioh-sbox", "coco-bbob-boxed", "coco-bbob-largescale")
@@ -23,51 +23,7 @@ class SeenInstancesWarning(UserWarning):
     """An agent is tested on problems that it was trained or validated on."""
 
 
-def _lacks_instances(suite: str) -> bool:
-    switches = split_label(suite)[1]
-    return not switches.get("shift", True) and not switches.get("rotation", True)
-
-
-def _family(suite: str) -> str:
-    """Suites of one family have the same functions, under other switches or penalties."""
-    return "bbob" if suite in _BBOB + _MADE_FROM_BBOB else split_label(suite)[0]
-
-
-def _as_built_in(group: Group) -> Group:
-    """ioh has MA-BBOB and the official CEC2022 under names and numbers of its own."""
-    if group["suite"] == "ioh-ManyAffine":
-        return group | {"suite": "ma-bbob", "functions": [[1, 1]]}
-    if group["suite"].startswith("ioh-CEC2022"):
-        functions = [[first - 1000, last - 1000] for first, last in group["functions"]]
-        return group | {"suite": "cec2022", "functions": functions, "instances": [[0, 0]]}
-    return group
-
-
-def _distance(problem: Problem, group: Group) -> int:
-    numbers = {"functions": problem.function, "instances": problem.instance, "dims": problem.dim}
-    tested: Group = {"suite": problem.suite.name} | {key: [[n, n]] for key, n in numbers.items()}
-    tested, group = _as_built_in(tested), _as_built_in(group)
-
-    def holds(key: str) -> bool:
-        return any(first <= tested[key][0][0] <= last for first, last in group[key])
-
-    own, seen = _family(tested["suite"]), _family(group["suite"])
-    if {own, seen} == {"bbob", "ma-bbob"}:
-        return 1  # the mixtures are made of all the BBOB functions
-    if own != seen:
-        return 3
-    if not holds("functions"):
-        return 2
-    names = {tested["suite"], group["suite"]}
-    if len(names) > 1 and not names.isdisjoint(_MADE_FROM_BBOB):
-        return 1
-    # Without shift and rotation, a function's instances differ by a permutation at most.
-    all_alike = all(map(_lacks_instances, names))
-    is_seen = all_alike or holds("instances")
-    return 0 if is_seen and holds("dims") else 1
-
-
-def exposure(name: str, about: About, problems: Sequence[Problem]) -> Ints:
+def measure_overlap(name: str, about: About, problems: Sequence[Problem]) -> Ints:
     """Each problem's index into `LABELS`, or −1 if the training problems are not known."""
     # Validation picks the best checkpoint, so its instances are not new either.
     groups = about.training.get("trained_on", []) + about.training.get("validated_on", [])
@@ -80,3 +36,49 @@ def exposure(name: str, about: About, problems: Sequence[Problem]) -> Ints:
             stacklevel=2,
         )
     return np.array([found[problem] for problem in problems])
+
+
+def _distance(problem: Problem, group: StoredGroup) -> int:
+    numbers = {"functions": problem.function, "instances": problem.instance, "dims": problem.dim}
+    tested: StoredGroup = {"suite": problem.suite.name} | {
+        key: [[n, n]] for key, n in numbers.items()
+    }
+    tested, group = _as_built_in(tested), _as_built_in(group)
+
+    def holds(key: str) -> bool:
+        return any(first <= tested[key][0][0] <= last for first, last in group[key])
+
+    family, seen = _family(tested["suite"]), _family(group["suite"])
+    if {family, seen} == {"bbob", "ma-bbob"}:
+        return 1  # the mixtures are made of all the BBOB functions
+    if family != seen:
+        return 3
+    if not holds("functions"):
+        return 2
+    names = {tested["suite"], group["suite"]}
+    if len(names) > 1 and not names.isdisjoint(_MADE_FROM_BBOB):
+        return 1
+    # Without shift and rotation, a function's instances differ by a permutation at most.
+    all_alike = all(map(_lacks_instances, names))
+    is_seen = all_alike or holds("instances")
+    return 0 if is_seen and holds("dims") else 1
+
+
+def _as_built_in(group: StoredGroup) -> StoredGroup:
+    """ioh has MA-BBOB and the official CEC2022 under names and numbers of its own."""
+    if group["suite"] == "ioh-ManyAffine":
+        return group | {"suite": "ma-bbob", "functions": [[1, 1]]}
+    if group["suite"].startswith("ioh-CEC2022"):
+        functions = [[first - 1000, last - 1000] for first, last in group["functions"]]
+        return group | {"suite": "cec2022", "functions": functions, "instances": [[0, 0]]}
+    return group
+
+
+def _family(suite: str) -> str:
+    """Suites of one family have the same functions, under other switches or penalties."""
+    return "bbob" if suite in _BBOB + _MADE_FROM_BBOB else split_label(suite)[0]
+
+
+def _lacks_instances(suite: str) -> bool:
+    switches = split_label(suite)[1]
+    return not switches.get("shift", True) and not switches.get("rotation", True)

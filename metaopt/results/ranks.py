@@ -46,8 +46,8 @@ def run_spans(runs: Records, best_seen: Flags, curves: Floats) -> Floats:
     spans = spans_of(np.where(best_seen, runs["best"], runs["error"]), ~best_seen)
     # Runs without a curve were read from text, which may have dropped digits.
     if len(read := np.flatnonzero(best_seen & np.isnan(curves[:, -1]))):
-        for own in groups_of(number_rows(runs[read], ("method", *PROBLEM_COLUMNS))):
-            rows = read[own]
+        for group in groups_of(number_rows(runs[read], ("method", *PROBLEM_COLUMNS))):
+            rows = read[group]
             spans[rows] += np.outer(_last_digits(runs["best"][rows]), [-0.499, 0.499])
     return spans
 

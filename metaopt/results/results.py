@@ -1,6 +1,14 @@
-"""The results of a comparison, in memory and as a folder."""
+"""The results of a comparison, in memory and as a folder.
+
+The folder has runs.csv, curves.npz (the arrays), traces.npz (for plots) and results.json.
+"""
 
 import contextlib
+import datetime
+import importlib.metadata
+import platform
+import subprocess
+import sys
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -28,12 +36,11 @@ from metaopt.results.runs_csv import (
     COLUMNS,
     PROBLEM_COLUMNS,
     Flags,
+    find_runs,
     number_rows,
     problem_name,
     read_runs,
-    run_keys,
     runs_table,
-    same_figures,
     write_runs,
 )
 from metaopt.solvers.method import CONTROLS, About
@@ -45,6 +52,7 @@ TRACES_FILE, ABOUT_FILE = "traces.npz", "results.json"
 PER_RUN = ("curves", "hits", "seconds", "exposure", "best_seen")
 LARGEST_ERROR = 1e100  # stands in for infinity, so that means and variances stay finite
 
+_LIBRARIES = ("numpy", "scipy", "numba", "torch", "gymnasium", "matplotlib")
 _ROWS_AT_ONCE = 256
 _JOB_SHAPE = {
     "date": str, "commit": str | None, "versions": {str: str}, "platform": str,
@@ -71,13 +79,14 @@ class Results:
     curves: Floats  # the best error after each of those counts
     hits: Ints  # the evaluation that first reached each of `engine.ledger.TARGETS`; 0 if none did
     seconds: Floats  # of CPU time
-    exposure: Ints  # an index into `evaluation.exposure.LABELS`, or −1
+    exposure: Ints  # an index into `overlap.LABELS`, or −1
     best_seen: Flags  # the optimum is unknown, so errors count from the best value of any run
     about: dict[str, About] = field(default_factory=dict)
     traces: dict[str, Trace] = field(default_factory=dict)  # what plots show of a method's conduct
     jobs: tuple[dict[str, Any], ...] = ()  # the versions and settings that made the runs
     notes: tuple[str, ...] = ()  # what a reader should know, such as how they were merged
     fingerprints: Fingerprints = field(default_factory=dict)  # by `subject`
+    source: str = ""  # what to call them in a message about merging
 
     @classmethod
     def bare(cls, runs: Records, best_seen: Flags | None = None) -> "Results":
@@ -116,39 +125,148 @@ class Results:
         traces["methods"] = np.array([*self.traces], str)
         write_arrays(folder / TRACES_FILE, "traces file", FORMAT, traces)
         methods = {name: asdict(about) for name, about in self.about.items()}
+        # Beside the methods, so that every reader of this format can open the file.
+        parameters = {name: each.pop("parameters") for name, each in methods.items()}
         document = {"jobs": self.jobs, "notes": self.notes, "methods": methods}
+        document["parameters"] = {name: each for name, each in parameters.items() if each}
         document["fingerprints"] = as_stored(self.fingerprints)
         write_json(folder / ABOUT_FILE, "results file", FORMAT, document)
         write_runs(folder / RUNS_FILE, self.runs, self.best_seen)
 
 
+def collect_results(tester: Tester) -> Results:
+    """The runs that it has made, by method and then in the order of its list."""
+    runs, table = tester.runs, tester.table.ravel()
+    labels = [
+        (name, each.suite.name, each.function, each.instance, each.dim, 0, runs.budget, 0, 0, 0)
+        for name in tester.names
+        for each in runs.listed
+    ]
+    rows = runs_table(labels).repeat(runs.repeats)
+    rows["seed"] = np.tile(runs.seeds, len(labels))
+    for column in ("evaluations", "best", "error"):
+        rows[column] = table[column]
+    arrays: Any = {name: table[name] for name in ("curves", "hits", "seconds", "best_seen")}
+    results = Results(rows, curve_marks(runs.budget), exposure=np.full(len(rows), -1), **arrays)
+    if not rows["evaluations"].all():
+        results = results.take(np.flatnonzero(rows["evaluations"]))
+    measure_from_best_seen(results)
+    return results
+
+
+def measure_from_best_seen(results: Results) -> None:
+    """Recompute, in place, every run on a problem whose optimum some run did not know."""
+    if not results.best_seen.any():
+        return
+    runs, problems = results.runs, number_rows(results.runs, PROBLEM_COLUMNS)
+    rows = np.flatnonzero(np.isin(problems, problems[results.best_seen]))
+    if len(lacking := runs[rows[np.isnan(runs["best"][rows])]]):
+        raise InputError(
+            f"errors on {problem_name(lacking[0])} count from the best value seen, so the runs of "
+            f"{lacking['method'][0]} need the column best"
+        )
+    lowest = np.full(problems.max() + 1, np.inf)
+    np.minimum.at(lowest, problems[rows], runs["best"][rows])
+    results.best_seen[rows] = True
+    for part in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)):
+        _set_errors(results, part, excess(runs["best"][part], lowest[problems[part]]))
+
+
+def _set_errors(results: Results, rows: Ints, errors: Floats) -> None:
+    """Shift these runs' curves so that they end at `errors`."""
+    old, curves = results.runs["error"][rows, None], results.curves[rows]
+    is_moved = (old != errors[:, None]) & ~np.isnan(curves)
+    curves = np.where(is_moved, excess(curves, old) + errors[:, None], curves)
+    results.curves[rows] = curves
+    results.runs["error"][rows] = errors
+    # No run knew its targets, so a hit is dated to the first mark that shows it.
+    is_hit = curves[:, :, None] <= TARGETS
+    results.hits[rows] = results.marks[is_hit.argmax(axis=1)] * is_hit[:, -1]
+
+
+def describe_job(**settings: Any) -> dict[str, Any]:
+    """An entry of `Results.jobs`: when and with which software these settings ran."""
+    versions = {"metaopt": sys.modules["metaopt"].__version__, "python": platform.python_version()}
+    return {
+        "date": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "commit": _commit(),
+        "versions": versions | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+        "platform": platform.platform(),
+        "settings": settings,
+    }
+
+
+def _commit() -> str | None:
+    """metaopt's own commit, if it runs from a clone."""
+    root = Path(__file__).parents[2]
+    if not (root / ".git").exists():
+        return None
+    command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=40"]
+    try:
+        return subprocess.check_output(command, stderr=subprocess.DEVNULL, encoding="utf-8").strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def read_results(path: Path) -> Results:
+    """A folder that `save` wrote, or a bare runs.csv."""
+    file = path / RUNS_FILE if path.is_dir() else path
+    if not file.is_file() and (path / JOB_FILE).is_file():
+        raise InputError(f"the run in {path} is unfinished; `metaopt resume` finishes it")
+    if not file.is_file():
+        raise InputError(f"there are no results at {path}: {file} is not a file")
+    if file.suffix in (".npz", ".json", ".pt"):
+        raise InputError(f"{file} is no table of runs; name a folder of results, or its runs.csv")
+    runs, best_seen, notes = read_runs(file)
+    if file == path or not any((path / name).exists() for name in (CURVES_FILE, ABOUT_FILE)):
+        bare = Results.bare(runs, best_seen)
+        return replace(bare, notes=notes, fingerprints=_fingerprints_beside(file))
+    # runs.csv says which runs count, so a user may sort it or delete rows.
+    stored = _read_folder(path)
+    rows, is_same = find_runs(runs, stored.runs, stored.best_seen)
+    if len(changed := runs[~is_same]):
+        raise InputError(
+            f"{file} has a run of {changed['method'][0]} that differs from {CURVES_FILE}; "
+            "name the file itself to report on it without curves"
+        )
+    if absent := len(stored.runs) - len(np.unique(rows)):
+        notes += (f"{file} lacks {absent:,} of the runs in {CURVES_FILE}, so they do not count.",)
+    return _without_false_optima(replace(stored.take(rows), notes=stored.notes + notes))
+
+
+def _read_folder(folder: Path) -> Results:
+    try:
+        about, traces = _read_about(folder / ABOUT_FILE), _read_traces(folder / TRACES_FILE)
+        return replace(_read_curves(folder / CURVES_FILE), traces=traces, **about)
+    except InputError as error:
+        raise InputError(f"{error}; name {folder / RUNS_FILE} to report without curves") from None
+
+
 def _read_about(path: Path) -> dict[str, Any]:
+    """The fields of `Results` that results.json holds."""
     with read_json(path, "results file", FORMAT) as stored:
         check_shape(stored, {"jobs": [_JOB_SHAPE], "notes": [str], "methods": {str: _ABOUT_SHAPE}})
-        about = {name: About(**each) for name, each in stored["methods"].items()}
-        trainings = [{name: each.training for name, each in about.items()}]
-        for table in (*trainings, *(job["settings"]["agents"] for job in stored["jobs"])):
-            check_shape(
-                {name: each for name, each in table.items() if each}, {str: _TRAINING_SHAPE}
-            )
-        for name, each in about.items():
-            if each.role not in ("baseline", "agent", *CONTROLS):
-                raise Unfit(f"{name} has the unknown role {each.role!r}")
-            # Worked out anew, so that seeds group whichever release ran them.
-            if each.recipe and each.training and not each.training.get("unfinished"):
-                about[name] = replace(each, recipe=recipe_of(each.training))
+        check_shape(parameters := stored.get("parameters", {}), {str: dict}, "parameters")
+        about = {
+            name: _checked_about(name, About(**each, parameters=parameters.get(name, {})))
+            for name, each in stored["methods"].items()
+        }
+        for job in stored["jobs"]:
+            trained = {name: each for name, each in job["settings"]["agents"].items() if each}
+            check_shape(trained, {str: _TRAINING_SHAPE})
         found = {"about": about, "jobs": tuple(stored["jobs"]), "notes": tuple(stored["notes"])}
         return found | {"fingerprints": from_stored(stored)}
 
 
-def _fingerprints_beside(file: Path) -> Fingerprints:
-    """A folder's runs.csv keeps them when it is named alone. Each of its methods gets one."""
-    with contextlib.suppress(InputError):  # naming it is the way around a damaged folder
-        if file.name == RUNS_FILE:
-            found = _read_about(file.with_name(ABOUT_FILE))
-            ours = {subject("method", name): Fingerprint() for name in found["about"]}
-            return ours | found["fingerprints"]
-    return {}
+def _checked_about(name: str, about: About) -> About:
+    if about.role not in ("baseline", "agent", *CONTROLS):
+        raise Unfit(f"{name} has the unknown role {about.role!r}")
+    if about.training:
+        check_shape(about.training, _TRAINING_SHAPE, name)
+        # The recipe is worked out anew, so that seeds group whichever release ran them.
+        if about.recipe and not about.training.get("unfinished"):
+            return replace(about, recipe=recipe_of(about.training))
+    return about
 
 
 def _read_traces(path: Path) -> dict[str, Trace]:
@@ -172,12 +290,14 @@ def _read_curves(path: Path) -> Results:
         return stored
 
 
-def _read_folder(folder: Path) -> Results:
-    try:
-        about, traces = _read_about(folder / ABOUT_FILE), _read_traces(folder / TRACES_FILE)
-        return replace(_read_curves(folder / CURVES_FILE), traces=traces, **about)
-    except InputError as error:
-        raise InputError(f"{error}; name {folder / RUNS_FILE} to report without curves") from None
+def _fingerprints_beside(file: Path) -> Fingerprints:
+    """A folder's runs.csv keeps them when it is named alone. Each of its methods gets one."""
+    with contextlib.suppress(InputError):  # naming it is the way around a damaged folder
+        if file.name == RUNS_FILE:
+            found = _read_about(file.with_name(ABOUT_FILE))
+            ours = {subject("method", name): Fingerprint() for name in found["about"]}
+            return ours | found["fingerprints"]
+    return {}
 
 
 def _without_false_optima(results: Results) -> Results:
@@ -186,82 +306,3 @@ def _without_false_optima(results: Results) -> Results:
         results.best_seen[[problem_name(run) in wrong for run in results.runs]] = True
     notes = tuple(note.replace(" and count as solved", "") for note in results.notes)
     return replace(results, notes=notes)
-
-
-def read_results(path: Path) -> Results:
-    """A folder that `save` wrote, or a bare runs.csv."""
-    file = path / RUNS_FILE if path.is_dir() else path
-    if not file.is_file() and (path / JOB_FILE).is_file():
-        raise InputError(f"the run in {path} is unfinished; `metaopt resume` finishes it")
-    if not file.is_file():
-        raise InputError(f"there are no results at {path}: {file} is not a file")
-    if file.suffix in (".npz", ".json", ".pt"):
-        raise InputError(f"{file} is no table of runs; name a folder of results, or its runs.csv")
-    runs, best_seen, notes = read_runs(file)
-    if file == path or not any((path / name).exists() for name in (CURVES_FILE, ABOUT_FILE)):
-        bare = Results.bare(runs, best_seen)
-        return replace(bare, notes=notes, fingerprints=_fingerprints_beside(file))
-    # runs.csv says which runs count, so a user may sort it or delete rows.
-    stored = _read_folder(path)
-    row_of = {key: row for row, key in enumerate(run_keys(stored.runs))}
-    rows = np.array([row_of.get(key, -1) for key in run_keys(runs)])
-    if len(
-        changed := runs[(rows < 0) | ~same_figures(runs, stored.runs[rows], stored.best_seen[rows])]
-    ):
-        raise InputError(
-            f"{file} has a run of {changed['method'][0]} that differs from {CURVES_FILE}; "
-            "name the file itself to report on it without curves"
-        )
-    if absent := len(stored.runs) - len(np.unique(rows)):
-        notes += (f"{file} lacks {absent:,} of the runs in {CURVES_FILE}, so they do not count.",)
-    return _without_false_optima(replace(stored.take(rows), notes=stored.notes + notes))
-
-
-def collect_results(tester: Tester) -> Results:
-    """The runs that it has made, by method and then in the order of its list."""
-    runs, table = tester.runs, tester.table.ravel()
-    labels = [
-        (name, each.suite.name, each.function, each.instance, each.dim, 0, runs.budget, 0, 0, 0)
-        for name in tester.names
-        for each in runs.listed
-    ]
-    rows = runs_table(labels).repeat(runs.repeats)
-    rows["seed"] = np.tile(runs.seeds, len(labels))
-    for column in ("evaluations", "best", "error"):
-        rows[column] = table[column]
-    arrays: Any = {name: table[name] for name in ("curves", "hits", "seconds", "best_seen")}
-    results = Results(rows, curve_marks(runs.budget), exposure=np.full(len(rows), -1), **arrays)
-    if not rows["evaluations"].all():
-        results = results.take(np.flatnonzero(rows["evaluations"]))
-    measure_from_best_seen(results)
-    return results
-
-
-def _move(results: Results, rows: Ints, errors: Floats) -> None:
-    old, curves = results.runs["error"][rows, None], results.curves[rows]
-    is_moved = (old != errors[:, None]) & ~np.isnan(curves)
-    results.curves[rows] = curves = np.where(
-        is_moved, excess(curves, old) + errors[:, None], curves
-    )
-    results.runs["error"][rows] = errors
-    # No run knew its targets, so a hit is dated to the first mark that shows it.
-    is_hit = curves[:, :, None] <= TARGETS
-    results.hits[rows] = results.marks[is_hit.argmax(axis=1)] * is_hit[:, -1]
-
-
-def measure_from_best_seen(results: Results) -> None:
-    """Recompute, in place, every run on a problem whose optimum some run did not know."""
-    if not results.best_seen.any():
-        return
-    runs, problems = results.runs, number_rows(results.runs, PROBLEM_COLUMNS)
-    rows = np.flatnonzero(np.isin(problems, problems[results.best_seen]))
-    for run in runs[rows[np.isnan(runs["best"][rows])]]:
-        raise InputError(
-            f"errors on {problem_name(run)} count from the best value seen, so the runs of "
-            f"{run['method']} need the column best"
-        )
-    lowest = np.full(problems.max() + 1, np.inf)
-    np.minimum.at(lowest, problems[rows], runs["best"][rows])
-    results.best_seen[rows] = True
-    for part in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)):
-        _move(results, part, excess(runs["best"][part], lowest[problems[part]]))

@@ -1,4 +1,4 @@
-"""runs.csv: written here, and read from here, from spreadsheets and from other tools."""
+"""The table of runs, and runs.csv: written here, and read from spreadsheets and other tools too."""
 
 import functools
 import math
@@ -45,11 +45,6 @@ def runs_table(rows: Sequence[Sequence[Any]]) -> Records:
     return np.array([tuple(row) for row in rows], fields)
 
 
-def run_keys(runs: Records) -> list[tuple]:
-    """What identifies each run, however its names are spelt."""
-    return [(name_key(name), name_key(suite), *rest) for name, suite, *rest in runs[KEY].tolist()]
-
-
 def number_rows(runs: Records, columns: tuple[str, ...]) -> Ints:
     """A number for each run, equal where the columns are, and rising as they sort."""
     numbers = np.zeros(len(runs), np.int64)
@@ -63,13 +58,16 @@ def problem_name(run: np.void) -> str:
     return f"{run['suite']}:f{run['function']}:i{run['instance']}:d{run['dim']}"
 
 
-def _is_rounded(first: float, second: float) -> bool:
-    """Whether either is the other as a spreadsheet shows it, which may be as short as 1.23E-05."""
-    return any(
-        abs(float(f"{full:.{digits}g}") - short) <= math.ulp(short)
-        for full, short in ((first, second), (second, first))
-        for digits in range(_FEWEST_DIGITS_SHOWN, 16)
-    )
+def run_keys(runs: Records) -> list[tuple]:
+    """What identifies each run, however its names are spelt."""
+    return [(name_key(name), name_key(suite), *rest) for name, suite, *rest in runs[KEY].tolist()]
+
+
+def find_runs(runs: Records, among: Records, best_seen: Flags) -> tuple[Ints, Flags]:
+    """Each run's row in `among`, whose flags `best_seen` are, and whether it ended alike there."""
+    row_of = {key: row for row, key in enumerate(run_keys(among))}
+    rows = np.array([row_of.get(key, -1) for key in run_keys(runs)])
+    return rows, (rows >= 0) & same_figures(runs, among[rows], best_seen[rows])
 
 
 def same_figures(first: Records, second: Records, best_seen: Flags) -> Flags:
@@ -85,6 +83,15 @@ def same_figures(first: Records, second: Records, best_seen: Flags) -> Flags:
     return same
 
 
+def _is_rounded(first: float, second: float) -> bool:
+    """Whether either is the other as a spreadsheet shows it, which may be as short as 1.23E-05."""
+    return any(
+        abs(float(f"{full:.{digits}g}") - short) <= math.ulp(short)
+        for full, short in ((first, second), (second, first))
+        for digits in range(_FEWEST_DIGITS_SHOWN, 16)
+    )
+
+
 def write_runs(path: Path, runs: Records, best_seen: Flags) -> None:
     rows = [list(COLUMNS), *runs.tolist()]
     if best_seen.any():
@@ -93,22 +100,16 @@ def write_runs(path: Path, runs: Records, best_seen: Flags) -> None:
     write_csv(path, rows)
 
 
-@functools.lru_cache(maxsize=4096)
-def _name(column: str, text: str) -> str:
-    if not (name := unguard(" ".join(unicodedata.normalize("NFC", text).split()))):
-        raise InputError(f"{column} is empty")
-    if not is_name(name):
-        raise InputError(f"{column} must be a name without control characters, not {text!r}")
-    return name_key(name) if column == "suite" and is_built_in(name_key(name)) else name
-
-
-def _cell(table: CsvTable, column: str, text: str) -> str | float:
-    if COLUMNS[column] is str:
-        return _name(column, text)
-    if COLUMNS[column] is np.int64:
-        highest = MAX_SEED if column == "seed" else MAX_BUDGET
-        return table.whole(column, text, _LOWEST.get(column, 0), highest)
-    return table.real(column, text)
+def read_runs(path: Path) -> tuple[Records, Flags, tuple[str, ...]]:
+    """The runs, which of them lack an optimum, and a note on any columns that were not read."""
+    table = CsvTable(path, COLUMNS | {_REFERENCE: str}, ("best", _REFERENCE), _SYNONYMS)
+    with located(path):
+        require_memory(results_needs(table.most_rows))
+    if not (rows := list(table.read(functools.partial(_run, table)))):
+        raise InputError(f"{path} holds no runs")
+    unread = ", ".join(table.unread)
+    notes = (f"These columns of {path} were not read: {unread}.",) * bool(unread)
+    return runs_table([row[:-1] for row in rows]), np.array([row[-1] for row in rows]), notes
 
 
 def _run(table: CsvTable, cells: Cells) -> list:
@@ -127,13 +128,19 @@ def _run(table: CsvTable, cells: Cells) -> list:
     return [*run.values(), best_seen]
 
 
-def read_runs(path: Path) -> tuple[Records, Flags, tuple[str, ...]]:
-    """The runs, which of them lack an optimum, and a note on any columns that were not read."""
-    table = CsvTable(path, COLUMNS | {_REFERENCE: str}, ("best", _REFERENCE), _SYNONYMS)
-    with located(path):
-        require_memory(results_needs(table.most_rows))
-    if not (rows := list(table.read(functools.partial(_run, table)))):
-        raise InputError(f"{path} holds no runs")
-    unread = ", ".join(table.unread)
-    notes = (f"These columns of {path} were not read: {unread}.",) * bool(unread)
-    return runs_table([row[:-1] for row in rows]), np.array([row[-1] for row in rows]), notes
+def _cell(table: CsvTable, column: str, text: str) -> str | float:
+    if COLUMNS[column] is str:
+        return _name(column, text)
+    if COLUMNS[column] is np.int64:
+        highest = MAX_SEED if column == "seed" else MAX_BUDGET
+        return table.whole(column, text, _LOWEST.get(column, 0), highest)
+    return table.real(column, text)
+
+
+@functools.lru_cache(maxsize=4096)
+def _name(column: str, text: str) -> str:
+    if not (name := unguard(" ".join(unicodedata.normalize("NFC", text).split()))):
+        raise InputError(f"{column} is empty")
+    if not is_name(name):
+        raise InputError(f"{column} must be a name without control characters, not {text!r}")
+    return name_key(name) if column == "suite" and is_built_in(name_key(name)) else name

@@ -9,9 +9,8 @@ from metaopt.kernels.arrays import Floats, Ints
 from metaopt.results.aligned import AlignedResults, ResultsLike
 from metaopt.results.intervals import ALPHA, Interval, allow_for_unseen, t_interval
 from metaopt.results.overlap import LABELS
-from metaopt.results.permutation import sign_flip_tail
 from metaopt.results.ranks import groups_of
-from metaopt.results.statistics import LOG_ROUNDING, across_seeds, rank_sums
+from metaopt.results.statistics import LOG_ROUNDING, across_seeds, rank_sums, sign_flip_tail
 from metaopt.solvers.method import CONTROLS
 
 KINDS = {
@@ -70,33 +69,23 @@ class Finding:
         return "; too few runs differ to rule out chance" * is_withheld
 
 
-def _interval(aligned: AlignedResults, gains: Floats, alpha: float) -> Interval:
-    interval = t_interval(gains, aligned.sampling, alpha)
-    if aligned.is_ranked:
-        return allow_for_unseen(interval, aligned.problems, -0.5, 0.5)
-    if interval.high - interval.low >= _LEAST_GAIN:
-        return interval
-    # The runs are tied, and so show no spread. Others might have ended the other way round.
-    size = abs(float(interval.mean))
-    _, low, high = allow_for_unseen(interval, aligned.problems, -size, size)
-    return Interval(interval.mean, np.minimum(low, interval.low), np.maximum(high, interval.high))
+def verdict(results: ResultsLike) -> list[Finding]:
+    """Each agent against each kind of rival; without agents, the leader against the rest."""
+    aligned = AlignedResults.of(results)
+    if agents := aligned.with_role("agent"):
+        return [finding for agent in agents for finding in judge(aligned, agent)]
+    leader, *rest = aligned.ranked(aligned.groups)
+    # The leader too is picked with hindsight.
+    return [_against_best(aligned, leader, "other", rest, len(rest) + 1)] if rest else []
 
 
-def _is_ahead(aligned: AlignedResults, method: str, rival: str, level: float) -> bool:
-    """Whether the lead is more than rounding, and passes a one-sided permutation test.
-
-    Student's interval alone is too sure of a few runs that happen to agree, as runs that end in
-    the same local optimum do.
-    """
-    gains = aligned.gains(method, rival).mean(axis=0)
-    if gains.mean() < _LEAST_GAIN or across_seeds(aligned, method, rival) > ALPHA:
-        return False
-    gains[np.abs(gains) < (1e-12 if aligned.is_ranked else LOG_ROUNDING)] = 0
-    if 0.5 ** np.count_nonzero(gains) <= level:
-        return sign_flip_tail(gains, aligned.sampling, level, LOG_ROUNDING) <= level
-    # Too few pairs differ for that test ever to pass, so runs meet all others on their problem.
-    own, other = aligned.run_spans(method), aligned.run_spans(rival)
-    return bool(rank_sums(own, other, groups_of(aligned.problems))[0] <= level)
+def judge(aligned: AlignedResults, agent: str) -> list[Finding]:
+    rivals = {role: aligned.with_role(role, agent) for role in CONTROLS}
+    shipped = [
+        name for name in aligned.with_role("agent") if name != agent and aligned.is_shipped(name)
+    ]
+    rivals["baseline"] = aligned.with_role("baseline") + shipped
+    return [_against_best(aligned, agent, kind, names) for kind, names in rivals.items() if names]
 
 
 def _against_best(
@@ -122,26 +111,36 @@ def _against_best(
     return Finding(method, kind, best, float(gains[best].mean()), low, high, unit)
 
 
-def judge(aligned: AlignedResults, agent: str) -> list[Finding]:
-    rivals = {role: aligned.named(role, agent) for role in CONTROLS}
-    shipped = [
-        name for name in aligned.named("agent") if name != agent and aligned.is_shipped(name)
-    ]
-    rivals["baseline"] = aligned.named("baseline") + shipped
-    return [_against_best(aligned, agent, kind, names) for kind, names in rivals.items() if names]
+def _interval(aligned: AlignedResults, gains: Floats, alpha: float) -> Interval:
+    interval = t_interval(gains, aligned.sampling, alpha)
+    if aligned.is_ranked:
+        return allow_for_unseen(interval, aligned.problems, -0.5, 0.5)
+    if interval.high - interval.low >= _LEAST_GAIN:
+        return interval
+    # The runs are tied, and so show no spread. Others might have ended the other way round.
+    size = abs(float(interval.mean))
+    _, low, high = allow_for_unseen(interval, aligned.problems, -size, size)
+    return Interval(interval.mean, np.minimum(low, interval.low), np.maximum(high, interval.high))
 
 
-def verdict(results: ResultsLike) -> list[Finding]:
-    """Each agent against each kind of rival; without agents, the leader against the rest."""
-    aligned = AlignedResults.of(results)
-    if agents := aligned.named("agent"):
-        return [finding for agent in agents for finding in judge(aligned, agent)]
-    leader, *rest = aligned.ranked(aligned.groups)
-    # The leader too is picked with hindsight.
-    return [_against_best(aligned, leader, "other", rest, len(rest) + 1)] if rest else []
+def _is_ahead(aligned: AlignedResults, method: str, rival: str, level: float) -> bool:
+    """Whether the lead is more than rounding, and passes a one-sided permutation test.
+
+    Student's interval alone is too sure of a few runs that happen to agree, as runs that end in
+    the same local optimum do.
+    """
+    gains = aligned.gains(method, rival).mean(axis=0)
+    if gains.mean() < _LEAST_GAIN or across_seeds(aligned, method, rival) > ALPHA:
+        return False
+    gains[np.abs(gains) < (1e-12 if aligned.is_ranked else LOG_ROUNDING)] = 0
+    if 0.5 ** np.count_nonzero(gains) <= level:
+        return sign_flip_tail(gains, aligned.sampling, level, LOG_ROUNDING) <= level
+    # Too few pairs differ for that test ever to pass, so runs meet all others on their problem.
+    ours, theirs = aligned.run_spans(method), aligned.run_spans(rival)
+    return bool(rank_sums(ours, theirs, groups_of(aligned.problems))[0] <= level)
 
 
-def cases_by_exposure(aligned: AlignedResults, agent: str) -> dict[str, Ints]:
+def cases_by_overlap(aligned: AlignedResults, agent: str) -> dict[str, Ints]:
     """The cases under each label that occurs."""
     codes = aligned.results.exposure[aligned.groups[agent].rows].min(axis=0)
     labels = dict(enumerate(LABELS)) | {-1: "problems of unknown novelty"}

@@ -11,7 +11,7 @@ from metaopt.inputs.errors import fold
 from metaopt.inputs.references import is_reference, is_unnamed, reference_to
 from metaopt.objectives.parsing import problems_text, set_file, terms
 from metaopt.objectives.set_files import read_set_file
-from metaopt.solvers.lookup import BUILT_IN, USER, listed_methods, method_kind
+from metaopt.solvers.lookup import BUILT_IN, TRAINED, USER, listed_methods, method_kind
 
 _LINE_UPS = ("methods", "baselines")
 _PARTS = ("reward", "actions", "features", "repair")
@@ -38,7 +38,7 @@ def _method_text(given: Any) -> str:
         return reference_to(given)
     text = os.fspath(given)
     is_misread = kind != method_kind(text) or is_reference(text)  # the folders pso and ppo:v1
-    return f"./{text}" if is_misread else text
+    return f"./{text}" if kind == TRAINED and is_misread else text
 
 
 def as_text(key: str, given: Any) -> Any:

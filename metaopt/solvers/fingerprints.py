@@ -80,9 +80,10 @@ def _method_parts(method: Method) -> dict[str, str]:
             for name, digest in digests(part)[0].items()
         }
     code = method.user_code if isinstance(method, Baseline) else method
-    if code is None:
-        return {"being built in": "yes"}
-    return {"being built in": "no"} | digests(code)[0]
+    parameters = method.parameters if isinstance(method, Baseline) else {}
+    found = {"being built in": "yes" if code is None else "no"}
+    found |= {f"its parameter {name}": repr(value) for name, value in parameters.items()}
+    return found if code is None else found | digests(code)[0]
 
 
 def method_fingerprints(methods: Sequence[Method]) -> Fingerprints:

@@ -11,7 +11,7 @@ from metaopt.engine.engine import Engine
 from metaopt.inputs.limits import array_bytes
 from metaopt.objectives.problem import Problem
 from metaopt.optimizers.base import Optimizer, OptimizerParams
-from metaopt.optimizers.catalogue import is_built_in
+from metaopt.optimizers.catalogue import is_built_in, spell_value
 from metaopt.optimizers.user import UserParams
 
 LEARNED = "learned"  # the name of the policy that comes with the package
@@ -28,6 +28,11 @@ class About:
     agent: str = ""  # the agent that a control belongs to
     recipe: str = ""  # shared by agents that differ only in their training seed
     training: dict[str, Any] = field(default_factory=dict)  # an agent's config and problems
+    parameters: dict[str, Any] = field(default_factory=dict)  # all of a baseline's
+
+    @property
+    def spelt_parameters(self) -> dict[str, str]:
+        return {name: spell_value(value) for name, value in self.parameters.items()}
 
 
 class Run(NamedTuple):

@@ -17,7 +17,7 @@ from metaopt.cli.main import main
 from metaopt.envs.episodes import make_actions
 from metaopt.objectives.problem_set import TRAINING_INSTANCES, describe_problems, spell_problems
 from metaopt.results.aligned import AlignedResults
-from metaopt.results.overlap import LABELS, SeenInstancesWarning, exposure
+from metaopt.results.overlap import LABELS, SeenInstancesWarning, measure_overlap
 from metaopt.results.results import collect_results
 from metaopt.solvers.controls import constant_actions, fixed_controls
 from metaopt.solvers.lookup import find_method
@@ -119,7 +119,7 @@ def test_only_seeds_of_one_recipe_are_grouped(agents, tmp_path):
     other = train(tmp_path / "other", seed=2, entropy=0.1)
     line_up = [*agents, copy, other, agents[0] / "last.pt"]
     aligned = AlignedResults.of(metaopt.compare(line_up, "bbob:f1:i1:d3", 100, runs=2))
-    assert aligned.named("agent") == ["ppo (2 seeds)", "copy", "other", "ppo-0-last"]
+    assert aligned.with_role("agent") == ["ppo (2 seeds)", "copy", "other", "ppo-0-last"]
     assert aligned.groups["ppo/blind"].members == ("ppo-0/blind", "ppo-1/blind")
     assert aligned.groups["ppo/random"].members == ("ppo-0/random",)
 
@@ -134,7 +134,7 @@ def test_seeds_of_one_name_from_separate_jobs_are_told_apart_and_grouped(agents,
     assert aligned.groups["ppo (2 seeds)"].members == ("ppo-seed0", "ppo-seed1")
     assert aligned.groups["ppo/blind"].members == ("ppo-seed0/blind", "ppo-seed1/blind")
     folds = metaopt.load_results(jobs[0], job(agents[1], "ppo", "bbob:f2:i1-2:d3"))
-    assert AlignedResults.of(folds).named("agent") == ["ppo"]
+    assert AlignedResults.of(folds).with_role("agent") == ["ppo"]
     with pytest.raises(metaopt.InputError, match="pso stands for different methods"):
         metaopt.load_results(job(agents[0], "pso"), metaopt.compare(["pso"], "bbob:f3:d3", 100))
 
@@ -213,7 +213,7 @@ def test_split_files(split, label):
         metaopt.problem_set(SPLITS / f"{split}-{p}.toml") for p in ("train", "test")
     )
     about = About(training={"trained_on": describe_problems(trained_on, TRAINING_INSTANCES)})
-    assert {LABELS[code] for code in exposure("a", about, tested_on.problems())} == {label}
+    assert {LABELS[code] for code in measure_overlap("a", about, tested_on.problems())} == {label}
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,7 @@ def test_split_files(split, label):
 def test_suites_built_on_bbob_are_not_new_to_it(suite, labels):
     seen = {"suite": suite, "functions": [[1, 1]], "instances": [[1, 1]], "dims": [[10, 10]]}
     problems = [metaopt.problem(*key) for key in [("bbob", 1), ("bbob", 2), ("cec2022", 1)]]
-    codes = exposure("a", About(training={"trained_on": [seen]}), problems)
+    codes = measure_overlap("a", About(training={"trained_on": [seen]}), problems)
     assert [LABELS[code] for code in codes] == labels
 
 
@@ -241,7 +241,7 @@ def test_other_libraries_bbob_is_not_new_either():
     ]
     problems = [metaopt.function_problem(each) for each, _ in expected]
     with pytest.warns(SeenInstancesWarning, match="2 of the 5"):
-        codes = exposure("a", About(training={"trained_on": [seen]}), problems)
+        codes = measure_overlap("a", About(training={"trained_on": [seen]}), problems)
     assert [LABELS[code] for code in codes] == [label for _, label in expected]
 
 

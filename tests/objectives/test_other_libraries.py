@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import metaopt
-from metaopt.results.overlap import LABELS, exposure
+from metaopt.results.overlap import LABELS, measure_overlap
 from metaopt.solvers.method import About
 
 pytestmark = pytest.mark.filterwarnings("ignore::metaopt.results.overlap.SeenInstancesWarning")
@@ -149,5 +149,5 @@ def test_iohs_copies_of_built_in_suites_are_not_new():
         (ioh.get_problem(1003, 1, 10, ioh.ProblemClass.CEC2022), "unseen functions"),
         (coco("bbob-boxed"), "unseen instances"),
     ]
-    codes = exposure("a", about, [metaopt.function_problem(each) for each, _ in expected])
+    codes = measure_overlap("a", about, [metaopt.function_problem(each) for each, _ in expected])
     assert [LABELS[code] for code in codes] == [label for _, label in expected]

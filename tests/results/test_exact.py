@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from metaopt.results.intervals import Sampling
-from metaopt.results.permutation import friedman_tail, rank_sum_tails, sign_flip_tail
 from metaopt.results.ranks import spans_of
+from metaopt.results.statistics import friedman_tail, rank_sum_tails, sign_flip_tail
 
 
 @pytest.fixture

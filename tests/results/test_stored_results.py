@@ -66,7 +66,7 @@ def test_missing_runs_are_named_and_do_not_bias_scores():
     results = made_up({"a": full, "b": full}).take(np.r_[0:6, 6, 8])  # b lacks a seed, and f2
     aligned = AlignedResults.of(results)
     assert aligned.gaps == [("b", "bbob:f1:i1:d10", [1]), ("b", "bbob:f2:i1:d10", [0, 1, 2])]
-    assert aligned.logs("a").tolist() == aligned.logs("b").tolist() == [[0, 2]]
+    assert aligned.log_errors("a").tolist() == aligned.log_errors("b").tolist() == [[0, 2]]
     assert "b lacks 4 runs that others have: bbob:f1:i1:d10 seed 1" in metaopt.summary(results)
     with pytest.raises(InputError, match="no problem was run by every method"):
         AlignedResults.of(results.take(np.r_[3:8]))
