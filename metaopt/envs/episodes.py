@@ -1,9 +1,7 @@
-"""A batch of runs that actions steer and features observe.
+"""A batch of runs that actions steer and features observe, and the budgets that they get.
 
-The Gymnasium environments and the tester both go through this class, so an agent is tested in the
+The Gymnasium environments and the tester both go through `Episodes`, so an agent is tested in the
 very code that it trained in.
-
-Each episode's budget: one for all, or drawn in proportion to the problem's dimension.
 """
 
 import inspect
@@ -43,7 +41,7 @@ def make_actions(env: str, options: Mapping[str, Any]) -> ActionSet:
 
 
 class Episodes:
-    """`actions` and `features` replace the environment's own (see `envs.own`).
+    """`actions` and `features` replace the environment's (see `envs.user_parts`).
 
     `options` go to the action set.
     """

@@ -8,27 +8,22 @@ import math
 
 import numpy as np
 
-from metaopt.engine.engine import Engine
-from metaopt.envs.parts import FeatureSet
-from metaopt.kernels.arrays import LANES, Floats, Ints, Record, Records, record_type
+from metaopt.kernels.arrays import LANES, Floats, Ints, Records, record_type
 from metaopt.kernels.compile import helper, kernel
 from metaopt.kernels.lanes import lane_sum, load, splat
 from metaopt.optimizers.base import Board
 from metaopt.optimizers.population import Population, sort_members
 
-_HISTORY = record_type(
-    scale=np.float64,  # median − best in the first population
+_RUN_HISTORY = record_type(
+    scale=np.float64,  # median − best of the starting points
     first_best=np.float64,
     previous_best=np.float64,
     improved_at=np.int64,
-    population_best=np.float64,
-    population_gain=np.float64,  # in the last step that improved its best member
 )
-_NAMES = (
-    "budget-used", "budget-per-dim", "dim", "total-gain", "last-gain", "stagnation",
-    "population-spread", "population-skew", "population-gap", "population-gain", "diversity",
-    "anisotropy", "best-off-centre", "success-rate",
-)  # fmt: skip
+_POPULATION_HISTORY = record_type(
+    best=np.float64,
+    gain=np.float64,  # in the last step that improved its best member
+)
 
 
 @helper
@@ -43,8 +38,49 @@ def decades(ratio: float, low: float, high: float) -> float:
 
 @helper
 def level(difference: float, scale: float) -> float:
-    """A difference of values, against those of the first population."""
+    """A difference of values, against those of the starting points."""
     return decades(difference / scale, -16.0, 2.0)
+
+
+@kernel
+def _observe_run(statuses: Records, histories: Records, rows: Ints, out: Floats) -> None:
+    for k, run in enumerate(rows):
+        status, history = statuses[run], histories[run]
+        gain = history.previous_best - status.best
+        if gain > 0:
+            history.improved_at = status.used
+        history.previous_best = status.best
+        out[k, 0] = 2 * status.used / status.budget - 1
+        out[k, 1] = decades(status.budget / status.dim, 1.0, 5.0)
+        out[k, 2] = decades(float(status.dim), 0.0, 2.0)
+        out[k, 3] = decades((history.first_best - status.best) / history.scale, -4.0, 1.0)
+        out[k, 4] = level(gain, history.scale)
+        out[k, 5] = 2 * math.sqrt((status.used - history.improved_at) / status.budget) - 1
+
+
+class RunFeatures:
+    """How far a run has come, whatever optimizers it has."""
+
+    names = ("budget-used", "budget-per-dim", "dim", "total-gain", "last-gain", "stagnation")
+
+    def __init__(self, board: Board) -> None:
+        self._board, self._histories = board, np.zeros(len(board.status), _RUN_HISTORY)
+
+    def reset(self, rows: Ints) -> None:
+        """The board must still hold the starting points' values."""
+        board, histories = self._board, self._histories
+        best, counts = board.status["best"][rows], board.asked[rows]
+        values = board.values[rows, : counts.max(initial=0)]
+        values[np.arange(values.shape[1]) >= counts[:, None]] = math.inf
+        histories[rows] = 0
+        with np.errstate(invalid="ignore", over="ignore"):
+            histories["scale"][rows] = np.sort(values)[np.arange(len(rows)), counts // 2] - best
+        histories["first_best"][rows] = histories["previous_best"][rows] = best
+
+    def observe(self, rows: Ints, out: Floats) -> Floats:
+        """Fill the first columns of `out`. Returns each run's scale of values, for `level`."""
+        _observe_run(self._board.status, self._histories, rows, out)
+        return self._histories["scale"][rows]
 
 
 @helper
@@ -68,67 +104,47 @@ def _describe_shape(population: Population, run: int, dim: int, out: Floats) -> 
     out[2] = decades(offset_squared / variance, -2.0, 2.0)
 
 
-@helper
-def _describe_run(status: Record, history: Record, out: Floats) -> None:
-    gain = history.previous_best - status.best
-    if gain > 0:
-        history.improved_at = status.used
-    history.previous_best = status.best
-    out[0] = 2 * status.used / status.budget - 1
-    out[1] = decades(status.budget / status.dim, 1.0, 5.0)
-    out[2] = decades(float(status.dim), 0.0, 2.0)
-    out[3] = decades((history.first_best - status.best) / history.scale, -4.0, 1.0)
-    out[4] = level(gain, history.scale)
-    out[5] = 2 * math.sqrt((status.used - history.improved_at) / status.budget) - 1
-
-
 @kernel
-def _observe(
-    board: Board, population: Population, histories: Records, rows: Ints, out: Floats
+def _observe_population(
+    statuses: Records,
+    population: Population,
+    histories: Records,
+    scales: Floats,
+    rows: Ints,
+    out: Floats,
 ) -> None:
     for k, run in enumerate(rows):
-        status, history, census = board.status[run], histories[run], population.census[run]
-        _describe_run(status, history, out[k])
+        status, history, census = statuses[run], histories[run], population.census[run]
         sort_members(population, run)
         values, order = population.values[run], population.order[run]
         best = values[order[0]]
         spread = values[order[census.size // 2]] - best
         # Kept until the next gain, so that it stands while the population rests.
-        if best < history.population_best:
-            history.population_gain = history.population_best - best
-        history.population_best = best
-        out[k, 6] = level(spread, history.scale)
-        out[k, 7] = decades((values[order[census.size - 1]] - best) / spread, 0.0, 3.0)
-        out[k, 8] = level(best - status.best, history.scale)
-        out[k, 9] = decades(history.population_gain / spread, -3.0, 3.0)
-        _describe_shape(population, run, status.dim, out[k, 10:])
+        if best < history.best:
+            history.gain = history.best - best
+        history.best = best
+        out[k, 0] = level(spread, scales[k])
+        out[k, 1] = decades((values[order[census.size - 1]] - best) / spread, 0.0, 3.0)
+        out[k, 2] = level(best - status.best, scales[k])
+        out[k, 3] = decades(history.gain / spread, -3.0, 3.0)
+        _describe_shape(population, run, status.dim, out[k, 4:])
         # The population may have shrunk since its successes were counted.
-        out[k, 13] = 2 * math.sqrt(min(census.successes / census.size, 1.0)) - 1
+        out[k, 7] = 2 * math.sqrt(min(census.successes / census.size, 1.0)) - 1
 
 
-class SearchFeatures(FeatureSet):
-    """The run and one population. A subclass appends its own features."""
+class PopulationFeatures:
+    names = (
+        "population-spread", "population-skew", "population-gap", "population-gain", "diversity",
+        "anisotropy", "best-off-centre", "success-rate",
+    )  # fmt: skip
 
-    def __init__(self, engine: Engine, population: Population, own_names: tuple[str, ...]) -> None:
-        self.names = _NAMES + own_names
-        self._board, self._population = engine.board, population
-        self._histories = np.zeros(len(engine.used), _HISTORY)
+    def __init__(self, board: Board, population: Population) -> None:
+        self._status, self._population = board.status, population
+        self._histories = np.zeros(len(board.status), _POPULATION_HISTORY)
 
     def reset(self, rows: Ints) -> None:
-        population, histories = self._population, self._histories
-        best = self._board.status["best"][rows]
-        middle = population.order[rows, population.census["size"][rows] // 2]
-        histories[rows] = 0
-        with np.errstate(invalid="ignore", over="ignore"):
-            histories["scale"][rows] = population.values[rows, middle] - best
-        for field in ("first_best", "previous_best", "population_best"):
-            histories[field][rows] = best
+        self._histories["best"][rows], self._histories["gain"][rows] = self._status["best"][rows], 0
 
-    def observe(self, rows: Ints) -> Floats:
-        out = np.zeros((len(rows), len(self.names)))
-        _observe(self._board, self._population, self._histories, rows, out)
-        self._observe_own(rows, out[:, len(_NAMES) :])
-        return out
-
-    def _observe_own(self, rows: Ints, out: Floats) -> None:
-        """Fill the subclass's columns, which start as zeros."""
+    def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:
+        """Fill the first columns of `out`."""
+        _observe_population(self._status, self._population, self._histories, scales, rows, out)

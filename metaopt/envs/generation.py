@@ -1,7 +1,4 @@
-"""Action sets that steer one optimizer, a generation at a time.
-
-Features of the environments that steer one optimizer, a generation at a time.
-"""
+"""The environments `operator`, `parameter` and `mixed`, which set up every generation."""
 
 from abc import abstractmethod
 from typing import Any
@@ -10,8 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from metaopt.engine.engine import Engine
-from metaopt.envs.features import SearchFeatures
-from metaopt.envs.parts import ActionSet
+from metaopt.envs.features import PopulationFeatures, RunFeatures
+from metaopt.envs.parts import ActionSet, FeatureSet
 from metaopt.inputs.errors import choose
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.optimizers.de import CROSSOVERS, DE, MUTATIONS
@@ -114,13 +111,22 @@ class MixedActions(GenerationActions):
         self._set_parameters(rows, actions[1], _PARAMETERS["de"])
 
 
-class GenerationFeatures(SearchFeatures):
+class GenerationFeatures(FeatureSet):
     """The run, the population and the last action."""
 
     def __init__(self, engine: Engine, actions: GenerationActions) -> None:
-        own_names = tuple(f"last:{name}" for name in actions.names)
-        super().__init__(engine, actions.optimizer.population, own_names)
-        self._actions = actions
+        self._run, self._actions = RunFeatures(engine.board), actions
+        self._population = PopulationFeatures(engine.board, actions.optimizer.population)
+        last = (f"last:{name}" for name in actions.names)
+        self.names = (*RunFeatures.names, *PopulationFeatures.names, *last)
 
-    def _observe_own(self, rows: Ints, out: Floats) -> None:
-        out[:] = self._actions.latest[rows]
+    def reset(self, rows: Ints) -> None:
+        self._run.reset(rows)
+        self._population.reset(rows)
+
+    def observe(self, rows: Ints) -> Floats:
+        out = np.zeros((len(rows), len(self.names)))
+        scales = self._run.observe(rows, out)
+        self._population.observe(rows, scales, out[:, len(RunFeatures.names) :])
+        out[:, -len(self._actions.names) :] = self._actions.latest[rows]
+        return out

@@ -1,13 +1,4 @@
-"""Rewards. Each maps the progress of one step to a number per run.
-
-Stand-in errors, for rewards on problems whose optimum is unknown.
-
-Each row remembers the two lowest values that its own earlier episodes reached on a problem, so no
-row depends on another. The lower is the *record*, and their distance the *margin*. Within an
-episode both stand still. With d = |best − record| ÷ margin, which has no units, the stand-in is
-1 + d above the record and 1 ÷ (1 + d) below it. It falls whenever the best value does.
-So an episode's rewards add up to a function of its final value, as they do with a known optimum.
-"""
+"""Rewards, which map the progress of one step to a number per run."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -81,6 +72,15 @@ _PROBLEMS_REMEMBERED = 256  # by each row
 
 
 class BestSeen:
+    """Stand-in errors, for rewards on problems whose optimum is unknown.
+
+    Each row remembers the two lowest values that its earlier episodes reached on a problem, so no
+    row depends on another. The lower is the *record*, and their distance the *margin*. Within an
+    episode both stand still. With d = |best − record| ÷ margin, which has no units, the stand-in is
+    1 + d above the record and 1 ÷ (1 + d) below it. It falls whenever the best value does. So an
+    episode's rewards add up to a function of its final value, as they do with a known optimum.
+    """
+
     def __init__(self, rows: int) -> None:
         self.applies = np.zeros(rows, np.bool_)
         self._records, self._margins = np.zeros(rows), np.ones(rows)

@@ -1,12 +1,8 @@
-"""RL-DAS's actions: which optimizer of a pool has the shared population for the next period.
+"""RL-DAS's environment: which optimizer of a pool has the shared population for the next period.
 
-Guo et al., IEEE Transactions on Systems, Man, and Cybernetics: Systems 54(7), 2024.
-
-RL-DAS's observation: nine landscape features, then how each optimizer has moved the population.
-
-Two probe generations run before each decision. The engine charges them like any other.
-
-Landscape statistics of a sorted population, as RL-DAS observes them.
+Guo et al., IEEE Transactions on Systems, Man, and Cybernetics: Systems 54(7), 2024. The observation
+is nine landscape features, then how each optimizer has moved the population. Two probe generations
+run before each decision, and the engine charges them like any other.
 """
 
 import math
@@ -56,7 +52,7 @@ _BINS = 10
 
 
 @helper
-def ranked_columns(members: Floats, order: Ints, size: int, dim: int, columns: Floats) -> None:
+def _ranked_columns(members: Floats, order: Ints, size: int, dim: int, columns: Floats) -> None:
     """Write the members as columns, best first, scaled to a box of width 1."""
     for rank in range(size):
         for i in range(dim):
@@ -64,7 +60,7 @@ def ranked_columns(members: Floats, order: Ints, size: int, dim: int, columns: F
 
 
 @helper
-def pairwise_distances(columns: Floats, size: int, dim: int) -> tuple[float, float]:
+def _pairwise_distances(columns: Floats, size: int, dim: int) -> tuple[float, float]:
     """The mean and the largest distance among the first `size` columns."""
     total = largest = splat(0.0)
     for one in range(1, size):
@@ -82,7 +78,7 @@ def pairwise_distances(columns: Floats, size: int, dim: int) -> tuple[float, flo
 
 
 @helper
-def cost_distance_correlation(
+def _cost_distance_correlation(
     columns: Floats, values: Floats, order: Ints, size: int, dim: int
 ) -> float:
     """Pearson's correlation between a member's cost and its distance to the best one."""
@@ -99,7 +95,7 @@ def cost_distance_correlation(
 
 
 @helper
-def negative_slope(values: Floats, probes: Floats, order: Ints, size: int) -> float:
+def _negative_slope(values: Floats, probes: Floats, order: Ints, size: int) -> float:
     """Bin (parent, probe) costs by parent, and sum the negative slopes between the bins' means."""
     total = last_parent = last_probe = 0.0
     for part in range(_BINS):
@@ -131,11 +127,11 @@ def _describe_population(
     for k, run in enumerate(rows):
         sort_members(population, run)
         order, size = population.order[run], population.census[run].size
-        ranked_columns(population.members[run], order, size, dim, columns)
+        _ranked_columns(population.members[run], order, size, dim, columns)
         values = population.values[run]
-        out[k, 1] = cost_distance_correlation(columns, values, order, size, dim)
-        mean, diameter = pairwise_distances(columns, size, dim)
-        out[k, 2] = pairwise_distances(columns, size // 10, dim)[0] - mean
+        out[k, 1] = _cost_distance_correlation(columns, values, order, size, dim)
+        mean, diameter = _pairwise_distances(columns, size, dim)
+        out[k, 2] = _pairwise_distances(columns, size // 10, dim)[0] - mean
         out[k, 3] = diameter / math.sqrt(dim)
         for i in range(dim):
             extremes[k, 0, i], extremes[k, 1, i] = columns[i, 0], columns[i, size - 1]
@@ -146,7 +142,7 @@ def _describe_probes(population: Population, probes: Floats, rows: Ints, out: Fl
     """Features 5 to 8."""
     for k, run in enumerate(rows):
         values, size = population.values[run], population.census[run].size
-        out[k, 4] = negative_slope(values, probes[k], population.order[run], size)
+        out[k, 4] = _negative_slope(values, probes[k], population.order[run], size)
         for generation in range(_PROBES):
             neutral = better = worse = 0
             for i in range(size):

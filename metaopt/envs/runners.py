@@ -101,9 +101,9 @@ class Runners:
         self._suites = suites
         self._suite_numbers = {id(suite): number for number, suite in enumerate(suites)}
         self.recipe = functools.partial(_Runner, make, suites)
-        self._own = self.recipe(size)
-        self.own = self._own.episodes
-        self.observations: Observations = self.own.observations.copy()
+        self._here = self.recipe(size)
+        self.local = self._here.episodes
+        self.observations: Observations = self.local.observations.copy()
         self.status: Records = np.zeros(size, _STATUS)
         self._shares: list[_Share] = []
         self._runs_on = np.full(size, _HERE)  # a share's number
@@ -200,7 +200,7 @@ class Runners:
 
     def _run_here(self, stepped: Ints, actions: Any, begun: Ints, starts: list[_Numbered]) -> None:
         if len(rows := np.concatenate([stepped, begun])):
-            self._note(rows, self._own(stepped, actions, begun, starts))
+            self._note(rows, self._here(stepped, actions, begun, starts))
 
     def _note(self, rows: Ints, report: _Report) -> None:
         self.observations[rows] = np.frombuffer(report[0], np.float32).reshape(len(rows), -1)

@@ -1,11 +1,7 @@
-"""Finds an environment's parts. A user's own is an object or `module:attribute`.
+"""Users' action sets, feature sets and rewards, given as objects or as `module:attribute`.
 
-An action set or a feature set either follows the batched contract of `envs.parts`, or is a plain
-class that serves one run.
-
-A user's plain action set: an ask/tell class that is also told actions.
-
-A user's plain features: a class that looks at one run. Also the ones that suit any actions.
+Such a class serves one run, and imports nothing from metaopt. The adapters here make a batch of it.
+A class that follows the batched contracts of `envs.parts` is used as it is.
 """
 
 import functools
@@ -28,6 +24,7 @@ from metaopt.inputs.contracts import (
     check_contract,
     checked_names,
     class_of,
+    derives_from,
     without_tensors,
 )
 from metaopt.inputs.errors import InputError, choose
@@ -85,6 +82,24 @@ class ClippedFeatureWarning(UserWarning):
     """A feature left [−1, 1]. That should not end a long training."""
 
 
+def checked_features(observer: object, returned: Any, names: tuple[str, ...]) -> Floats:
+    """What a user's `observe` has returned, as a number in [−1, 1] for each name."""
+    owner = type(observer).__name__
+    demand = f"{owner}.observe must return a number for each name, shape ({len(names)},)"
+    try:
+        features = np.atleast_1d(np.array(without_tensors(returned), np.float64))
+    except (TypeError, ValueError):
+        raise InputError(f"{demand}, not this {type(returned).__name__}") from None
+    if features.shape != (len(names),) or returned is None:
+        raise InputError(f"{demand}, not {'None' if returned is None else features.shape}")
+    for k in np.flatnonzero(~(np.abs(features) <= 1.0)):
+        if np.isnan(features[k]):
+            raise InputError(f"{owner}'s feature {names[k]} is NaN")
+        message = f"{owner}'s feature {names[k]} leaves [-1, 1], and is clipped"
+        warnings.warn(message, ClippedFeatureWarning, stacklevel=1)
+    return features.clip(-1.0, 1.0)
+
+
 @dataclass(frozen=True)
 class RunView:
     """What a feature may know. The arrays are copies, and nothing here leads to the optimum."""
@@ -96,7 +111,7 @@ class RunView:
     best_point: Floats
     points: Floats  # the latest generation, within [−1, 1]
     values: Floats  # NaN has become +inf
-    optimizer: Any  # this run's instance of a plain action set, or else None
+    optimizer: Any  # this run's instance of a user's action set, or else None
 
 
 class UserFeatures(FeatureSet):
@@ -109,7 +124,7 @@ class UserFeatures(FeatureSet):
         self._part, self._board, self._built_in = part, engine.board, built_in
         self._optimizers = actions.instances.of_run if isinstance(actions, UserActions) else {}
         self._observers: dict[int, Any] = {}
-        self.names = self._own_names = checked_names(class_of(part))
+        self.names = self._user_names = checked_names(class_of(part))
         if built_in:
             self.names, self.limit = built_in.names + self.names, max(built_in.limit, 1.0)
             self.needs_optimum, self.needs_one_dim = built_in.needs_optimum, built_in.needs_one_dim
@@ -120,8 +135,8 @@ class UserFeatures(FeatureSet):
             self._built_in.reset(rows)
 
     def observe(self, rows: Ints) -> Floats:
-        own = np.reshape([self._observe(run) for run in rows.tolist()], (-1, len(self._own_names)))
-        return np.hstack([self._built_in.observe(rows), own]) if self._built_in else own
+        out = np.reshape([*map(self._observe, rows.tolist())], (-1, len(self._user_names)))
+        return np.hstack([self._built_in.observe(rows), out]) if self._built_in else out
 
     def _view(self, run: int) -> RunView:
         board = self._board
@@ -134,21 +149,8 @@ class UserFeatures(FeatureSet):
         )  # fmt: skip
 
     def _observe(self, run: int) -> Floats:
-        observer, names = self._observers[run], self._own_names
-        owner, returned = type(observer).__name__, observer.observe(self._view(run))
-        demand = f"{owner}.observe must return a number for each name, shape ({len(names)},)"
-        try:
-            features = np.atleast_1d(np.array(without_tensors(returned), np.float64))
-        except (TypeError, ValueError):
-            raise InputError(f"{demand}, not this {type(returned).__name__}") from None
-        if features.shape != (len(names),) or returned is None:
-            raise InputError(f"{demand}, not {'None' if returned is None else features.shape}")
-        for k in np.flatnonzero(~(np.abs(features) <= 1.0)):
-            if np.isnan(features[k]):
-                raise InputError(f"{owner}'s feature {names[k]} is NaN")
-            message = f"{owner}'s feature {names[k]} leaves [-1, 1], and is clipped"
-            warnings.warn(message, ClippedFeatureWarning, stacklevel=1)
-        return features.clip(-1.0, 1.0)
+        observer = self._observers[run]
+        return checked_features(observer, observer.observe(self._view(run)), self._user_names)
 
 
 def _decades(ratio: float, low: float, high: float) -> float:
@@ -185,10 +187,6 @@ class BasicFeatures:
         ]
 
 
-def derives_from(part: Any, base: type) -> bool:
-    return isinstance(kind := class_of(part), type) and issubclass(kind, base)
-
-
 def find_actions(given: Any) -> Callable[..., ActionSet]:
     part = resolve(given)
     return part if derives_from(part, ActionSet) else functools.partial(UserActions, part)
@@ -197,7 +195,7 @@ def find_actions(given: Any) -> Callable[..., ActionSet]:
 def make_features(given: Any, env: str, engine: Engine, actions: ActionSet) -> FeatureSet:
     if given is None:
         entry = ENVIRONMENTS[env]
-        # An environment's own features read the state of its own action set.
+        # An environment's features read the state of its action set.
         if isinstance(actions, pkgutil.resolve_name(entry.actions)):
             return pkgutil.resolve_name(entry.features)(engine, actions)
         return UserFeatures(BasicFeatures, engine, actions)

@@ -1,9 +1,4 @@
-"""The native Gymnasium vector environment.
-
-The single Gymnasium environment: a batch of one.
-
-Checks the actions that callers hand to an environment.
-"""
+"""Gymnasium's interface: the native vector environment, and the single one as a batch of one."""
 
 import contextlib
 import functools
@@ -36,13 +31,13 @@ from metaopt.objectives.parsing import ProblemsLike, problem_set
 from metaopt.workers.pool import Workers
 
 
-def checked_actions(space: Space[Any], actions: Any, count: int, rows: Ints) -> Any:
+def _checked_actions(space: Space[Any], actions: Any, count: int, rows: Ints) -> Any:
     """Of a batch of `count` actions, those for `rows`. Continuous ones may lie outside the box."""
     if isinstance(space, spaces.Tuple):
         if not isinstance(actions, tuple | list) or len(actions) != len(space):
             raise InputError(f"an action must be a tuple of {len(space)} parts, as in {space}")
         pairs = zip(space, actions, strict=True)
-        return tuple(checked_actions(part, given, count, rows) for part, given in pairs)
+        return tuple(_checked_actions(part, given, count, rows) for part, given in pairs)
     shape = (count, *(space.shape or ()))
     try:
         array = np.asarray(without_tensors(actions))
@@ -71,7 +66,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
 
     A spent budget is `terminated`, not `truncated`, since the observation holds the share used.
     `info` has each run's `best` value, its `error`, `log_error` and `descent`, and `evaluations`.
-    Where `best_seen` is true the optimum is unknown, and errors are those of `envs.best_seen`.
+    Where `best_seen` is true the optimum is unknown, and errors are those of `BestSeen`.
     With autoreset disabled, an ended row rests, with reward 0, until it is reset. `workers` and
     `ray` spread the rows over processes. Further keywords go to `Episodes`.
     """
@@ -117,7 +112,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         ) + self.problems.evaluator_bytes(dims[-1])
         require_memory({name: self.num_envs * each})
         self._runners = Runners(make_episodes, self.num_envs, self.problems)
-        self.episodes = self._runners.own  # holds only the episodes that run in this process
+        self.episodes = self._runners.local  # holds only the episodes that run in this process
 
         features = self.episodes.features
         self.feature_names, self.action_names = features.names, self.episodes.actions.names
@@ -181,7 +176,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
             raise ResetNeeded("no episode is under way; call reset() first")
         runners, finished = self._runners, self._runners.status["finished"]
         rows = np.flatnonzero(~finished)
-        actions = checked_actions(self.single_action_space, actions, self.num_envs, rows)
+        actions = _checked_actions(self.single_action_space, actions, self.num_envs, rows)
         before = self._errors()
         restarting = NO_ROWS if manual else np.flatnonzero(self._ended)
         self._advance(rows, actions, restarting)

@@ -32,6 +32,18 @@ def check_contract(role: str, part: Any, contract: Contract) -> None:
             raise InputError(f"{kind.__name__} must have the signature {wanted}")
 
 
+def derives_from(part: Any, base: type) -> bool:
+    return isinstance(kind := class_of(part), type) and issubclass(kind, base)
+
+
+def name_of(part: Any) -> str:
+    """Its `name`, or else its class's, with any arguments that `functools.partial` has set."""
+    if isinstance(part, functools.partial):
+        settings = ", ".join(f"{key}={value}" for key, value in part.keywords.items())
+        return f"{name_of(part.func)}({settings})"
+    return name if isinstance(name := getattr(part, "name", None), str) else part.__name__
+
+
 def accepts(function: Any, arguments: Sequence[str]) -> bool:
     """Whether it can be called with so many positional arguments."""
     try:
@@ -43,14 +55,16 @@ def accepts(function: Any, arguments: Sequence[str]) -> bool:
     return True
 
 
-def checked_names(kind: type) -> tuple[str, ...]:
-    names = getattr(kind, "names", None)
+def checked_names(kind: type, attribute: str = "names") -> tuple[str, ...]:
+    names = getattr(kind, attribute, None)
     if (
         not isinstance(names, tuple | list)
         or not all(isinstance(name, str) for name in names)
         or not 0 < len(set(names)) == len(names)
     ):
-        raise InputError(f"{kind.__name__}.names must be a tuple of distinct names, not {names!r}")
+        raise InputError(
+            f"{kind.__name__}.{attribute} must be a tuple of distinct names, not {names!r}"
+        )
     return tuple(names)
 
 

@@ -96,8 +96,8 @@ class AdaptiveDE(PopulationOptimizer):
         """Forget what only this optimizer knows about these rows."""
         self.state[rows] = self._first
 
-    def ask_first(self, rows: Ints) -> None:
-        super().ask_first(rows)
+    def begin(self, rows: Ints) -> None:
+        super().begin(rows)
         memory, params, dims = self.memory, self.params, self.board.status["dim"][rows]
         memory.position["slots"][rows] = [self.slots(dim, params) for dim in dims]
         memory.position["cursor"][rows] = 0

@@ -74,6 +74,7 @@ class Optimizer(ABC):
     """
 
     Params: ClassVar[type[OptimizerParams]] = OptimizerParams
+    starting_points = 1  # how many uniform ones `ask_first` asks for, unless it is overridden
     redraws = False  # whether it starts again for as long as its starting points give no lead
 
     @classmethod
@@ -85,8 +86,8 @@ class Optimizer(ABC):
         self.board, self.params = board, params
 
     def ask_first(self, rows: Ints) -> None:
-        """Ask for the starting points of new runs; by default, one uniform point."""
-        self._run(_ask_one, rows)
+        """Ask for the starting points of new runs."""
+        self._run(_ask_starting_points, rows, self.starting_points)
 
     @abstractmethod
     def tell_first(self, rows: Ints) -> None:
@@ -105,6 +106,13 @@ class Optimizer(ABC):
     @cached_property
     def _direct_calls(self) -> DirectCalls:
         return DirectCalls()
+
+
+class LocalSearch(Optimizer):
+    """Sets out from the best point so far. It takes two points to notice a plateau."""
+
+    starting_points = 2
+    redraws = True
 
 
 Step = Callable[[Ints], None]
@@ -166,6 +174,6 @@ def ask_uniform(board: Board, run: int, count: int) -> None:
 
 
 @kernel
-def _ask_one(board: Board, rows: Ints) -> None:
+def _ask_starting_points(board: Board, count: int, rows: Ints) -> None:
     for run in rows:
-        ask_uniform(board, run, 1)
+        ask_uniform(board, run, count)

@@ -30,6 +30,9 @@ OPTIMIZERS = {
     "cma-es": "metaopt.optimizers.cma.optimizer:CMAES",
     "ipop-cma-es": "metaopt.optimizers.cma.optimizer:IPOPCMAES",
     "bipop-cma-es": "metaopt.optimizers.cma.optimizer:BIPOPCMAES",
+    "bfgs": "metaopt.optimizers.bfgs:BFGS",
+    "nelder-mead": "metaopt.optimizers.nelder_mead:NelderMead",
+    "coordinate-search": "metaopt.optimizers.coordinate:CoordinateSearch",
 }
 
 _AUTO = "auto"  # spells None, which leaves a parameter to the paper's rule

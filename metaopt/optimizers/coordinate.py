@@ -27,7 +27,7 @@ from metaopt.kernels.lanes import (
 )
 from metaopt.kernels.maths import minimum
 from metaopt.kernels.streams import uniform
-from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, copy_point
+from metaopt.optimizers.base import Board, LocalSearch, OptimizerParams, copy_point
 
 _MEMORY = 64  # points per line
 _LIFETIME = 220  # sweeps, after which the lines are forgotten
@@ -45,7 +45,7 @@ _SEARCH = record_type(
 )
 
 
-class State(NamedTuple):
+class Lines(NamedTuple):
     searches: Records
     point: Floats
     trials: Floats  # each line's latest position and its rise
@@ -55,7 +55,7 @@ class State(NamedTuple):
 
 
 @helper
-def _forget(state: State, run: int, dim: int) -> None:
+def _forget(state: Lines, run: int, dim: int) -> None:
     state.searches[run].sweeps, state.searches[run].combining = 0, False
     for i in range(dim):
         state.counts[run, i] = 1
@@ -110,7 +110,7 @@ def _split_easiest(positions: Floats, rises: Floats, count: int, share: float) -
 
 
 @inline
-def _next_position(board: Board, state: State, run: int, i: int) -> float:
+def _next_position(board: Board, state: Lines, run: int, i: int) -> float:
     search, count = state.searches[run], state.counts[run, i]
     positions, rises = state.positions[run, i], state.rises[run, i]
     if search.sweeps < 2 and abs(state.point[run, i] - (2 * search.sweeps - 1)) > 0.0:
@@ -124,7 +124,7 @@ def _next_position(board: Board, state: State, run: int, i: int) -> float:
 
 
 @kernel
-def _ask(board: Board, state: State, rows: Ints) -> None:
+def _ask(board: Board, state: Lines, rows: Ints) -> None:
     for run in rows:
         dim, points, trials = board.status[run].dim, board.points[run], state.trials[run]
         board.asked[run] = 1 if state.searches[run].combining else dim
@@ -145,7 +145,7 @@ def _move_points(positions: Floats, rises: Floats, source: int, target: int) -> 
 
 
 @inline
-def _remember(state: State, run: int, i: int, moves: bool) -> None:
+def _remember(state: Lines, run: int, i: int, moves: bool) -> None:
     """Add a line's latest trial. A full line drops the end that is further from the point."""
     positions, rises, count = state.positions[run, i], state.rises[run, i], state.counts[run, i]
     position, rise = state.trials[run, 0, i], state.trials[run, 1, i]
@@ -172,7 +172,7 @@ def _remember(state: State, run: int, i: int, moves: bool) -> None:
 
 
 @kernel
-def _tell(board: Board, state: State, rows: Ints) -> None:
+def _tell(board: Board, state: Lines, rows: Ints) -> None:
     for run in rows:
         search, dim, values = state.searches[run], board.status[run].dim, board.values[run]
         rises = state.trials[run, 1]
@@ -205,7 +205,7 @@ def _tell(board: Board, state: State, rows: Ints) -> None:
 
 
 @kernel
-def _resume(board: Board, state: State, rows: Ints) -> None:
+def _resume(board: Board, state: Lines, rows: Ints) -> None:
     for run in rows:
         search, status = state.searches[run], board.status[run]
         distance = 0.0
@@ -217,15 +217,15 @@ def _resume(board: Board, state: State, rows: Ints) -> None:
             _forget(state, run, status.dim)
 
 
-class CoordinateSearch(Optimizer):
+class CoordinateSearch(LocalSearch):
     @classmethod
     def capacity(cls, dim: int, budget: int, params: OptimizerParams) -> int:
-        return dim
+        return max(dim, cls.starting_points)
 
     def __init__(self, board: Board, max_dim: int, budget: int, params: OptimizerParams) -> None:
         super().__init__(board, max_dim, budget, params)
         runs = len(board.status)
-        self.state = State(
+        self.state = Lines(
             searches=np.zeros(runs, _SEARCH),
             point=aligned_zeros(runs, padded(max_dim)),
             trials=np.zeros((runs, 2, max_dim)),
@@ -235,6 +235,10 @@ class CoordinateSearch(Optimizer):
         )
 
     def tell_first(self, rows: Ints) -> None:
+        self.forget(rows)
+        self.resume(rows)
+
+    def forget(self, rows: Ints) -> None:
         self.state.searches[rows] = math.nan, 0, False, 0.0, 1.0, 0.0
 
     def resume(self, rows: Ints) -> None:

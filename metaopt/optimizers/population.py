@@ -229,12 +229,17 @@ def sort_and_reduce(board: Board, population: Population, run: int, eviction: in
 
 
 @kernel
-def _ask_members(board: Board, population: Population, rows: Ints) -> None:
+def _reset_census(censuses: Records, rows: Ints) -> None:
     for run in rows:
-        census = population.census[run]
+        census = censuses[run]
         census.first_size, census.archived, census.successes = census.size, 0, 0
         census.archive_limit = round_half_up(census.archive_rate * census.size)
-        ask_uniform(board, run, census.size)
+
+
+@kernel
+def _ask_members(board: Board, population: Population, rows: Ints) -> None:
+    for run in rows:
+        ask_uniform(board, run, population.census[run].size)
 
 
 @kernel
@@ -269,11 +274,16 @@ class PopulationOptimizer(Optimizer):
         self.population = new_population(len(board.status), size, archive_size, max_dim)
         self.population.census["archive_rate"] = self.archive_rate
 
-    def ask_first(self, rows: Ints) -> None:
+    def begin(self, rows: Ints) -> None:
+        """Size the population of new runs, and forget earlier ones."""
         for run in rows:
             dim, budget = (int(self.board.status[key][run]) for key in ("dim", "budget"))
             self.population.census["size"][run] = self.capacity(dim, budget, self.params)
         self.population.gains[rows] = 0.0
+        _reset_census(self.population.census, rows)
+
+    def ask_first(self, rows: Ints) -> None:
+        self.begin(rows)
         _ask_members(self.board, self.population, rows)
 
     def tell_first(self, rows: Ints) -> None:

@@ -1,12 +1,12 @@
 """Finds the methods that a user names."""
 
-import functools
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from metaopt.inputs.contracts import name_of
 from metaopt.inputs.errors import InputError, fold, is_name, unknown
 from metaopt.inputs.references import is_reference, reference_to, resolve
 from metaopt.inputs.text_files import given_path
@@ -94,9 +94,9 @@ def _user_method(part: Any, name: str | None) -> Method:
     if isinstance(part, Method):
         return part
     if isinstance(part, type) and issubclass(part, Optimizer):
-        return Baseline(name or _class_name(part), part, part.Params())
+        return Baseline(name or name_of(part), part, part.Params())
     params = UserParams(part)  # refuses what is no ask/tell class
-    return Baseline(name or _class_name(part), UserOptimizer, params)
+    return Baseline(name or name_of(part), UserOptimizer, params)
 
 
 def _trained_method(given: Any, name: str | None) -> Method:
@@ -121,14 +121,6 @@ def _not_found(text: str, path: Path) -> InputError:
     if len(path.parts) > 1:
         return InputError(f"there is no training folder {path}")
     return unknown("method", text, methods())
-
-
-def _class_name(part: Any) -> str:
-    """Its `name`, or else its class's, with any arguments that `functools.partial` has set."""
-    if isinstance(part, functools.partial):
-        settings = ", ".join(f"{key}={value}" for key, value in part.keywords.items())
-        return f"{_class_name(part.func)}({settings})"
-    return name if isinstance(name := getattr(part, "name", None), str) else part.__name__
 
 
 def _short_name(given: Any) -> str:

@@ -65,13 +65,13 @@ def test_coordinate_search_solves_separable_functions_and_notices_others():
     for function in (3, 15):  # the same function, without and with a rotation
         episodes, step = begun(metaopt.problem("bbob", function, 1001, 12), 12_000)
         step("coordinate")
-        interactions.append(episodes.actions.coordinate.state.searches["interaction"][0])
+        interactions.append(episodes.actions.members[4].optimizer.state.searches["interaction"][0])
     assert interactions[0] < 1e-6 and interactions[1] > 1e-2
 
 
 def test_a_restart_sizes_the_population_to_the_budget_that_is_left():
     episodes, step = begun(metaopt.problem("bbob", 24, 1001, 9), 42_000)
-    search = episodes.actions.large_cma.state.searches[0]
+    search = episodes.actions.members[2].optimizer.state.searches[0]
     step("large-cma")
     assert search["size"] == 159  # 0.8 of what is left, over 70·√9 generations
     for _ in range(19):
@@ -86,7 +86,7 @@ def test_a_restart_sizes_the_population_to_the_budget_that_is_left():
 def test_another_optimizers_turn_leaves_a_search_as_it_was():
     episodes, step = begun(metaopt.problem("bbob", 15, 1001, 5), 10_000)
     step("large-cma")
-    state = episodes.actions.large_cma.state  # the rest of it holds one generation's samples
+    state = episodes.actions.members[2].optimizer.state  # the rest is one generation's samples
     lasting = state.searches, state.vectors, state.covariance, state.factor, state.weights
     before = [array.copy() for array in lasting]
     for action in NAMES:

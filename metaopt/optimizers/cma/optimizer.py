@@ -188,11 +188,6 @@ class CMAES(Optimizer):
         self._forget(rows)
         _start_at_best(self.board, self.state, self.rule, rows)
 
-    def share_samples_with(self, other: "CMAES") -> None:
-        """Save memory, where a run never has a generation of both waiting for its values."""
-        theirs = other.state
-        self.state = self.state._replace(normals=theirs.normals, steps=theirs.steps)
-
     def ask(self, rows: Ints) -> None:
         self._run(_ask, rows, self.state)
 

@@ -52,21 +52,18 @@ def _restart_finished(board: Board, state: CMAState, starts: Records, rows: Ints
 
 
 class RacingCMAES(CMAES):
-    """It begins when first asked, from what the run has found by then."""
+    """It begins when first asked, as `starts` says, from what the run has found by then."""
 
     @classmethod
     def capacity(cls, dim: int, budget: int, params: CMAESParams) -> int:
         return max(default_size(dim), min(default_size(dim) << _MOST_DOUBLINGS, budget // 20))
 
-    def __init__(
-        self, board: Board, max_dim: int, budget: int, params: CMAESParams, first: Start
-    ) -> None:
+    def __init__(self, board: Board, max_dim: int, budget: int, params: CMAESParams) -> None:
         super().__init__(board, max_dim, budget, params)
-        self._first, self.starts = first, np.zeros(len(board.status), _START)
+        self.starts = np.zeros(len(board.status), _START)
 
     def tell_first(self, rows: Ints) -> None:
         self._forget(rows)
-        self.starts[rows] = self._first
 
     def switch_to(self, rows: Ints, start: Start) -> None:
         """Start again in this way, unless the search under way began so."""

@@ -9,10 +9,12 @@ float64's rounding, it may shrink with the values, so it is measured again whene
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from metaopt.inputs.settings import setting
 from metaopt.kernels.arrays import (
     LANES,
     Floats,
@@ -24,33 +26,19 @@ from metaopt.kernels.arrays import (
     record_type,
 )
 from metaopt.kernels.compile import helper, inline, kernel
-from metaopt.kernels.lanes import absolute, lane_sum, load, splat, store, where
+from metaopt.kernels.lanes import load, splat, store
 from metaopt.kernels.streams import normal, uniform
-from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, draw_point
-from metaopt.optimizers.cma.distribution import fold_into_box, unfold
-from metaopt.optimizers.line_search import (
-    FIRST_STEP,
-    LINE_FIELDS,
-    LINE_POINTS,
-    LONGEST_STEP,
-    begin_line,
-    bracket,
-    go_on_along_line,
-    line_step,
-)
-from metaopt.optimizers.noise import (
-    AGAIN,
-    FINEST,
-    FIRST_SPACING,
-    MOST_PROBES,
-    NOISE_FIELDS,
-    NOISY,
-    WIDEST,
-    probe_count,
-    probe_position,
-    read_close_up,
-    read_probes,
-)
+from metaopt.optimizers import line_search
+from metaopt.optimizers import noise as probes
+from metaopt.optimizers.base import Board, LocalSearch, OptimizerParams, draw_point
+from metaopt.optimizers.cma.distribution import unfold
+from metaopt.optimizers.line_search import add_multiple, dot, place_along
+
+
+@dataclass(frozen=True)
+class BFGSParams(OptimizerParams):
+    restart: str = setting("anywhere", "where later searches begin", choices=("anywhere", "nearby"))
+
 
 _START, _NOISE, _SLOPES, _LINE = range(4)  # what the next generation evaluates
 _POINT, _DIRECTION, _GRADIENT, _STEP, _CHANGE, _PROBE = range(6)
@@ -69,8 +57,8 @@ _SEARCH = record_type(
     has_step=np.bool_,  # whether the next gradient completes a BFGS update
     difference=np.float64,  # the step of the differences, in units of S
     slow_iterations=np.int64,
-    **NOISE_FIELDS,
-    **LINE_FIELDS,
+    **probes.NOISE_FIELDS,
+    **line_search.LINE_FIELDS,
     # Over all searches.
     anywhere=np.bool_,  # start again at a random point, not near the best
     polished=np.float64,  # the lowest value that a search has started from or reached
@@ -83,33 +71,11 @@ _SEARCH = record_type(
 )
 
 
-class State(NamedTuple):
+class BFGSState(NamedTuple):
     searches: Records
     vectors: Floats  # the point and direction in the box; gradient, step and change in units of S
     factor: Floats  # S
     differences: Floats  # the step taken along each row of S
-
-
-@inline
-def _dot(a: Floats, b: Floats, dim: int) -> float:
-    total = splat(0.0)
-    for start in range(0, dim, LANES):
-        total += load(a, start) * load(b, start)
-    return lane_sum(total)
-
-
-@inline
-def _add(target: Floats, multiple: float, source: Floats, dim: int) -> None:
-    for start in range(0, dim, LANES):
-        store(target, start, load(target, start) + multiple * load(source, start))
-
-
-@inline
-def _place(point: Floats, origin: Floats, multiple: float, direction: Floats, dim: int) -> None:
-    for start in range(0, dim, LANES):
-        move = multiple * load(direction, start)
-        move = where(absolute(move) < 1e6, move, 0.0)  # extreme values can overflow S
-        store(point, start, fold_into_box(load(origin, start) + move))
 
 
 @inline
@@ -118,7 +84,7 @@ def _first_phase(search: Record) -> int:
 
 
 @helper
-def _begin(board: Board, state: State, run: int, at_best: bool) -> None:
+def _begin(board: Board, state: BFGSState, run: int, at_best: bool) -> None:
     """Start at the best point, some way from it, or anywhere."""
     search, stream, dim = state.searches[run], board.streams[run], board.status[run].dim
     point = state.vectors[run, _POINT]
@@ -137,7 +103,7 @@ def _begin(board: Board, state: State, run: int, at_best: bool) -> None:
                 point[i] += reach * normal(stream)
     search.iteration = search.slow_iterations = 0
     search.both_sides, search.has_step, search.difference = True, False, 1e-5
-    search.spacing = FIRST_SPACING
+    search.spacing = probes.FIRST_SPACING
     search.searches += 1
     for i in range(dim):
         for j in range(state.factor.shape[2]):
@@ -145,7 +111,7 @@ def _begin(board: Board, state: State, run: int, at_best: bool) -> None:
 
 
 @helper
-def _start_again(board: Board, state: State, run: int) -> None:
+def _start_again(board: Board, state: BFGSState, run: int) -> None:
     search, best = state.searches[run], board.status[run].best
     if search.searches > 1 and abs(search.value - search.last_end) <= 1e-9 * abs(best):
         search.repeats += 1
@@ -154,75 +120,76 @@ def _start_again(board: Board, state: State, run: int) -> None:
 
 
 @helper
-def _ask_probes(board: Board, state: State, run: int, dim: int) -> None:
+def _ask_probes(board: Board, state: BFGSState, run: int, dim: int) -> None:
     search, vectors = state.searches[run], state.vectors[run]
     point, line = vectors[_POINT], vectors[_PROBE]
-    if search.spacing == FINEST:  # which comes first in a search, when S holds the axes
+    if search.spacing == probes.FINEST:  # which comes first in a search, when S holds the axes
         board.asked[run] = dim
         for i in range(dim):
-            _place(board.points[run, i], point, FINEST, state.factor[run, i], dim)
+            place_along(board.points[run, i], point, probes.FINEST, state.factor[run, i], dim)
         return
     draw_point(board.streams[run], line, dim)
-    unit = search.spacing / math.sqrt(_dot(line, line, dim))
-    board.asked[run] = probe_count(search)
+    unit = search.spacing / math.sqrt(dot(line, line, dim))
+    board.asked[run] = probes.probe_count(search)
     for k in range(board.asked[run]):
-        _place(board.points[run, k], point, unit * probe_position(k + 1), line, dim)
+        place_along(board.points[run, k], point, unit * probes.probe_position(k + 1), line, dim)
 
 
 @helper
-def _read_noise(board: Board, state: State, run: int) -> None:
+def _read_noise(board: Board, state: BFGSState, run: int) -> None:
     search, values, count = state.searches[run], board.values[run], board.asked[run]
-    if search.spacing == FINEST:
-        outcome = read_close_up(search, values, count)
+    if search.spacing == probes.FINEST:
+        outcome = probes.read_close_up(search, values, count)
     else:
-        outcome = read_probes(search, values, count)
+        outcome = probes.read_probes(search, values, count)
     search.probed += count
-    search.phase = _NOISE if outcome == AGAIN else _SLOPES
-    if outcome == NOISY and search.iteration == 0:  # S is I, so the slope stands in for curvature
+    search.phase = _NOISE if outcome == probes.AGAIN else _SLOPES
+    if outcome == probes.NOISY and search.iteration == 0:
+        # S is I, so the slope stands in for curvature.
         search.difference = max(1e-5, math.sqrt(_CLEAR * search.noise / search.steepness))
-    elif outcome == NOISY:
+    elif outcome == probes.NOISY:
         _size_differences(search)
 
 
 @kernel
-def _ask(board: Board, state: State, rows: Ints) -> None:
+def _ask(board: Board, state: BFGSState, rows: Ints) -> None:
     for run in rows:
         search, dim, points = state.searches[run], board.status[run].dim, board.points[run]
         point, direction = state.vectors[run, _POINT], state.vectors[run, _DIRECTION]
         if search.phase == _NOISE:
             _ask_probes(board, state, run, dim)
         elif search.phase == _SLOPES:
-            longest = WIDEST if search.noise > 0.0 else 1e-3
+            longest = probes.WIDEST if search.noise > 0.0 else 1e-3
             for i in range(dim):
                 row = state.factor[run, i]
-                length = math.sqrt(_dot(row, row, dim))
+                length = math.sqrt(dot(row, row, dim))
                 step = min(max(search.difference, 1e-13 / length), longest / length)
                 state.differences[run, i] = step
-                _place(points[i], point, step, row, dim)
+                place_along(points[i], point, step, row, dim)
                 if search.both_sides:
-                    _place(points[dim + i], point, -step, row, dim)
+                    place_along(points[dim + i], point, -step, row, dim)
             board.asked[run] = dim * (1 + search.both_sides)
         elif search.phase == _LINE and not search.at_vertex:
-            for k in range(LINE_POINTS):
-                _place(points[k], point, line_step(search, k), direction, dim)
-            board.asked[run] = LINE_POINTS
+            for k in range(line_search.LINE_POINTS):
+                place_along(points[k], point, line_search.line_step(search, k), direction, dim)
+            board.asked[run] = line_search.LINE_POINTS
         else:
-            _place(points[0], point, search.middle * (search.phase == _LINE), direction, dim)
+            place_along(points[0], point, search.middle * (search.phase == _LINE), direction, dim)
             board.asked[run] = 1
 
 
 @inline
-def _update_factor(state: State, run: int, dim: int) -> None:
+def _update_factor(state: BFGSState, run: int, dim: int) -> None:
     """BFGS in product form: with s the step and y the gradient's change, S += v·(Sᵀs)ᵀ.
 
     BFGS is quick to shrink S and slow to grow it, so all of S grows first if it proved too small.
     """
     gradient, step = state.vectors[run, _GRADIENT], state.vectors[run, _STEP]
     change, moved = state.vectors[run, _CHANGE], state.vectors[run, _DIRECTION]
-    ss, sy, yy = _dot(step, step, dim), _dot(step, change, dim), _dot(change, change, dim)
+    ss, sy, yy = dot(step, step, dim), dot(step, change, dim), dot(change, change, dim)
     if not sy > 1e-8 * math.sqrt(ss) * math.sqrt(yy):
         return
-    growth, sg = math.sqrt(min(max(math.sqrt(ss / yy), 1.0), 100.0)), _dot(step, gradient, dim)
+    growth, sg = math.sqrt(min(max(math.sqrt(ss / yy), 1.0), 100.0)), dot(step, gradient, dim)
     along, across = 1 / (math.sqrt(ss) * math.sqrt(sy)), growth / sy
     for i in range(dim):
         v, row = along * step[i] - across * change[i], state.factor[run, i]
@@ -232,7 +199,7 @@ def _update_factor(state: State, run: int, dim: int) -> None:
 
 
 @inline
-def _read_slopes(board: Board, state: State, run: int, dim: int) -> None:
+def _read_slopes(board: Board, state: BFGSState, run: int, dim: int) -> None:
     """The gradient in units of S. Central differences also rescale each row to curvature 1."""
     search, values, vectors = state.searches[run], board.values[run], state.vectors[run]
     noise, steepest = max(100 * _ROUNDING * abs(search.value), 10 * search.noise), 0.0
@@ -250,9 +217,9 @@ def _read_slopes(board: Board, state: State, run: int, dim: int) -> None:
             if noise < abs(rise - fall) < math.inf:
                 scale = step / math.sqrt(abs(rise - fall))
             elif steepest > 0.0:
-                scale = math.sqrt(FIRST_STEP / (abs(slope) if has_slope else steepest))
+                scale = math.sqrt(line_search.FIRST_STEP / (abs(slope) if has_slope else steepest))
             if steepest > 0.0 and has_slope:
-                scale = min(scale, math.sqrt(LONGEST_STEP / abs(slope)))
+                scale = min(scale, math.sqrt(line_search.LONGEST_STEP / abs(slope)))
         if not abs(slope) < math.inf:  # a wall of undefined values
             slope = 0.0
         vectors[_CHANGE, i] = scale * (slope - vectors[_GRADIENT, i])
@@ -264,7 +231,7 @@ def _read_slopes(board: Board, state: State, run: int, dim: int) -> None:
 
 
 @inline
-def _aim(board: Board, state: State, run: int, dim: int) -> bool:
+def _aim(board: Board, state: BFGSState, run: int, dim: int) -> bool:
     """Set Newton's direction. Returns whether there is one."""
     search, gradient = state.searches[run], state.vectors[run, _GRADIENT]
     direction = state.vectors[run, _DIRECTION]
@@ -273,13 +240,13 @@ def _aim(board: Board, state: State, run: int, dim: int) -> bool:
         for i in range(dim):
             total -= gradient[i] * load(state.factor[run, i], start)
         store(direction, start, total)
-    search.length = math.sqrt(_dot(direction, direction, dim))
+    search.length = math.sqrt(dot(direction, direction, dim))
     if not 0.0 < search.length < math.inf:
         for start in range(0, dim, LANES):
             store(direction, start, splat(0.0))
         return False
     search.phase = _LINE
-    begin_line(search)
+    line_search.begin_line(search)
     return True
 
 
@@ -295,7 +262,7 @@ def _size_differences(search: Record) -> None:
 
 
 @helper
-def _take_step(board: Board, state: State, run: int, dim: int) -> bool:
+def _take_step(board: Board, state: BFGSState, run: int, dim: int) -> bool:
     """Move to the line's lowest point. Returns whether the search is worth going on with."""
     search, vectors = state.searches[run], state.vectors[run]
     multiple, gain = search.steps[1], search.value - search.values[1]
@@ -303,7 +270,7 @@ def _take_step(board: Board, state: State, run: int, dim: int) -> bool:
     for start in range(0, dim, LANES):
         store(vectors[_STEP], start, -multiple * load(vectors[_GRADIENT], start))
         store(vectors[_DIRECTION], start, multiple * load(vectors[_DIRECTION], start))
-    _add(vectors[_POINT], 1.0, vectors[_DIRECTION], dim)
+    add_multiple(vectors[_POINT], 1.0, vectors[_DIRECTION], dim)
     search.iteration += 1
     search.iterations += 1
     search.last_gain = gain
@@ -321,7 +288,7 @@ def _take_step(board: Board, state: State, run: int, dim: int) -> bool:
 
 
 @kernel
-def _tell(board: Board, state: State, rows: Ints) -> None:
+def _tell(board: Board, state: BFGSState, rows: Ints) -> None:
     for run in rows:
         search, dim, values = state.searches[run], board.status[run].dim, board.values[run]
         going = True
@@ -336,13 +303,13 @@ def _tell(board: Board, state: State, rows: Ints) -> None:
                 _update_factor(state, run, dim)
             going = _aim(board, state, run, dim)
         elif not search.at_vertex:
-            for k in range(LINE_POINTS):
-                step = line_step(search, k)
+            for k in range(line_search.LINE_POINTS):
+                step = line_search.line_step(search, k)
                 if search.steps[0] <= step < search.steps[2]:
-                    bracket(search, step, values[k])
-            going = go_on_along_line(search) or _take_step(board, state, run, dim)
+                    line_search.bracket(search, step, values[k])
+            going = line_search.go_on_along_line(search) or _take_step(board, state, run, dim)
         else:
-            bracket(search, search.middle, values[0])
+            line_search.bracket(search, search.middle, values[0])
             going = _take_step(board, state, run, dim)
         for k in range(board.asked[run]):
             search.polished = min(search.polished, values[k])
@@ -351,7 +318,7 @@ def _tell(board: Board, state: State, rows: Ints) -> None:
 
 
 @kernel
-def _resume(board: Board, state: State, rows: Ints, anywhere: bool) -> None:
+def _resume(board: Board, state: BFGSState, rows: Ints, anywhere: bool) -> None:
     for run in rows:
         search = state.searches[run]
         search.anywhere = anywhere
@@ -359,15 +326,17 @@ def _resume(board: Board, state: State, rows: Ints, anywhere: bool) -> None:
             _begin(board, state, run, True)
 
 
-class QuasiNewton(Optimizer):
-    @classmethod
-    def capacity(cls, dim: int, budget: int, params: OptimizerParams) -> int:
-        return max(2 * dim, MOST_PROBES)
+class BFGS(LocalSearch):
+    Params = BFGSParams
 
-    def __init__(self, board: Board, max_dim: int, budget: int, params: OptimizerParams) -> None:
+    @classmethod
+    def capacity(cls, dim: int, budget: int, params: BFGSParams) -> int:
+        return max(2 * dim, probes.MOST_PROBES)
+
+    def __init__(self, board: Board, max_dim: int, budget: int, params: BFGSParams) -> None:
         super().__init__(board, max_dim, budget, params)
         runs, width = len(board.status), padded(max_dim)
-        self.state = State(
+        self.state = BFGSState(
             searches=np.zeros(runs, _SEARCH),
             vectors=aligned_zeros(runs, 6, width),
             factor=aligned_zeros(runs, max_dim, width),
@@ -375,6 +344,10 @@ class QuasiNewton(Optimizer):
         )
 
     def tell_first(self, rows: Ints) -> None:
+        self.forget(rows)
+        self.resume(rows, anywhere=self.params.restart == "anywhere")
+
+    def forget(self, rows: Ints) -> None:
         self.state.searches[rows] = 0
         self.state.vectors[rows] = 0.0
 

@@ -1,0 +1,162 @@
+"""What a portfolio asks of a member, and the member that any optimizer becomes.
+
+Members keep their own states, and meet only in the best point so far. So trying one costs a period,
+and undoes nothing that another has achieved.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metaopt.envs.features import decades, level
+from metaopt.envs.user_parts import checked_features
+from metaopt.inputs.contracts import check_contract, checked_names, class_of, name_of
+from metaopt.kernels.arrays import Floats, Ints
+from metaopt.kernels.compile import kernel
+from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, squared_distance
+from metaopt.optimizers.user import UserOptimizer, UserParams
+
+
+def starting_size(dim: int | Ints, budget: int | Ints) -> Ints:
+    """How many uniform points a portfolio's run begins with."""
+    return np.clip(np.rint(np.sqrt(budget / 8)), 8, 20 + 18 * dim).astype(np.int64)
+
+
+class Member:
+    """An optimizer that takes turns with others. Like it, a member serves a batch of runs.
+
+    A turn is `hand_over`, then `ask` and `tell` until the period ends. A subclass sets the four
+    attributes without a default, and overrides `reset` and whatever else it needs.
+    """
+
+    kind: type[Optimizer]
+    params: OptimizerParams
+    prefix: str  # of the features that the portfolio records for every member, as in "de-share"
+    actions: Mapping[str, float]  # the ways to give it a turn, with an untrained agent's odds
+    feature_names: tuple[str, ...] = ()
+
+    def capacity(self, dim: int, budget: int) -> int:
+        return self.kind.capacity(dim, budget, self.params)
+
+    def attach(self, board: Board, max_dim: int, budget: int) -> None:
+        """Make the optimizer and any arrays of the member's."""
+        self.board = board
+        self.optimizer: Any = self.kind(board, max_dim, budget, self.params)
+
+    def reset(self, rows: Ints) -> None:
+        """Forget earlier runs. The board holds the new ones' starting points and their values."""
+        raise NotImplementedError(f"{type(self).__name__} has no reset")
+
+    def hand_over(self, rows: Ints, action: str) -> None:
+        """A turn begins. `board.best_points` and `board.status` tell what the others have found."""
+
+    def ask(self, rows: Ints) -> None:
+        self.optimizer.ask(rows)
+
+    def tell(self, rows: Ints) -> None:
+        self.optimizer.tell(rows)
+
+    def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:
+        """Write its features for `rows[k]`, within [−1, 1], into `out[k]`, which starts as zeros.
+
+        This follows the start and every turn, whoever had it. Dividing a difference of values by
+        `scales[k]`, as `features.level` does, frees it of the objective's units.
+        """
+
+    def uncounted(self, rows: Ints) -> Ints:
+        """How many of its evaluations so far belong to no period."""
+        return np.zeros(len(rows), np.int64)
+
+
+@kernel
+def _describe_generation(
+    board: Board, has_run: NDArray[np.bool_], latest: Floats, rows: Ints
+) -> None:
+    """Note the last generation of a turn, before another member takes the board."""
+    for run in rows:
+        if not has_run[run]:
+            continue
+        lowest, highest, squares, dim = math.inf, -math.inf, 0.0, board.status[run].dim
+        for k in range(board.asked[run]):
+            if (value := board.values[run, k]) < math.inf:
+                lowest, highest = min(lowest, value), max(highest, value)
+            squares += squared_distance(board.points[run, k], board.best_points[run], dim)
+        latest[run, 0], latest[run, 1] = lowest, highest - lowest
+        latest[run, 2], has_run[run] = squares / (board.asked[run] * dim), False
+
+
+@kernel
+def _observe_generation(
+    board: Board, latest: Floats, scales: Floats, rows: Ints, out: Floats
+) -> None:
+    for k, run in enumerate(rows):
+        if not math.isnan(latest[run, 0]):
+            out[k, 0] = level(latest[run, 0] - board.status[run].best, scales[k])
+            out[k, 1] = level(latest[run, 1], scales[k])
+            out[k, 2] = decades(latest[run, 2], -20.0, 0.0)
+
+
+class OptimizerMember(Member):
+    """Any optimizer, unchanged. Its first turn starts it, and so does its action "NAME:restart".
+
+    The best point so far then takes the place of its first point, as `x0` does in `minimize`.
+    Its features describe its latest generation.
+    """
+
+    def __init__(self, name: str, kind: type[Optimizer], params: OptimizerParams) -> None:
+        self.kind, self.params, self.prefix = kind, params, f"{name}:"
+        self._restart = f"{name}:restart"
+        self.actions = {name: 1.0, self._restart: 0.1}
+        self.feature_names = (f"{name}:gap", f"{name}:spread", f"{name}:distance")
+
+    def attach(self, board: Board, max_dim: int, budget: int) -> None:
+        super().attach(board, max_dim, budget)
+        self._has_started, self._has_run = np.zeros((2, len(board.status)), np.bool_)
+        self._latest = np.zeros((len(board.status), 3))
+
+    def reset(self, rows: Ints) -> None:
+        self._has_started[rows], self._has_run[rows], self._latest[rows] = False, False, math.nan
+
+    def hand_over(self, rows: Ints, action: str) -> None:
+        self._has_started[rows] &= action != self._restart
+        self._has_run[rows] = True
+
+    def ask(self, rows: Ints) -> None:
+        if (has_started := self._has_started[rows]).all():
+            return self.optimizer.ask(rows)
+        self.optimizer.ask(rows[has_started])
+        self.optimizer.ask_first(new := rows[~has_started])
+        self.board.points[new, 0] = self.board.best_points[new]
+
+    def tell(self, rows: Ints) -> None:
+        if (has_started := self._has_started[rows]).all():
+            return self.optimizer.tell(rows)
+        self.optimizer.tell(rows[has_started])
+        self.optimizer.tell_first(rows[~has_started])
+        self._has_started[rows] = True
+
+    def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:
+        _describe_generation(self.board, self._has_run, self._latest, rows)
+        _observe_generation(self.board, self._latest, scales, rows, out)
+
+
+class UserMember(OptimizerMember):
+    """A user's ask/tell class. With `feature_names` and `observe()`, it adds features."""
+
+    def __init__(self, part: Any) -> None:
+        params = UserParams(part)  # refuses what is no ask/tell class
+        super().__init__(name_of(part), UserOptimizer, params)
+        self._reported: tuple[str, ...] = ()
+        if hasattr(kind := class_of(part), "feature_names"):
+            check_contract("a member with features", part, {"observe": ()})
+            self._reported = checked_names(kind, "feature_names")
+        self.feature_names += tuple(self.prefix + each for each in self._reported)
+
+    def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:
+        super().observe(rows, scales, out)
+        for k in np.flatnonzero(self._has_started[rows]) if self._reported else ():
+            instance = self.optimizer.of_run[int(rows[k])]
+            out[k, 3:] = checked_features(instance, instance.observe(), self._reported)
