@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from metaopt.files.formats import check_shape
+from metaopt.files.formats import Unfit, check_shape
 from metaopt.inputs.errors import name_key
 
 _SHAPE = {str: {"parts": {str: str}, "values": {str: float | int}, "noise": str}}
@@ -63,6 +63,7 @@ def with_values(known: Fingerprint, seen: Iterable[tuple[str, float]]) -> Finger
 
 
 def joined(first: Fingerprint, second: Fingerprint) -> Fingerprint:
+    """All that two fingerprints of one thing hold."""
     noise = max(first.noise, second.noise, key=_EVIDENCE_OF_NOISE.index)
     values = dict(sorted((second.values | first.values).items())[:_MOST_VALUES])
     return Fingerprint(first.parts | second.parts, values, noise)
@@ -95,5 +96,6 @@ def from_stored(document: Mapping[str, Any]) -> Fingerprints:
     """A document may have none."""
     check_shape(table := document.get("fingerprints", {}), _SHAPE, "fingerprints")
     for each in table.values():
-        _EVIDENCE_OF_NOISE.index(each["noise"])
+        if each["noise"] not in _EVIDENCE_OF_NOISE:
+            raise Unfit(f"a fingerprint has the unknown noise {each['noise']!r}")
     return {name: Fingerprint(**each) for name, each in table.items()}

@@ -9,6 +9,7 @@ import re
 import reprlib
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
 from typing import Any, cast
 
 _MOST_LISTED = 20
@@ -90,6 +91,8 @@ def read_number(name: str, given: object, expected: str = "a number") -> float:
         for kind in (int, float):
             with contextlib.suppress(ValueError):
                 return kind(given)
+    elif isinstance(given, Decimal):
+        return float(given)
     elif isinstance(given, numbers.Real) and not isinstance(given, bool):
         return cast(float, given)
     raise InputError(f"{name} must be {expected}, not {brief(given)}")
@@ -98,9 +101,9 @@ def read_number(name: str, given: object, expected: str = "a number") -> float:
 def whole_number(name: str, given: object, low: float = 0, high: float = math.inf) -> int:
     """`given` as an int in [low, high]. A float such as 2e4 passes if it is whole, as does text."""
     # 20.000 and 20,000 are each twenty in some countries and 20000 in others.
-    if isinstance(given, str | float) and _GROUPED.fullmatch(str(given)):
+    if isinstance(given, str | Decimal) and _GROUPED.fullmatch(str(given)):
         raise InputError(
-            f"{name} must be a whole number without separators, such as 20000, not {given!r}"
+            f"{name} must be a whole number without separators, such as 20000, not '{given}'"
         )
     value = read_number(name, given, "a whole number")
     if not -math.inf < value < math.inf or value != int(value):

@@ -1,4 +1,4 @@
-"""Users' own code, named as `module:attribute`.
+"""Users' code, named as `module:attribute`.
 
 A name that the user gives is imported. A name read from a stored file never is, and it reaches
 only code that the user asked for.
@@ -29,9 +29,9 @@ _UNNAMED_FORM = re.compile(r"[\w.-]+:[\w.<>]+#[0-9]+")
 _ASKED_FOR: set[str] = set()
 # Any program may import these, so that doing so asks for nothing in them.
 _LIBRARIES = {
-    "metaopt", "cloudpickle", "filelock", "gymnasium", "jinja2", "llvmlite", "matplotlib", "numba",
-    "numpy", "pandas", "psutil", "ray", "scipy", "tensorboardX", "torch", "tqdm",
-    *sys.stdlib_module_names,
+    "metaopt", "charset_normalizer", "cloudpickle", "filelock", "gymnasium", "jinja2", "llvmlite",
+    "matplotlib", "numba", "numpy", "pandas", "psutil", "ray", "scipy", "tensorboardX", "torch",
+    "tqdm", *sys.stdlib_module_names,
 }  # fmt: skip
 # Our own parts, which a user may have named. They only compute.
 _OUR_PARTS = tuple(

@@ -8,6 +8,7 @@ import stat
 import tomllib
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ PathLike = str | os.PathLike[str]
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
+_MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.000")
 _KEY_OR_HEADER = re.compile(r"\s*(?:\[\[?([^\[\],]+)\]\]?\s*(?:#|$)|([^=#\[{]+)=)")
 
 
@@ -83,15 +85,9 @@ def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     return table
 
 
-def _parse_float(text: str) -> float:
-    return _MaybeThousands(text) if text.endswith(".000") else float(text)
-
-
-class _MaybeThousands(float):
-    """20.000 is the number 20, but keeps its spelling so that `whole_number` can refuse it."""
-
-    def __repr__(self) -> str:
-        return f"{self:.3f}"
+def _parse_float(text: str) -> float | Decimal:
+    """As a Decimal, 20.000 keeps its zeros, so that a setting that counts can refuse it."""
+    return Decimal(text) if _MAYBE_THOUSANDS.fullmatch(text) else float(text)
 
 
 def _look_alike(text: str, error: Exception) -> str:

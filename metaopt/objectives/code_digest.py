@@ -26,14 +26,7 @@ import numpy as np
 
 from metaopt.inputs.contracts import class_of
 from metaopt.inputs.references import is_library, is_users_file, is_users_module
-from metaopt.objectives.bytecode import (
-    Needs,
-    arithmetic,
-    closure_of,
-    defaults_of,
-    operands,
-    outline,
-)
+from metaopt.objectives import bytecode
 from metaopt.objectives.problem import Problem
 from metaopt.objectives.user_function import FunctionSuite
 
@@ -41,7 +34,9 @@ _CODE = "its code"
 _PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}:"
 _MOST_BYTES, _MOST_ENTRIES = 2**28, 2**25  # that are read of one file, and of one array
 _LONGEST_KEY, _MOST_KEYS, _DEEPEST_IN_A_LIBRARY = 80, 100, 24
+_NAMESPACES = (SimpleNamespace, argparse.Namespace)
 _SCALARS = (numbers.Number, np.bool_, bytes, range, slice, enum.Enum, type(None))
+# Methods that set up an object, and those that Python or torch calls without their being named.
 _MAKERS = ("__init__", "__post_init__")
 _CALLED_UNNAMED = re.compile(r"forward|__(call|getitem|getattr|iter|len|r?(add|sub|(mat)?mul))__")
 # Names through which chance, the clock or another program may enter a value.
@@ -50,6 +45,8 @@ _MAY_VARY = re.compile(
     r"perf_counter|now|next|subprocess|system|popen|socket|urllib|http|ctypes"
 )
 _STEADY_LIBRARIES = {"metaopt", "numpy", "scipy", "numba", "pandas", "ioh", "cocoex"}
+_STEADY_LIBRARIES |= sys.stdlib_module_names
+# The attribute that identifies a problem of these libraries, which are compiled and so opaque.
 _KNOWN_BY = {"ioh": "meta_data", "cocoex": "id"}
 _READS = re.compile(r"(read|load|\w*from(file|txt)).*|environ|getenv")
 _WRITES = re.compile(r"[wa][bt+]*|(write|save|dump|to_csv|tofile|subprocess|system|popen)\w*")
@@ -105,7 +102,7 @@ class _Walk:
         self._words: set[str] = set()  # every attribute and text in the code so far
         self._assigned: set[str] = set()  # the attributes that it sets
         self._holders: list[_Holder] = []
-        self._asides: list[tuple[Needs, Callable[[], None]]] = []  # read once a word needs them
+        self._asides: list[tuple[bytecode.Needs, Callable[[], None]]] = []  # not read yet
         self._texts: set[str] = set()  # those in the code, which may name files
         self._folders = {Path(): None}  # where to look for them
         # The module that defines it counts as the user's even if it is installed.
@@ -183,6 +180,7 @@ class _Walk:
                 self._compound(key, thing, depth)
 
     def _compound(self, key: str, thing: Any, depth: int) -> None:
+        # A short tuple's items get keys of their own, so that one may be state and the rest count.
         if isinstance(thing, tuple) and len(thing) <= _MOST_KEYS and not (depth or "[" in key):
             self._note(key, len(thing))
             for number, each in enumerate(thing):
@@ -239,18 +237,17 @@ class _Walk:
             self._holders.append(_Holder(f"{key}.\0", members, False))
 
     def _object(self, key: str, thing: Any, depth: int) -> None:
+        """The user's, a tensor, a library's problem, a table of pandas, a wrapper, or another."""
         kind = type(thing)
         self.may_vary |= bool(_MAY_VARY.fullmatch(kind.__name__))
-        if self._is_users(kind.__module__) or isinstance(
-            thing, SimpleNamespace | argparse.Namespace
-        ):
+        if self._is_users(kind.__module__) or isinstance(thing, _NAMESPACES):
             self._members(key, kind)
             self._holders.append(_Holder(f"{key}.\0", attributes := _attributes(thing), True))
             # Where a base class keeps a torch module's weights.
             self._follow(key, map(attributes.get, ("_parameters", "_buffers", "_modules")), 1)
         elif hasattr(kind, "detach") and hasattr(kind, "cpu"):
             self._note(key, array_bytes(thing.detach().cpu().double().numpy()))
-        elif (library := kind.__module__.partition(".")[0]) in _KNOWN_BY:  # compiled, so opaque
+        elif (library := kind.__module__.partition(".")[0]) in _KNOWN_BY:
             self._note(key, str(getattr(thing, _KNOWN_BY[library])))
         elif hasattr(kind, "to_numpy"):
             self._follow(key, [thing.to_numpy()], depth)
@@ -260,16 +257,16 @@ class _Walk:
             self._follow(key, [attributes], depth + 1)
 
     def _function(self, key: str, function: FunctionType, depth: int) -> None:
-        code, cells = function.__code__, closure_of(function)
+        code, cells = function.__code__, bytecode.closure_of(function)
         if not (is_users_file(code.co_filename) or code.co_filename in self._home):
             self._is_users(function.__module__ or "builtins")
             self._follow(key, [function.__name__], depth)
             self._follow(key, cells.values(), depth + 1)
             return
-        self._note(key, outline(code))
-        self.compiled.add(key.lstrip(".") or _CODE)
-        self._note(f"the arithmetic of {key.lstrip('.') or _CODE}", sorted(arithmetic(code)))
-        every = [*dict.fromkeys(operands(code))]
+        self._note(key, bytecode.outline(code))
+        self.compiled.add(title := key.lstrip(".") or _CODE)
+        self._note(f"the arithmetic of {title}", sorted(bytecode.arithmetic(code)))
+        every = [*dict.fromkeys(bytecode.operands(code))]
         assigned = {name for op, name, _ in every if op == "STORE_GLOBAL"}
         assigned |= {name for op, name, _ in every if op == "STORE_DEREF"} & cells.keys()
         if code.co_name in _MAKERS:  # a library may read what they set
@@ -290,7 +287,7 @@ class _Walk:
         self, key: str, function: FunctionType, found: list[tuple[str, str]], assigned: set[str]
     ) -> None:
         """Follows what some statements name. A variable that the function assigns is state."""
-        scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": closure_of(function)}
+        scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": bytecode.closure_of(function)}
         self._words |= (words := {name for op, name in found if "FAST" not in op})
         for operation, name in found:
             if name in (scope := scopes.get(operation, {})) and name not in assigned:
@@ -302,7 +299,7 @@ class _Walk:
                 self._folders[Path(function.__code__.co_filename).parent] = None
                 if name in os.environ and words & {"environ", "getenv"}:
                     self._text(f"the environment variable {name}", os.environ[name])
-        defaults = defaults_of(function)
+        defaults = bytecode.defaults_of(function)
         for name in sorted(defaults.keys() & {name for _, name in found}):
             self._follow(f"{key}.{name}", [defaults[name]])
 
@@ -342,6 +339,3 @@ def _attributes(thing: Any) -> dict[str, Any]:
         if isinstance(member, MemberDescriptorType)
     }
     return slots | (dict(vars(thing)) if type(thing).__dictoffset__ else {})
-
-
-_STEADY_LIBRARIES |= sys.stdlib_module_names

@@ -28,17 +28,20 @@ _KINDS = ("simple", "hybrid", "composition")
 _MAX_BIAS = 1e6  # beyond this, float64 has too few digits left for an error of 1e-8
 
 
-def read_set_file(file: Path) -> tuple[list[Table], object]:
-    """Its [[problems]] tables, with their keys spelt properly, and its unchecked [suites]."""
+def read_set_file(file: Path) -> tuple[list[Table], Table]:
+    """Its [[problems]] tables, with their keys spelt properly, and its [suites] as they are."""
     document = checked_table(
         file, read_toml(file, FORMAT), lambda key, _: choose("key", key, ("problems", "suites"))
     )
     with located(file):
+        suites = document.get("suites", {})
+        if not isinstance(suites, dict) or not all(isinstance(x, list) for x in suites.values()):
+            raise InputError("expected one [[suites.NAME]] table for each function of a suite")
         tables = _tables(document.get("problems"), "one or more [[problems]] tables")
         for number, table in enumerate(tables):
             with at_key(file, "problems", number):
                 tables[number] = _checked_problems(table)
-    return tables, document.get("suites", {})
+    return tables, suites
 
 
 def _tables(given: object, expected: str) -> list[Table]:
@@ -62,10 +65,8 @@ def _checked_problems(table: Table) -> Table:
     return table
 
 
-def suites_in_file(file: Path, defined: object) -> dict[str, Suite]:
+def suites_in_file(file: Path, defined: Table) -> dict[str, Suite]:
     """The built-in suites and the file's, whose functions are numbered from 1."""
-    if not isinstance(defined, dict):
-        raise InputError("expected one [[suites.NAME]] table for each function of a suite")
     suites = dict(SUITES)
     for spelt, given in defined.items():
         name, definitions = fold(spelt), []

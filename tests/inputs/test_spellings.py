@@ -13,7 +13,9 @@ from metaopt import InputError
 from metaopt.agents.config import make_config
 from metaopt.cli.main import main
 from metaopt.cli.parser import Parser
+from metaopt.files.journal import digest
 from metaopt.objectives.parsing import require_problems_loaded
+from metaopt.objectives.set_files import read_set_file
 from metaopt.training.tuning.settings import make_search_config
 
 SET = """format = 1
@@ -109,6 +111,16 @@ def test_a_fault_in_a_searchs_config_is_given_its_line(tmp_path, old, new, messa
 
 def test_a_fraction_may_end_in_three_zeros(tmp_path):
     assert make_config("ppo", {}, write(tmp_path, "gamma = 1.000")).learning.gamma == 1
+    ranges = [f"[space]\ngamma = [0.9, {one}]" for one in ("1.000", "1.0")]
+    first, second = (make_search_config("pbt", {}, write(tmp_path, x)).table() for x in ranges)
+    assert first == second
+
+
+def test_a_set_with_three_zeros_has_the_digest_that_release_0_1_0_stored(tmp_path):
+    text = '[[problems]]\nobjective = "math:fsum"\nbounds = [[-5.000, 5.000]]\noptimum = 1.000'
+    (problem,) = metaopt.problem_set(path := write(tmp_path, text)).problems()
+    assert (problem.bounds.tolist(), problem.optimum) == ([[-5, 5]], 1)
+    assert digest(read_set_file(path)) == "d7d8ac0c42163b18"
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,7 @@ def test_what_only_stops_a_function_is_no_part_of_it():
 def test_another_python_is_held_to_the_arithmetic(monkeypatch):
     first = run("de", lambda x: 3 * x @ x)
     monkeypatch.setattr("metaopt.objectives.code_digest._PYTHON", "python3.99:")
-    monkeypatch.setattr("metaopt.objectives.code_digest.outline", lambda code: code.co_code)
+    monkeypatch.setattr("metaopt.objectives.bytecode.outline", lambda code: code.co_code)
     assert len(metaopt.load_results(first, run("pso", lambda x: 3 * x @ x)).methods) == 2
     with pytest.raises(InputError, match="arithmetic"):
         metaopt.load_results(first, run("pso", lambda x: 4 * x @ x, seed=7))
