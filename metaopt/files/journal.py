@@ -177,5 +177,6 @@ def remove_saved_work(folder: Path) -> None:
         saved.rmdir()
 
 
-def digest(plain: Any) -> str:
-    return hashlib.sha256(json.dumps(plain, sort_keys=True, default=str).encode()).hexdigest()[:16]
+def digest(value: Any) -> str:
+    """Of what JSON can hold, and of anything else as text. Journals store these."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]

@@ -24,6 +24,20 @@ from metaopt.inputs.limits import MAX_SETTING
 Schedule = float | tuple[tuple[int, float], ...]
 
 
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """Converts and checks every field on construction."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = convert(field, getattr(self, field.name))
+            object.__setattr__(self, field.name, value)
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls)]
+
+
 def setting(
     default: Any,
     help: str,
@@ -42,38 +56,9 @@ def setting(
     return dataclasses.field(default=default, metadata=rules | {"fixed": fixed})
 
 
-def scheduled(schedule: Schedule, steps: int) -> float:
-    """The value after `steps` steps: linear between the pairs, and constant after the last."""
-    if not isinstance(schedule, tuple):
-        return schedule
-    for (start, first), (end, last) in itertools.pairwise(schedule):
-        if steps < end:
-            return first + (last - first) * (steps - start) / (end - start)
-    return schedule[-1][1]
-
-
-def _read_schedule(name: str, rules: Mapping[str, Any], given: Any) -> Schedule:
-    if isinstance(given, str) and ":" in given:
-        given = [pair.split(":") for pair in given.split(",")]
-    if not isinstance(given, list | tuple):
-        return _convert(name, float, rules, given)
-    if len(given) < 2 or any(not isinstance(p, list | tuple) or len(p) != 2 for p in given):
-        raise InputError(
-            f"a schedule for {name} needs two or more (step, value) pairs, as in 0:1e-3,1e6:1e-4"
-        )
-    label = f"a step in the schedule for {name}"
-    steps = [whole_number(label, step, 0, MAX_SETTING) for step, _ in given]
-    if steps[0] != 0 or steps != sorted(set(steps)):
-        raise InputError(f"the steps in the schedule for {name} must rise from 0, unlike {steps}")
-    values = [_convert(name, float, {**rules, "positive": False}, value) for _, value in given]
-    return tuple(zip(steps, values, strict=True))
-
-
-def as_list(given: Any) -> list[Any]:
-    """Several values, which text separates with commas, or one."""
-    if isinstance(given, str):
-        return [part.strip() for part in given.split(",")] if given.strip() else []
-    return [*given] if isinstance(given, list | tuple) else [given]
+def convert(field: dataclasses.Field[Any], given: Any) -> Any:
+    """`given` as a checked value of the field's type."""
+    return _convert(field.name, field.type, field.metadata, given)
 
 
 def _convert(name: str, kind: Any, rules: Mapping[str, Any], given: Any) -> Any:
@@ -102,20 +87,35 @@ def _convert(name: str, kind: Any, rules: Mapping[str, Any], given: Any) -> Any:
     return number if kind is int else float(number)
 
 
-def convert(field: dataclasses.Field[Any], given: Any) -> Any:
-    """`given` as a checked value of the field's type."""
-    return _convert(field.name, field.type, field.metadata, given)
+def _read_schedule(name: str, rules: Mapping[str, Any], given: Any) -> Schedule:
+    if isinstance(given, str) and ":" in given:
+        given = [pair.split(":") for pair in given.split(",")]
+    if not isinstance(given, list | tuple):
+        return _convert(name, float, rules, given)
+    if len(given) < 2 or any(not isinstance(p, list | tuple) or len(p) != 2 for p in given):
+        raise InputError(
+            f"a schedule for {name} needs two or more (step, value) pairs, as in 0:1e-3,1e6:1e-4"
+        )
+    label = f"a step in the schedule for {name}"
+    steps = [whole_number(label, step, 0, MAX_SETTING) for step, _ in given]
+    if steps[0] != 0 or steps != sorted(set(steps)):
+        raise InputError(f"the steps in the schedule for {name} must rise from 0, unlike {steps}")
+    values = [_convert(name, float, {**rules, "positive": False}, value) for _, value in given]
+    return tuple(zip(steps, values, strict=True))
 
 
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    """Converts and checks every field on construction."""
+def scheduled(schedule: Schedule, steps: int) -> float:
+    """The value after `steps` steps: linear between the pairs, and constant after the last."""
+    if not isinstance(schedule, tuple):
+        return schedule
+    for (start, first), (end, last) in itertools.pairwise(schedule):
+        if steps < end:
+            return first + (last - first) * (steps - start) / (end - start)
+    return schedule[-1][1]
 
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = convert(field, getattr(self, field.name))
-            object.__setattr__(self, field.name, value)
 
-    @classmethod
-    def names(cls) -> list[str]:
-        return [field.name for field in dataclasses.fields(cls)]
+def as_list(given: Any) -> list[Any]:
+    """Several values, which text separates with commas, or one."""
+    if isinstance(given, str):
+        return [part.strip() for part in given.split(",")] if given.strip() else []
+    return [*given] if isinstance(given, list | tuple) else [given]

@@ -18,6 +18,10 @@ DEFAULT_TEST_INSTANCES = range(1, 6)
 VALIDATION_INSTANCES = range(1_000, 10_000)
 TRAINING_INSTANCES = range(10_000, MAX_INSTANCE + 1)
 
+_LISTS = ("functions", "instances", "dims")
+# Of what `describe_problems` gives, for `check_shape`.
+PROBLEMS_SHAPE = [{"suite": str} | {key: [[int]] for key in _LISTS}]
+
 
 @dataclass(frozen=True)
 class Group:
@@ -44,7 +48,7 @@ class Group:
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
-        """Each function with each dimension, or with its own if it has one. By dimension."""
+        """Each function with each dimension, or with its fixed one. By dimension."""
         pairs = [(function, dim) for function in self.functions for dim in self._dims_of(function)]
         return sorted(pairs, key=lambda pair: self.dims.index(pair[1]))
 
@@ -116,17 +120,6 @@ class ProblemSet:
         )
 
 
-# Of what `describe_problems` gives, for `check_shape`.
-PROBLEMS_SHAPE = [{"suite": str} | {key: [[int]] for key in ("functions", "instances", "dims")}]
-
-
-def _spans(numbers: Sequence[int]) -> list[list[int]]:
-    if isinstance(numbers, range) and numbers.step == 1:
-        return [[numbers[0], numbers[-1]]]
-    stretches = itertools.groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0])
-    return [[part[0][1], part[-1][1]] for part in (list(each) for _, each in stretches)]
-
-
 def describe_problems(problems: ProblemSet, open_instances: range) -> list[dict[str, Any]]:
     """Each group with its numbers as [first, last] spans, so that no file is needed to read it."""
     return [
@@ -140,15 +133,18 @@ def describe_problems(problems: ProblemSet, open_instances: range) -> list[dict[
     ]
 
 
+def _spans(numbers: Sequence[int]) -> list[list[int]]:
+    if isinstance(numbers, range) and numbers.step == 1:
+        return [[numbers[0], numbers[-1]]]
+    stretches = itertools.groupby(enumerate(sorted(numbers)), key=lambda pair: pair[1] - pair[0])
+    return [[part[0][1], part[-1][1]] for part in (list(each) for _, each in stretches)]
+
+
 def spell_problems(groups: Sequence[dict[str, Any]]) -> str:
-    """As on the command line."""
+    """What `describe_problems` gave, as on the command line."""
 
     def spell(spans: list[list[int]]) -> str:
         return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in spans)
 
-    return " + ".join(
-        ":".join(
-            [g["suite"], *(key[0] + spell(g[key]) for key in ("functions", "instances", "dims"))]
-        )
-        for g in groups
-    )
+    terms = ([group["suite"], *(key[0] + spell(group[key]) for key in _LISTS)] for group in groups)
+    return " + ".join(map(":".join, terms))

@@ -1,1 +1,1 @@
-"""The CEC2021 and CEC2022 suites, and users' own suites built from the same parts."""
+"""The CEC2021 and CEC2022 suites, and users' suites built from the same parts."""
