@@ -6,13 +6,13 @@ import numpy as np
 from scipy import stats
 
 from metaopt.agents.ppo.settings import PPOSettings
-from metaopt.training.tuning.population import Population
-from metaopt.training.tuning.settings import STRATEGIES, SearchSettings
-from metaopt.training.tuning.space import Space, read_ranges
+from metaopt.training.tuning.population import AgentPopulation
+from metaopt.training.tuning.settings import STRATEGIES, TuningSettings
+from metaopt.training.tuning.space import SearchSpace, read_ranges
 from metaopt.workers.local import one_thread
 
 SEEDS, ROUNDS, NOISE = range(20), 20, 0.1
-SPACE = Space(read_ranges({"learning_rate": "log:1e-5:1e-2"}, PPOSettings), PPOSettings())
+SPACE = SearchSpace(read_ranges({"learning_rate": "log:1e-5:1e-2"}, PPOSettings), PPOSettings())
 
 
 def progress(learning_rate: float, number: int) -> float:
@@ -24,7 +24,7 @@ def progress(learning_rate: float, number: int) -> float:
 def final_skill(strategy: str, seed: int) -> float:
     """The true skill of the member that seems fittest. A seed starts all methods alike."""
     rng, noise = np.random.default_rng([seed, 0]), np.random.default_rng([seed, 1])
-    population = Population(strategy, SearchSettings(), SPACE)
+    population = AgentPopulation(strategy, TuningSettings(), SPACE)
     population.start(rng)
     skills = np.zeros(len(population.members))
     for number in range(ROUNDS + 1):

@@ -20,7 +20,7 @@ from metaopt.cli.parser import Parser
 from metaopt.envs.registry import ENVIRONMENTS
 from metaopt.inputs.settings import Schedule
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES, describe_problems, spell_problems
-from metaopt.training.tuning.settings import STRATEGIES, make_search_config
+from metaopt.training.tuning.settings import STRATEGIES, make_tuning_config
 
 
 def seeded(examples):
@@ -184,9 +184,9 @@ def test_a_config_comes_back_from_its_file_and_from_flags(tmp_path, drawn, data)
 )
 def test_a_searchs_config_comes_back_from_its_file(tmp_path, strategy, members, rates, epochs):
     space = {"learning_rate": "log:{}:{}".format(*rates), "epochs": epochs}
-    config = make_search_config(strategy, {"members": members, "space": space})
+    config = make_tuning_config(strategy, {"members": members, "space": space})
     config.save(tmp_path)
-    again = make_search_config(strategy, {}, tmp_path / CONFIG_FILE)
+    again = make_tuning_config(strategy, {}, tmp_path / CONFIG_FILE)
     assert again.table() == config.table()
     assert again.search.members == members
     assert [list(each.points) for each in again.space.ranges.values()] == [epochs, rates]

@@ -19,7 +19,7 @@ from metaopt.files.formats import read_arrays
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.elo import rate
 from metaopt.training.operator_comparison import STATES_KIND
-from metaopt.training.tuning.settings import make_search_config
+from metaopt.training.tuning.settings import make_tuning_config
 
 SAMPLES = DATA / "0.1.0"
 FACTS = json.loads((SAMPLES / "facts.json").read_bytes())
@@ -71,7 +71,7 @@ def test_a_training_folder(name):
 
 
 def test_a_tuning_folder():
-    config = make_search_config("pbt", {}, "tuning/config.toml")
+    config = make_tuning_config("pbt", {}, "tuning/config.toml")
     assert_holds(config.table(), "tuning/config.toml")
     (event,) = json.loads(Path("tuning/lineage.json").read_bytes())["events"]
     schedules = json.loads(Path("tuning/schedules.json").read_bytes())

@@ -1,7 +1,4 @@
-"""What PPO and DQN have in common: a second network, and gradient descent on both.
-
-Gradient descent on a few small networks.
-"""
+"""Gradient descent on an actor and its critics."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -15,37 +12,40 @@ from metaopt.agents.networks.layers import Critic
 from metaopt.agents.settings import GradientSettings
 from metaopt.inputs.settings import scheduled
 
-
-def as_one(network: nn.Module) -> nn.Parameter:
-    """One vector, of which the network's weights and their gradients become views.
-
-    In networks this small, clipping and stepping cost by the tensor and not by the number.
-    """
-    parts = list(network.parameters())
-    whole = nn.Parameter(nn.utils.parameters_to_vector(parts).detach())
-    whole.grad, sizes = torch.zeros_like(whole), [part.numel() for part in parts]
-    for part, data, grad in zip(
-        parts, whole.data.split(sizes), whole.grad.split(sizes), strict=True
-    ):
-        part.data, part.grad = data.view_as(part), grad.view_as(part)
-    return whole
+EPOCH = 1024  # episodes; the unit of RL-DAS's decays
 
 
-def _set_lstms_apart(network: nn.Module) -> list[tuple[Tensor, Tensor]]:
-    """cuDNN wants an LSTM in a block of its own. Gives each weight that left, and its old place."""
-    places = [(weight, weight.data) for weight in network.parameters()]
-    for lstm in (each for each in network.modules() if isinstance(each, nn.RNNBase)):
-        lstm.flatten_parameters()
-    return [(weight, place) for weight, place in places if not weight.is_set_to(place)]
+class ActorCritic(Agent):
+    """What PPO and DQN have in common: a second network, and gradient descent on both."""
+
+    settings: GradientSettings
+
+    def _add_critic(self, critic: Critic) -> None:
+        self.critic = critic.to(self.device)
+        networks = {"actor": self.actor, "critic": self.critic}
+        self.descent = GradientDescent(networks, self.settings.update_rule, adam_epsilon=1e-5)
+
+    def _schedule_learning_rate(self) -> float:
+        settings = self.settings
+        rate = scheduled(settings.learning_rate, self.experience.steps)
+        if isinstance(settings.learning_rate, float):
+            rate *= 1 - self.progress * (1 - settings.final_learning_rate_share)
+            rate *= settings.learning_rate_decay ** (self.experience.episodes // EPOCH)
+        self.descent.set_learning_rate(rate)
+        return rate
+
+    def _descend(self, loss: Tensor) -> dict[str, Tensor]:
+        settings = self.settings
+        return self.descent.step(loss, settings.max_gradient_norm, settings.joint_gradient_norm)
 
 
-class Descent:
+class GradientDescent:
     """Steps the networks by `rule`, adam or rmsprop. Its state is the rule's running averages."""
 
     def __init__(
         self, networks: Mapping[str, nn.Module], rule: str = "adam", adam_epsilon: float = 1e-8
     ) -> None:
-        self.weights = {name: as_one(network) for name, network in networks.items()}
+        self.weights = {name: flat_weights(network) for name, network in networks.items()}
         self._apart = [pair for each in networks.values() for pair in _set_lstms_apart(each)]
         self.optimizer: torch.optim.Optimizer
         if rule == "rmsprop":
@@ -79,6 +79,29 @@ class Descent:
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": state["averages"]})
 
 
+def flat_weights(network: nn.Module) -> nn.Parameter:
+    """One vector, of which the network's weights and their gradients become views.
+
+    In networks this small, clipping and stepping cost by the tensor and not by the number.
+    """
+    parts = list(network.parameters())
+    whole = nn.Parameter(nn.utils.parameters_to_vector(parts).detach())
+    whole.grad, sizes = torch.zeros_like(whole), [part.numel() for part in parts]
+    for part, data, grad in zip(
+        parts, whole.data.split(sizes), whole.grad.split(sizes), strict=True
+    ):
+        part.data, part.grad = data.view_as(part), grad.view_as(part)
+    return whole
+
+
+def _set_lstms_apart(network: nn.Module) -> list[tuple[Tensor, Tensor]]:
+    """cuDNN wants an LSTM in a block of its own. Gives each weight that left, and its old place."""
+    places = [(weight, weight.data) for weight in network.parameters()]
+    for lstm in (each for each in network.modules() if isinstance(each, nn.RNNBase)):
+        lstm.flatten_parameters()
+    return [(weight, place) for weight, place in places if not weight.is_set_to(place)]
+
+
 @torch.no_grad()
 def mean_of_each(records: list[dict[str, Tensor]]) -> dict[str, Any]:
     """Each key's mean, over the records that have it."""
@@ -87,28 +110,3 @@ def mean_of_each(records: list[dict[str, Tensor]]) -> dict[str, Any]:
         for key, value in record.items():
             listed[key].append(value)
     return {key: torch.stack(values).mean().item() for key, values in listed.items()}
-
-
-EPOCH = 1024  # episodes; the unit of RL-DAS's decays
-
-
-class ActorCritic(Agent):
-    settings: GradientSettings
-
-    def _add_critic(self, critic: Critic) -> None:
-        self.critic = critic.to(self.device)
-        networks = {"actor": self.actor, "critic": self.critic}
-        self.descent = Descent(networks, self.settings.update_rule, adam_epsilon=1e-5)
-
-    def _schedule_learning_rate(self) -> float:
-        settings = self.settings
-        rate = scheduled(settings.learning_rate, self.experience.steps)
-        if isinstance(settings.learning_rate, float):
-            rate *= 1 - self.progress * (1 - settings.final_learning_rate_share)
-            rate *= settings.learning_rate_decay ** (self.experience.episodes // EPOCH)
-        self.descent.set_learning_rate(rate)
-        return rate
-
-    def _descend(self, loss: Tensor) -> dict[str, Tensor]:
-        settings = self.settings
-        return self.descent.step(loss, settings.max_gradient_norm, settings.joint_gradient_norm)

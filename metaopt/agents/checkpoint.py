@@ -1,6 +1,6 @@
-"""Checkpoints: a policy, and what it was trained with and on.
+"""Checkpoints: a policy with what it was trained on, and their places in a training folder.
 
-Files of tensors and plain values only, so that loading one runs no code.
+They and the journals' states hold only tensors and plain values, so loading one runs no code.
 """
 
 import contextlib
@@ -30,44 +30,10 @@ from metaopt.inputs.errors import InputError
 from metaopt.inputs.references import is_unnamed
 from metaopt.objectives.problem_set import PROBLEMS_SHAPE
 
-
-def to_bytes(plain: Any) -> bytes:
-    buffer = io.BytesIO()
-    torch.save(plain, buffer)
-    return buffer.getvalue()
-
-
-def from_bytes(content: bytes) -> Any:
-    return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-
-
-def write_tensor_file(path: Path, kind: str, version: int, table: Mapping[str, Any]) -> None:
-    write_whole(path, to_bytes(label(kind, version) | dict(table)))
-
-
-def _table(content: bytes, path: Path) -> Any:
-    members = [name.partition("/")[2] for name in checked_members(content, path)]
-    if "data.pkl" not in members:
-        return array_table(content)  # whose label may say what it is instead
-    try:
-        if "constants.pkl" not in members:  # a mark of TorchScript
-            return from_bytes(content)
-    except pickle.UnpicklingError:
-        pass
-    raise Unfit("it holds objects that would run code when loaded")
-
-
-@contextlib.contextmanager
-def read_tensor_file(path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
-    """The table that was written. What the block cannot make sense of counts as damage."""
-    with reading(path, kind) as content:
-        yield without_label(_table(content, path), path, kind, newest)
-
-
 KIND, FORMAT = "checkpoint", 1
 BEST, LAST = "best.pt", "last.pt"
 PERIODIC_FOLDER = "checkpoints"
-BEST_MEMBER = "best"  # the training folder inside a search's folder
+BEST_MEMBER = "best"  # the training folder inside a tuning's folder
 
 _PARTS = ("agent", "actions", "features")  # the code that it takes to minimise a function
 _SHAPE = {
@@ -87,42 +53,36 @@ class Checkpoint:
     actor: dict[str, torch.Tensor]
     seconds: float = 0.0  # of training so far, without validation
     kept_as: str = ""  # the name it was saved under, which says how it was picked
-    # From `provenance.describe_problems`; empty for other environments than ours.
+    # From `describe_problems`; empty for other environments than ours.
     trained_on: list[dict[str, Any]] = field(default_factory=list)
     validated_on: list[dict[str, Any]] = field(default_factory=list)
 
-    def plain(self) -> dict[str, Any]:
+    def table(self) -> dict[str, Any]:
         return vars(self) | {"config": self.config.table()}
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any], source: object) -> "Checkpoint":
-        return replace(cls(**plain), config=stored_config(plain["config"], source))
+    def from_table(cls, table: dict[str, Any], source: object) -> "Checkpoint":
+        return replace(cls(**table), config=stored_config(table["config"], source))
 
     def save(self, path: Path) -> None:
-        plain = replace(self, kept_as=path.stem).plain()
-        for key in (key for key in _PARTS if is_unnamed(plain["config"].get(key))):
+        table = replace(self, kept_as=path.stem).table()
+        for key in (key for key in _PARTS if is_unnamed(table["config"].get(key))):
             warnings.warn(
                 f"only this program can use the checkpoints, since what it gave as {key} has no "
                 "name; assign that to a variable at the top of a module of its own",
                 stacklevel=1,
             )
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_tensor_file(path, KIND, FORMAT, plain)
+        write_tensor_file(path, KIND, FORMAT, table)
 
 
-def periodic_file(steps: int) -> str:
-    return f"{PERIODIC_FOLDER}/step-{steps:d}.pt"
-
-
-def training_folder(folder: Path) -> Path:
-    """A search's folder stands for its best member's."""
-    return folder / BEST_MEMBER if (folder / BEST_MEMBER / PERIODIC_FOLDER).is_dir() else folder
-
-
-def periodic_checkpoints(folder: Path) -> list[Path]:
-    """A training folder's checkpoint from each validation, oldest first."""
-    found = (training_folder(folder) / PERIODIC_FOLDER).glob("step-*.pt")
-    return sorted(found, key=lambda path: (len(path.name), path.name))
+def load_checkpoint(path: Path, with_parts: bool = False) -> Checkpoint:
+    """A user's agent must be imported already, and `with_parts`, their actions and features."""
+    with read_tensor_file(file := checkpoint_file(path), KIND, FORMAT) as stored:
+        check_shape(stored, _SHAPE)
+        if with_parts:
+            require_code_loaded({key: stored["config"].get(key) for key in _PARTS}, file)
+        return Checkpoint.from_table(stored, file)
 
 
 def checkpoint_file(path: Path) -> Path:
@@ -136,10 +96,49 @@ def checkpoint_file(path: Path) -> Path:
     return file
 
 
-def load_checkpoint(path: Path, with_parts: bool = False) -> Checkpoint:
-    """A user's agent must be imported already, and `with_parts`, their actions and features."""
-    with read_tensor_file(file := checkpoint_file(path), KIND, FORMAT) as stored:
-        check_shape(stored, _SHAPE)
-        if with_parts:
-            require_code_loaded({key: stored["config"].get(key) for key in _PARTS}, file)
-        return Checkpoint.from_plain(stored, file)
+def training_folder(folder: Path) -> Path:
+    """A tuning's folder stands for its best member's."""
+    return folder / BEST_MEMBER if (folder / BEST_MEMBER / PERIODIC_FOLDER).is_dir() else folder
+
+
+def periodic_file(steps: int) -> str:
+    return f"{PERIODIC_FOLDER}/step-{steps:d}.pt"
+
+
+def periodic_checkpoints(folder: Path) -> list[Path]:
+    """A training folder's checkpoint from each validation, oldest first."""
+    found = (training_folder(folder) / PERIODIC_FOLDER).glob("step-*.pt")
+    return sorted(found, key=lambda path: (len(path.name), path.name))
+
+
+def write_tensor_file(path: Path, kind: str, version: int, table: Mapping[str, Any]) -> None:
+    write_whole(path, to_bytes(label(kind, version) | dict(table)))
+
+
+@contextlib.contextmanager
+def read_tensor_file(path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
+    """The table that was written. What the block cannot make sense of counts as damage."""
+    with reading(path, kind) as content:
+        yield without_label(_table(content, path), path, kind, newest)
+
+
+def _table(content: bytes, path: Path) -> Any:
+    members = [name.partition("/")[2] for name in checked_members(content, path)]
+    if "data.pkl" not in members:
+        return array_table(content)  # whose label may say what it is instead
+    try:
+        if "constants.pkl" not in members:  # a mark of TorchScript
+            return from_bytes(content)
+    except pickle.UnpicklingError:
+        pass
+    raise Unfit("it holds objects that would run code when loaded")
+
+
+def to_bytes(table: Any) -> bytes:
+    buffer = io.BytesIO()
+    torch.save(table, buffer)
+    return buffer.getvalue()
+
+
+def from_bytes(content: bytes) -> Any:
+    return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)

@@ -1,6 +1,7 @@
-"""A training run's config: one flat table, with the same keys in Python, TOML and flags.
+"""A training's config: one flat table, with the same keys in Python, TOML and flags.
 
-Settings that come from a stored file, and not from the user. Reading them imports nothing.
+`make_config` reads what a user gives. `stored_config` reads what a checkpoint, a journal or results
+hold: it takes no default that may have changed since, and imports none of the code that is named.
 """
 
 import contextlib
@@ -32,19 +33,19 @@ from metaopt.inputs.references import (
     require_loaded,
     resolve,
 )
-from metaopt.inputs.settings import Settings, as_list, convert, setting
+from metaopt.inputs.settings import Settings, convert, setting
 from metaopt.inputs.text_files import PathLike, checked_table, given_path, read_toml
 
 FORMAT = 1
 CONFIG_FILE = "config.toml"
 
-_OWN_PARTS = ("actions", "features")
-_OURS_ONLY = (
-    "problems", "budget", "budget_per_dim", "reward", "cec_data", "baselines", "best_by",
-    *_OWN_PARTS, *ACTION_OPTIONS,
-)  # fmt: skip
 MACHINE_SETTINGS = ("workers", "ray")  # results do not depend on them, and they are not stored
-_NAMES = ("reward", "optimizer", "pool", "device")  # stored in one spelling
+
+_USER_PARTS = ("actions", "features")
+_NOT_FOR_GYMNASIUM = (
+    "problems", "budget", "budget_per_dim", "reward", "cec_data", "baselines", "best_by",
+    *_USER_PARTS, *ACTION_OPTIONS,
+)  # fmt: skip
 _BUDGETS = {"budget", "budget_per_dim"}  # either replaces the other
 # Every config.toml that a training or a tuning wrote has these. One written by hand hardly does.
 _ALWAYS_WRITTEN = {
@@ -57,15 +58,15 @@ _UNSET_OPTIONS: dict[str, dict[str, Any]] = {
     "parameter": {"optimizer": "de"},
 }
 
-
-def _one_spelling(name: Any) -> Any:
-    if isinstance(name, tuple):
-        return tuple(map(_one_spelling, name))
-    return name if name is None or is_reference(name) or "#" in name else fold(name)
+_NAMING_CODE = ("agent", "actions", "features", "reward", "repair", "baselines", "methods")
+# The last two are paths. The problems count in their resolved form instead.
+_OUTSIDE_THE_RECIPE = ("seed", "device", "problems", "cec_data")
 
 
 @dataclass(frozen=True)
 class RunSettings(Settings):
+    """What a training needs whatever its agent: the task, its length, validation, the machine."""
+
     env: str = setting("portfolio", f"{', '.join(ENVIRONMENTS)}, or any Gymnasium id")
     problems: str | None = setting(
         None, "SUITE[:fLIST][:iLIST][:dLIST], a TOML file or module:attribute"
@@ -85,7 +86,9 @@ class RunSettings(Settings):
     seed: int = setting(0, "of the networks, the actions and the episodes", high=MAX_SEED)
     validations: int = setting(10, "how often to validate after the start", 1)
     validation_episodes: int = setting(20, "episodes in each validation", 1, MAX_RUNS)
-    baselines: tuple[str, ...] | None = setting(None, "methods to validate beside the agent")
+    baselines: tuple[str, ...] | None = setting(
+        None, "methods to validate beside the agent, as in de:f=0.7,cr=0.3,l-shade"
+    )
     best_by: str | None = setting(
         None, "what picks the best checkpoint; the score unless set", choices=("score", "descent")
     )
@@ -99,7 +102,7 @@ class RunSettings(Settings):
         super().__post_init__()
         if self.workers is not None:
             checked_workers(self.workers)
-        for key in _NAMES:
+        for key in ("reward", "optimizer", "pool", "device"):
             object.__setattr__(self, key, _one_spelling(getattr(self, key)))
 
     @property
@@ -110,9 +113,9 @@ class RunSettings(Settings):
     @property
     def action_options(self) -> dict[str, Any]:
         options = {key: getattr(self, key) for key in ACTION_OPTIONS}
-        options |= {key: resolve(getattr(self, key)) for key in _OWN_PARTS}  # objects can travel
-        unset = {} if self.actions else _UNSET_OPTIONS.get(self.env, {})
-        return unset | {key: value for key, value in options.items() if value is not None}
+        options |= {key: resolve(getattr(self, key)) for key in _USER_PARTS}  # objects can travel
+        defaults = {} if self.actions else _UNSET_OPTIONS.get(self.env, {})
+        return defaults | {key: value for key, value in options.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,7 @@ class Config:
     learning: AgentSettings
 
     def table(self) -> dict[str, Any]:
+        """Every setting that has a value and an effect, so that no default matters afterwards."""
         settings = {"agent": self.agent} | asdict(self.run) | asdict(self.learning)
         left_out = {*MACHINE_SETTINGS, *self.learning.overruled()}
         return {
@@ -132,14 +136,38 @@ class Config:
         write_whole(folder / CONFIG_FILE, tomli_w.dumps({"format": FORMAT} | self.table()))
 
 
-def _by_proper_name(agent: AgentKind, table: Mapping[str, Any]) -> dict[str, Any]:
-    names = ["agent", *RunSettings.names(), *agent.settings.names()]
-    found = by_proper_name(f"{agent.name} setting", table, names)
-    named = str(found.pop("agent", agent.name))
-    # A user's agent may take over the settings of the one that it extends.
-    if not is_reference(agent.name) and fold(named) != agent.name:
-        raise InputError(f"these settings are for another agent than {agent.name}: {named!r}")
-    return {name: value for name, value in found.items() if value is not None}
+def make_config(
+    agent: AgentLike, settings: Mapping[str, Any], file: PathLike | None = None
+) -> Config:
+    """`settings` override the file, which overrides the preset and the general defaults."""
+    kind = find_agent(agent)
+    flags, from_file = _by_proper_name(kind, settings), {}
+    if file is not None:
+        path = given_path("config", file)
+        check = partial(check_setting, kind, overridden=flags)
+        from_file = checked_table(path, read_toml(path, FORMAT), check)
+        from_file.pop("agent", None)
+    return combine_settings(kind, flags, from_file)
+
+
+def combine_settings(
+    agent: AgentKind, flags: Mapping[str, Any], from_file: Mapping[str, Any]
+) -> Config:
+    """The config for two tables of properly spelt settings, of which the first wins."""
+    replaced = _BUDGETS if _BUDGETS & flags.keys() else set()
+    given = _storable({k: value for k, value in from_file.items() if k not in replaced} | {**flags})
+    env = given["env"] = find_environment(given.get("env", agent.settings.default_env))
+    table = _defaults(agent, given, is_complete=from_file.keys() >= _ALWAYS_WRITTEN) | given
+    run = RunSettings(**{key: table.pop(key) for key in RunSettings.names() if key in table})
+    learning = agent.settings(**table)
+    for key, reason in learning.overruled().items():
+        if key in flags or (key in given and reason not in flags):
+            raise InputError(f"{key} does not apply with this value of {reason}")
+    misplaced = [key for key in _NOT_FOR_GYMNASIUM if key in given]
+    misplaced += ["critic_sees_error"] if learning.critic_sees_error else []
+    if misplaced and not run.is_ours:
+        raise InputError(f"{misplaced[0]} applies only to metaopt's environments, not to {env}")
+    return Config(agent.name, run, learning)
 
 
 def check_setting(agent: AgentKind, key: str, value: Any, overridden: Collection[str] = ()) -> str:
@@ -151,88 +179,39 @@ def check_setting(agent: AgentKind, key: str, value: Any, overridden: Collection
     return name
 
 
-def unset(*kinds: type[Settings]) -> dict[str, Any]:
-    """None for each setting that allows it: what a stored config means by leaving it out."""
-    every = (field for kind in kinds for field in fields(kind))
-    return {field.name: None for field in every if types.NoneType in typing.get_args(field.type)}
-
-
-def _defaults(agent: AgentKind, env: str, given: Mapping[str, Any], is_stored: bool) -> dict:
-    """What replaces the general defaults in `env`."""
-    task: dict[str, Any] = {}
-    if entry := ENVIRONMENTS.get(env):
-        task = {"problems": entry.problems, "reward": entry.reward, "validation_episodes": 240}
-        task["budget"] = None if "budget_per_dim" in given else entry.budget
-    if is_stored:
-        return unset(RunSettings, agent.settings) | task
-    if "steps" in given:
-        given = {**given, "steps": RunSettings(steps=given["steps"]).steps}
-    return task | agent.settings.preset(env, given)
-
-
-def _by_module(given: Any) -> Any:
-    """An object or `file.py:attribute` as `module:attribute`, which any folder can look up."""
-    is_text = isinstance(given, str | os.PathLike)
-    return given if is_text and ".py:" not in str(given) else reference_to(given)
-
-
-def make_config(
-    agent: AgentLike,
-    settings: Mapping[str, Any],
-    file: PathLike | None = None,
-    file_table: Mapping[str, Any] | None = None,
+def stored_config(
+    table: Mapping[str, Any], source: object, workers: int | None = None, ray: str | None = None
 ) -> Config:
-    """`settings` override the file, which overrides the environment's defaults.
+    """The config that `Config.table` wrote.
 
-    A file that a training wrote is complete, so no preset applies to it.
-    `file_table` stands for the file's content, where the caller has read it already.
+    No preset applies. A missing setting was unset, or had no effect, or did not exist when the
+    table was written. Of the code that it names, only the agent has to be loaded.
     """
+    settings, later = dict(table), "which this release lacks; a later one may have written it"
+    if is_reference(agent := settings.pop("agent")):
+        require_loaded(agent, source)
+    elif agent not in AGENTS:
+        raise InputError(f"{source} is of the agent {agent!r}, {later}")
     kind = find_agent(agent)
-    given = flags = _by_proper_name(kind, settings)
-    is_stored = False
-    if file is not None:
-        path = given_path("config", file)
-        stored = read_toml(path, FORMAT) if file_table is None else file_table
-        from_file = checked_table(path, stored, partial(check_setting, kind, overridden=flags))
-        is_stored = from_file.keys() >= _ALWAYS_WRITTEN
-        from_file.pop("agent", None)
-        overridden = _BUDGETS if _BUDGETS & flags.keys() else set()
-        given = {key: from_file[key] for key in from_file if key not in overridden} | flags
-    for key in given.keys() & {*_OWN_PARTS, "reward"}:
-        given[key] = _by_module(given[key])
-    if "baselines" in given:
-        given["baselines"] = [*map(_by_module, as_list(given["baselines"]))]
-    if not isinstance(given.get("problems", ""), str):
-        from metaopt.objectives.parsing import problems_text  # Numba is slow to import
-
-        given["problems"] = problems_text(given["problems"])
-    env = find_environment(given.get("env", kind.settings.default_env))
-    table: dict[str, Any] = _defaults(kind, env, given, is_stored) | given | {"env": env}
-    run = RunSettings(**{key: table.pop(key) for key in RunSettings.names() if key in table})
-    learning = kind.settings(**table)
-    for key, reason in learning.overruled().items():
-        if key in flags or (key in given and reason not in flags):
-            raise InputError(f"{key} does not apply with this value of {reason}")
-    in_use = {key: key in given for key in _OURS_ONLY}
-    in_use["critic_sees_error"] = learning.critic_sees_error
-    for key, is_used in in_use.items():
-        if is_used and not run.is_ours:
-            raise InputError(f"{key} applies only to metaopt's environments, not to {env}")
-    return Config(kind.name, run, learning)
+    settings = _unset(RunSettings, kind.settings) | settings
+    run = {key: settings.pop(key) for key in RunSettings.names() if key in settings}
+    run |= {"workers": workers, "ray": ray}  # no file may choose a cluster to connect to
+    for key in settings.keys() - kind.settings.names():
+        raise InputError(f"{source} has the setting {key!r}, {later}")
+    try:
+        return Config(kind.name, RunSettings(**run), kind.settings(**settings))
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
-_NAMING_CODE = ("agent", "actions", "features", "reward", "repair", "baselines", "methods")
-# The last two are paths. The problems count in their resolved form instead.
-_OUTSIDE_THE_RECIPE = ("seed", "device", "problems", "cec_data")
-
-
-def _texts(value: Any) -> list[str]:
-    """All that a setting can be read as: one name, or several."""
-    if isinstance(value, list | tuple):
-        return [text for each in value for text in _texts(each)]
-    if not isinstance(value, str):
-        return []
-    return [text.strip() for text in (*value.split(","), value)]
+def recipe_of(training: Mapping[str, Any]) -> str:
+    """What trainings share if they differ only in their seed. `training` is as results hold it."""
+    config = training["config"]
+    with contextlib.suppress(InputError):  # a user's agent need not be imported
+        config = stored_config(config, "the results").table()  # with settings added since
+    settings = {key: value for key, value in config.items() if key not in _OUTSIDE_THE_RECIPE}
+    problems = training["trained_on"] or config.get("problems")
+    return digest([settings, problems, training.get("kept_as")])
 
 
 def require_code_loaded(table: Mapping[str, Any], source: object) -> None:
@@ -252,34 +231,66 @@ def require_code_loaded(table: Mapping[str, Any], source: object) -> None:
                 raise not_imported(value, module, source)
 
 
-def stored_config(table: Mapping[str, Any], source: object) -> Config:
-    """The config that `Config.table` wrote.
-
-    No preset applies. A missing setting was unset, or had no effect, or did not exist when the
-    table was written. Of the code that it names, only the agent has to be loaded.
-    """
-    settings, later = dict(table), "which this release lacks; a later one may have written it"
-    if is_reference(agent := settings.pop("agent")):
-        require_loaded(agent, source)
-    elif agent not in AGENTS:
-        raise InputError(f"{source} is of the agent {agent!r}, {later}")
-    kind = find_agent(agent)
-    settings = unset(RunSettings, kind.settings) | settings
-    run = {key: settings.pop(key) for key in RunSettings.names() if key in settings}
-    run |= dict.fromkeys(MACHINE_SETTINGS)  # no file may choose a cluster to connect to
-    for key in settings.keys() - kind.settings.names():
-        raise InputError(f"{source} has the setting {key!r}, {later}")
-    try:
-        return Config(kind.name, RunSettings(**run), kind.settings(**settings))
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
+def _one_spelling(name: Any) -> Any:
+    if isinstance(name, tuple):
+        return tuple(map(_one_spelling, name))
+    return name if name is None or is_reference(name) or "#" in name else fold(name)
 
 
-def recipe_of(training: Mapping[str, Any]) -> str:
-    """What trainings share if they differ only in their seed. `training` is as results hold it."""
-    config = training["config"]
-    with contextlib.suppress(InputError):  # a user's agent need not be imported
-        config = stored_config(config, "the results").table()  # with settings added since
-    settings = {key: value for key, value in config.items() if key not in _OUTSIDE_THE_RECIPE}
-    problems = training["trained_on"] or config.get("problems")
-    return digest([settings, problems, training.get("kept_as")])
+def _by_proper_name(agent: AgentKind, table: Mapping[str, Any]) -> dict[str, Any]:
+    names = ["agent", *RunSettings.names(), *agent.settings.names()]
+    found = by_proper_name(f"{agent.name} setting", table, names)
+    named = str(found.pop("agent", agent.name))
+    # A user's agent may take over the settings of the one that it extends.
+    if not is_reference(agent.name) and fold(named) != agent.name:
+        raise InputError(f"these settings are for another agent than {agent.name}: {named!r}")
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _storable(given: dict[str, Any]) -> dict[str, Any]:
+    """With the user's objects replaced by text. The imports are late since they load Numba."""
+    for key in given.keys() & {*_USER_PARTS, "reward"}:
+        given[key] = _by_module(given[key])
+    if "baselines" in given:
+        from metaopt.optimizers.catalogue import split_methods
+
+        given["baselines"] = [*map(_by_module, split_methods(given["baselines"]))]
+    if not isinstance(given.get("problems", ""), str):
+        from metaopt.objectives.parsing import problems_text
+
+        given["problems"] = problems_text(given["problems"])
+    return given
+
+
+def _by_module(given: Any) -> Any:
+    """An object or `file.py:attribute` as `module:attribute`, which any folder can look up."""
+    is_text = isinstance(given, str | os.PathLike)
+    return given if is_text and ".py:" not in str(given) else reference_to(given)
+
+
+def _defaults(agent: AgentKind, given: Mapping[str, Any], is_complete: bool) -> dict[str, Any]:
+    """The environment's task and the agent's preset. A config that was stored takes no preset."""
+    task: dict[str, Any] = {}
+    if entry := ENVIRONMENTS.get(given["env"]):
+        task = {"problems": entry.problems, "reward": entry.reward, "validation_episodes": 240}
+        task["budget"] = None if "budget_per_dim" in given else entry.budget
+    if is_complete:
+        return _unset(RunSettings, agent.settings) | task
+    if "steps" in given:
+        given = {**given, "steps": RunSettings(steps=given["steps"]).steps}
+    return task | agent.settings.preset(given["env"], given)
+
+
+def _unset(*kinds: type[Settings]) -> dict[str, Any]:
+    """None for each setting that allows it: what a stored config means by leaving it out."""
+    every = (field for kind in kinds for field in fields(kind))
+    return {field.name: None for field in every if types.NoneType in typing.get_args(field.type)}
+
+
+def _texts(value: Any) -> list[str]:
+    """All that a setting can be read as: one name, or several."""
+    if isinstance(value, list | tuple):
+        return [text for each in value for text in _texts(each)]
+    if not isinstance(value, str):
+        return []
+    return [text.strip() for text in (*value.split(","), value)]

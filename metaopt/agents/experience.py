@@ -1,4 +1,4 @@
-"""An endless supply of transitions from a vector environment."""
+"""An agent's experience: transitions from a vector environment, and a buffer to replay them."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
@@ -35,11 +35,11 @@ class Transition(NamedTuple):
 
 
 class Experience:
-    """Steps the environments, resets those that end, and tallies their episodes.
+    """Steps the environments, resets those that end, and notes the figures of their episodes.
 
-    The `info` entries named in `hints` are appended to each observation, after its `visible`
-    columns. Those named in `tallied` are noted at the end of each episode. `make_envs` makes more
-    environments of the same kind, for `spare`.
+    The `info` entries named in `hints` are privileged: they follow an observation's `visible`
+    columns, and only a critic may read them. Those named in `logged` are noted at the end of each
+    episode. `make_envs` makes more environments of the same kind, for `spare`.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Experience:
         envs: VectorEnv[Any, Any, Any],
         seed: int,
         hints: Sequence[str] = (),
-        tallied: Sequence[str] = (),
+        logged: Sequence[str] = (),
         action_prior: Sequence[float] | None = None,
         make_envs: EnvMaker | None = None,
     ) -> None:
@@ -61,14 +61,14 @@ class Experience:
         self.hints = len(hints)
         # How often each choice is worth trying before anything is known, up to a factor.
         self.action_prior = np.array(action_prior or [1.0] * self.layout.logits)
-        self._hint_keys, self._tallied, self._make_envs = hints, tallied, make_envs
+        self._hint_keys, self._logged, self._make_envs = hints, logged, make_envs
         self._spares: dict[tuple[int, str | None], Experience] = {}
         self._defaults = TorchDefaults.present()._asdict()  # the program's, for its environments
         self._start(seed)
 
     def _start(self, seed: int | list[int]) -> None:
         self.steps = self.episodes = 0
-        self.tallies: dict[str, list[float]] = defaultdict(list)
+        self.episode_figures: dict[str, list[float]] = defaultdict(list)
         self.abandon_episodes(seed)
 
     def abandon_episodes(self, seed: int | list[int] | None = None) -> None:
@@ -94,7 +94,7 @@ class Experience:
         )
         self.steps += int(valid.sum())
         self._returns += rewards
-        self._tally(ended & valid, info)
+        self._note_episodes(ended & valid, info)
 
         restart = ended
         if together:
@@ -127,27 +127,31 @@ class Experience:
         if (key := (len(seeds), render_mode)) not in self._spares:
             with torch_defaults(**self._defaults):
                 envs = self._make_envs(*key)
-                self._spares[key] = Experience(envs, 0, self._hint_keys, self._tallied)
+                self._spares[key] = Experience(envs, 0, self._hint_keys, self._logged)
             self._spares[key].layout = self.layout
         self._spares[key]._start([int(seed) for seed in seeds])
         return self._spares[key]
 
     def count_episodes_of(self, spare: "Experience") -> None:
         self.episodes += spare.episodes
-        for key, values in spare.tallies.items():
-            self.tallies[key] += values
+        for key, values in spare.episode_figures.items():
+            self.episode_figures[key] += values
 
     def close(self) -> None:
         for each in (self, *self._spares.values()):
             each.envs.close()
 
     def state_dict(self) -> dict[str, Any]:
-        """Its counters and tallies, which outlast the episodes under way."""
-        return {"steps": self.steps, "episodes": self.episodes, "tallies": dict(self.tallies)}
+        """Its counters and figures, which outlast the episodes under way."""
+        return {
+            "steps": self.steps,
+            "episodes": self.episodes,
+            "tallies": dict(self.episode_figures),
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.episodes = state["steps"], state["episodes"]
-        self.tallies = defaultdict(list, state["tallies"])
+        self.episode_figures = defaultdict(list, state["tallies"])
 
     def snapshot(self) -> tuple[Any, ...]:
         """Its part in the episodes under way."""
@@ -156,13 +160,13 @@ class Experience:
     def restore(self, snapshot: tuple[Any, ...]) -> None:
         self.observations, self._returns, self.waiting, self.is_under_way = snapshot
 
-    def _tally(self, ended: Flags, info: dict[str, Any]) -> None:
+    def _note_episodes(self, ended: Flags, info: dict[str, Any]) -> None:
         if not ended.any():
             return
         self.episodes += int(ended.sum())
-        self.tallies["return"] += self._returns[ended].tolist()
-        for key in self._tallied:
-            self.tallies[key] += info[key][ended].tolist()
+        self.episode_figures["return"] += self._returns[ended].tolist()
+        for key in self._logged:
+            self.episode_figures[key] += info[key][ended].tolist()
 
     def _flatten(self, raw: Any, info: dict[str, Any]) -> Singles:
         space = self.envs.single_observation_space
@@ -175,16 +179,18 @@ class Experience:
 
 
 class Sample(NamedTuple):
-    """The target is `returns + discounts · value(later_observations)`."""
+    """Arrays or tensors. The target is `returns + discounts · value(later_observations)`."""
 
-    observations: NDArray[Any]
-    actions: NDArray[Any]
-    returns: NDArray[Any]
-    discounts: NDArray[Any]
-    later_observations: NDArray[Any]
+    observations: Any
+    actions: Any
+    returns: Any
+    discounts: Any  # 0 after a termination
+    later_observations: Any
 
 
 class ReplayBuffer:
+    """The latest `capacity` n-step transitions."""
+
     def __init__(self, capacity: int, n_step: int, gamma: float) -> None:
         self._capacity, self._n_step, self._gamma = capacity, n_step, gamma
         self._window: deque[Transition] = deque(maxlen=n_step)

@@ -53,7 +53,8 @@ class AgentSettings(Settings):
     def preset(cls, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
         """The preset for `env`, if there is one, fitted to the settings that the user has `given`.
 
-        A short run gets fewer environments, so that episodes end. `given["steps"]` is checked.
+        A short run gets fewer environments, so that episodes end. Of the given values, only
+        `steps` has been converted yet.
         """
         preset = dict(cls.presets.get(env, {}))
         if "envs" in preset and "steps" in given:

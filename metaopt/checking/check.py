@@ -1,7 +1,4 @@
-"""Tells what kind of part a user has written, and has it checked.
-
-Checks a reward, on steps that range from none to the largest possible.
-"""
+"""`check`: tells what kind of part a user has written, and has it tried out."""
 
 import dataclasses
 from typing import Any
@@ -22,59 +19,20 @@ from metaopt.solvers.lookup import find_method
 # The first error, and the errors before and after the step. The first two differ only in the gain.
 _STEPS = [(100, 10, 10), (100, 10, 0.1), (100, 1e-7, 0), (1e300, 1e300, 1e300), (1e300, 1e300, 1)]
 
-
-def _progress(rows: slice) -> Progress:
-    first, before, after = np.array(_STEPS, np.float64)[rows].T.copy()
-    steps = np.full(len(first), 3)
-    return Progress(first, before, after, after == 0, steps, 10 * steps)
-
-
-def check_reward(given: Any, findings: Findings) -> None:
-    def rewards(rows: slice = slice(None)) -> Floats:
-        paid = find_reward(given)(progress := _progress(rows))
-        if not np.array_equal(dataclasses.astuple(progress), dataclasses.astuple(_progress(rows))):
-            findings.add("it alters the arrays that it is given")
-        return paid
-
-    if (paid := findings.attempt(rewards)) is None:
-        return
-    if paid[1] < paid[0]:
-        findings.add("it pays less for a gain than for none; agents maximise the reward")
-    if not np.array_equal(findings.attempt(rewards), paid):  # type: ignore[arg-type]
-        findings.add("it is not repeatable: the same step gets another reward")
-        return
-    alone = findings.attempt(lambda: [rewards(slice(k, k + 1))[0] for k in range(len(_STEPS))])
-    if alone is not None and not np.allclose(alone, paid, rtol=1e-9, atol=0):
-        findings.add("a run's reward depends on the other runs in its batch")
-
-
 # Each role, with the methods that give it away. The first that fits is taken.
-_MARKS = {
+_TELLING_METHODS = {
     "an agent": ("learn",),
     "a feature set": ("observe",),
     "an action set": ("act", "apply"),
     "an optimizer": ("ask", "tell"),
 }
 
-
 # The keywords of `check` that each role can be tried with.
-_COMPANY = {
+_KEYWORDS = {
     "an agent": ("env", "actions", "features", "reward"),
     "a feature set": ("env", "actions"),
     "an action set": ("env", "features"),
 }
-
-
-def role_of(part: Any) -> str:
-    for role, marks in _MARKS.items():
-        if any(hasattr(class_of(part), mark) for mark in marks):
-            return role
-    if callable(part) and not isinstance(class_of(part), type):
-        return "a reward"
-    raise InputError(
-        f"{part!r} is no part: an optimizer has ask and tell, an action set also act, a feature "
-        "set observe, an agent learn, and a reward is a function"
-    )
 
 
 def check(
@@ -93,28 +51,66 @@ def check(
     """
     given, part, findings = part, resolve(part), Findings()
     role, env = role_of(part), choose("environment", env, ENVIRONMENTS)
-    company = {"actions": actions, "features": features, "reward": reward}
-    beside = {key: each for key, each in company.items() if each is not None}
-    for key in [*beside, *["env"] * (env != "portfolio")]:
-        if key not in _COMPANY.get(role, ()):
-            roles = " or ".join(sorted(each for each, keys in _COMPANY.items() if key in keys))
-            raise InputError(
-                f"{key} {'apply' if key[-1] == 's' else 'applies'} to {roles}, not to {role}"
-            )
-    beside |= {key: resolve(beside[key]) for key in ("actions", "features") if key in beside}
+    keywords = {"actions": actions, "features": features, "reward": reward}
+    others = {key: each for key, each in keywords.items() if each is not None}
+    for key in others if env == "portfolio" else [*others, "env"]:
+        if key not in _KEYWORDS.get(role, ()):
+            roles = " or ".join(sorted(each for each, keys in _KEYWORDS.items() if key in keys))
+            verb = "apply" if key.endswith("s") else "applies"
+            raise InputError(f"{key} {verb} to {roles}, not to {role}")
+    others |= {key: resolve(others[key]) for key in ("actions", "features") if key in others}
     if role == "an agent":
         from metaopt.checking.agents import check_agent  # torch takes seconds to import
 
-        check_agent(part, {"env": env} | beside, findings)
+        check_agent(part, {"env": env} | others, findings)
     elif role == "a feature set":
-        check_environment(env, {"features": part} | beside, findings, tries_actions=False)
+        check_environment(env, {"features": part} | others, findings, tries_actions=False)
     elif role == "an action set":
-        check_environment(env, {"actions": part} | beside, findings, tries_actions=True)
+        check_environment(env, {"actions": part} | others, findings, tries_actions=True)
     elif role == "a reward":
-        check_reward(part, findings)
+        _check_reward(part, findings)
     elif method := findings.attempt(lambda: find_method(part)):
         check_runs(method, findings)
     if findings.faults:
         name = given if isinstance(given, str) else getattr(class_of(part), "__name__", "it")
         numbered = (f"({k}) {fault}" for k, fault in enumerate(findings.faults, 1))
         raise InputError(f"{name} fails as {role}: {' '.join(numbered)}")
+
+
+def role_of(part: Any) -> str:
+    for role, marks in _TELLING_METHODS.items():
+        if any(hasattr(class_of(part), mark) for mark in marks):
+            return role
+    if callable(part) and not isinstance(class_of(part), type):
+        return "a reward"
+    raise InputError(
+        f"{part!r} is no part: an optimizer has ask and tell, an action set also act, a feature "
+        "set observe, an agent learn, and a reward is a function"
+    )
+
+
+def _check_reward(given: Any, findings: Findings) -> None:
+    """On steps that range from no gain to the largest possible."""
+
+    def rewards(rows: slice = slice(None)) -> Floats:
+        paid = find_reward(given)(progress := _progress(rows))
+        if not np.array_equal(dataclasses.astuple(progress), dataclasses.astuple(_progress(rows))):
+            findings.add("it alters the arrays that it is given")
+        return paid
+
+    if (paid := findings.attempt(rewards)) is None:
+        return
+    if paid[1] < paid[0]:
+        findings.add("it pays less for a gain than for none; agents maximise the reward")
+    if not np.array_equal(findings.attempt(rewards), paid):  # type: ignore[arg-type]
+        findings.add("it is not repeatable: the same step gets another reward")
+        return
+    alone = findings.attempt(lambda: [rewards(slice(k, k + 1))[0] for k in range(len(_STEPS))])
+    if alone is not None and not np.allclose(alone, paid, rtol=1e-9, atol=0):
+        findings.add("a run's reward depends on the other runs in its batch")
+
+
+def _progress(rows: slice) -> Progress:
+    first, before, after = np.array(_STEPS, np.float64)[rows].T.copy()
+    steps = np.full(len(first), 3)
+    return Progress(first, before, after, after == 0, steps, 10 * steps)

@@ -1,4 +1,4 @@
-"""The `metaopt` command."""
+"""The `metaopt` program: picks the command, and turns errors and interruptions into one line."""
 
 import argparse
 import contextlib
@@ -9,89 +9,17 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 import metaopt
-from metaopt.cli import (
-    check,
-    compare,
-    compare_operators,
-    league,
-    listing,
-    report,
-    resume,
-    train,
-    tune,
-)
+from metaopt.cli.commands import COMMANDS
 from metaopt.cli.parser import Parser, pick
 from metaopt.files.journal import resume_hint
 from metaopt.inputs.errors import InputError, fold
 from metaopt.inputs.references import ask_for
 
-_COMMANDS = {
-    "train": train,
-    "tune": tune,
-    "compare": compare,
-    "resume": resume,
-    "report": report,
-    "league": league,
-    "compare-operators": compare_operators,
-    "check": check,
-    "list": listing,
-}
 _INTERRUPTED, _INTERRUPTED_STATUS = "metaopt: interrupted", 130
 _IMPORT_HELP = """
 
 every command takes:
   --import MODULE,...  your modules, for a checkpoint or a stopped run that needs them"""
-
-
-def _after_imports(words: Sequence[str]) -> list[str]:
-    """Import the modules that `--import` names, and return the other words."""
-    parser = Parser("metaopt", "", add_help=False)
-    parser.add_argument("--import", dest="modules", action="append", default=[])
-    found, others = parser.parse_known_args(words)
-    for module in filter(None, ",".join(found.modules).split(",")):
-        ask_for(module.strip())
-    return others
-
-
-def _run(words: Sequence[str]) -> None:
-    if [*map(fold, words)] == ["--version"]:
-        print(f"metaopt {metaopt.__version__}")
-        return
-    words = _after_imports(words)
-    listed = "\n".join(f"  {name:19}{command.SUMMARY}" for name, command in _COMMANDS.items())
-    parser = Parser(
-        "metaopt",
-        str(metaopt.__doc__),
-        usage="%(prog)s COMMAND ... | --version",
-        epilog=f"commands:\n{listed}{_IMPORT_HELP}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    _COMMANDS[pick(parser, "command", _COMMANDS, words)].run(words[1:])
-
-
-def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"metaopt: warning: {message}", file=sys.stderr)
-
-
-@contextlib.contextmanager
-def _no_ctrl_c_lost() -> Iterator[None]:
-    """Python drops one that comes in a callback from C, as Numba's compiler makes them.
-
-    Nothing can be raised from there, so the process just ends, which every folder survives.
-    """
-    usual = sys.unraisablehook
-
-    def hook(dropped: "sys.UnraisableHookArgs") -> None:
-        if issubclass(dropped.exc_type, KeyboardInterrupt):
-            print(_INTERRUPTED, file=sys.stderr, flush=True)
-            os._exit(_INTERRUPTED_STATUS)
-        usual(dropped)
-
-    sys.unraisablehook = hook
-    try:
-        yield
-    finally:
-        sys.unraisablehook = usual
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -112,3 +40,56 @@ def main(words: Sequence[str] | None = None) -> int:
         print(_INTERRUPTED + resume_hint(error), file=sys.stderr)
         return _INTERRUPTED_STATUS
     return 0
+
+
+def _run(words: Sequence[str]) -> None:
+    if [*map(fold, words)] == ["--version"]:
+        print(f"metaopt {metaopt.__version__}")
+        return
+    words = _after_imports(words)
+    listed = "\n".join(f"  {name:19}{summary}" for name, (_, summary) in COMMANDS.items())
+    parser = Parser(
+        "metaopt",
+        str(metaopt.__doc__),
+        usage="%(prog)s COMMAND ... | --version",
+        epilog=f"commands:\n{listed}{_IMPORT_HELP}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    name = pick(parser, "command", COMMANDS, words)
+    command, summary = COMMANDS[name]
+    command(Parser(f"metaopt {name}", f"{summary[0].upper()}{summary[1:]}."), words[1:])
+
+
+def _after_imports(words: Sequence[str]) -> list[str]:
+    """Import the modules that `--import` names, and return the other words."""
+    parser = Parser("metaopt", "", add_help=False)
+    parser.add_argument("--import", dest="modules", action="append", default=[])
+    found, others = parser.parse_known_args(words)
+    for module in filter(None, ",".join(found.modules).split(",")):
+        ask_for(module.strip())
+    return others
+
+
+def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"metaopt: warning: {message}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _no_ctrl_c_lost() -> Iterator[None]:
+    """Python drops one that comes in a callback from C, as Numba's compiler makes them.
+
+    Nothing can be raised from there, so the process just ends, which every folder survives.
+    """
+    previous = sys.unraisablehook
+
+    def hook(dropped: "sys.UnraisableHookArgs") -> None:
+        if issubclass(dropped.exc_type, KeyboardInterrupt):
+            print(_INTERRUPTED, file=sys.stderr, flush=True)
+            os._exit(_INTERRUPTED_STATUS)
+        previous(dropped)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = previous

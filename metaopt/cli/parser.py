@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import itertools
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -92,3 +93,10 @@ def pick(parser: Parser, kind: str, names: Iterable[str], words: Sequence[str]) 
     if not words or words[0].startswith("-"):
         parser.error(f"name the {kind} first: {', '.join(names)}")
     return choose(kind, words[0], names)
+
+
+def value_of(flag: str, words: Sequence[str]) -> str | None:
+    """One flag's value, ahead of parsing, where the other flags or their defaults depend on it."""
+    parts = (part for word in words for part in word.split("=", int(word.startswith("--"))))
+    pairs = itertools.pairwise(parts)
+    return next((value for key, value in pairs if fold(key) == flag and value[:2] != "--"), None)

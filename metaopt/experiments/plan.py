@@ -18,9 +18,8 @@ from metaopt.solvers.controls import (
     spell_action,
 )
 from metaopt.solvers.fingerprints import method_fingerprints, problem_fingerprints
-from metaopt.solvers.learned import Shipped
 from metaopt.solvers.lookup import MethodLike, find_methods, listed_methods
-from metaopt.solvers.method import TUNED, About, Baseline, Method
+from metaopt.solvers.method import LEARNED, TUNED, About, Baseline, Method
 from metaopt.solvers.policy_method import ConstantActions, PolicyMethod
 from metaopt.solvers.run_list import RunList
 
@@ -62,7 +61,8 @@ class Plan:
             m.name: m for m in self.methods if isinstance(m, PolicyMethod) and m.is_agent
         }
         self.has_controls = true_or_false("controls", controls)
-        controlled = [a for a in self.agents.values() if not isinstance(a, Shipped)]
+        # The shipped policy gets no controls. A user's training of its name has a recipe.
+        controlled = [a for a in self.agents.values() if a.name != LEARNED or a.about.recipe]
         self.controls = Controls(controlled if self.has_controls else [], self.runs)
         self.about: dict[str, About] = {}  # of every method, each agent followed by its controls
         for method in self.methods:

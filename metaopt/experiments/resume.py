@@ -2,12 +2,11 @@
 
 import contextlib
 import re
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from metaopt.agents.config import CONFIG_FILE, FORMAT, Config, require_code_loaded, stored_config
+from metaopt.agents.config import CONFIG_FILE, FORMAT, require_code_loaded
 from metaopt.experiments.compare import compare
 from metaopt.experiments.journal import unmarked
 from metaopt.experiments.league import league
@@ -33,6 +32,7 @@ from metaopt.solvers.arguments import NAMING_THINGS, as_text, holds_unnamed, pat
 from metaopt.solvers.fingerprints import method_fingerprints, problem_fingerprints
 from metaopt.solvers.lookup import find_methods
 from metaopt.training.logs import VALIDATION_FILE
+from metaopt.training.start import resume_training
 from metaopt.workers.pool import Workers
 
 _COMPARISON = {
@@ -128,27 +128,13 @@ def _continue(
     journal: Journal, arguments: dict[str, Any], machine: dict[str, Any], progress: bool
 ) -> None:
     command = journal.job.command
-    # These two are imported here, since a comparison of baselines needs no torch.
-    if command == "train":
-        from metaopt.training.trainer import run_training
-
-        run_training(_config(arguments, journal, machine), journal, progress)
-    elif command == "tune":
-        from metaopt.training.tuning.settings import stored_search_config
-        from metaopt.training.tuning.tuner import run_search
-
-        config = stored_search_config(arguments, lambda base: _config(base, journal, machine))
-        run_search(config, journal, progress)
+    if command in ("train", "tune"):
+        resume_training(journal, arguments, machine, progress)
     else:
         arguments |= paths_from(Path(journal.job.directory), arguments)
         controls = arguments.pop("controls")
         run = partial(compare, controls=controls) if command == "compare" else league
         run(**arguments, **machine, out=journal, progress=progress)
-
-
-def _config(arguments: dict[str, Any], journal: Journal, machine: dict[str, Any]) -> Config:
-    config = stored_config(arguments, journal.folder / JOB_FILE)
-    return replace(config, run=replace(config.run, **machine))
 
 
 def _check_finished(folder: Path) -> None:

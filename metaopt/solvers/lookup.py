@@ -77,7 +77,7 @@ def _built_in_method(text: str) -> Method:
         _warn_of_a_training_folder(text)
     if fold(text) != LEARNED:
         return Baseline(*parse_optimizer(text))
-    from metaopt.solvers.learned import load_learned  # classical methods need no environment
+    from metaopt.solvers.trained import load_learned  # classical methods need no environment
 
     return load_learned()
 

@@ -1,13 +1,12 @@
-"""Trained agents, from their checkpoints.
-
-A checkpoint's policy, for use in a Gymnasium loop of the user's own.
-"""
+"""Checkpoints put to use: as a method, or as a policy in a Gymnasium loop of the user's own."""
 
 import contextlib
+import functools
 import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import resources
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -38,16 +37,9 @@ from metaopt.inputs.errors import InputError, fold, whole_number
 from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.problem import real_array
-from metaopt.solvers.learned import learned_file
 from metaopt.solvers.method import LEARNED, UNFINISHED, About
 from metaopt.solvers.policy_method import PolicyMethod
 from metaopt.workers.local import torch_defaults
-
-
-def _first_difference(trained: Sequence[str], found: Sequence[str]) -> str:
-    pairs = zip_longest(map(repr, trained), map(repr, found), fillvalue="none")
-    own, other = next(pair for pair in pairs if pair[0] != pair[1])
-    return f"{len(trained)} against {len(found)}, and {own} in place of {other}"
 
 
 class TrainedPolicy(Policy):
@@ -126,6 +118,45 @@ class TrainedPolicy(Policy):
             )
 
 
+def load_policy(
+    path: PathLike, *, env: Env[Any, Any] | VectorEnv[Any, Any, Any] | None = None, seed: int = 0
+) -> TrainedPolicy:
+    """The policy in a checkpoint file, the best one of a training folder, or "learned".
+
+    Call it on observations to get actions, which it samples with `seed`. Given `env`, a policy that
+    was trained with other features or actions is refused.
+    """
+    given = given_path("path", path)
+    is_shipped = isinstance(path, str) and fold(path) == LEARNED
+    with _learned_file() if is_shipped else contextlib.nullcontext(given) as file:
+        policy = policy_of(load_checkpoint(file), path, str(path), whole_number("seed", seed))
+    if env is not None:
+        policy.check_environment(env)
+    return policy
+
+
+def load_agent(path: Path, name: str) -> PolicyMethod:
+    """One from an unfinished training says so in its name, and is no seed of its recipe."""
+    checkpoint = load_checkpoint(path, with_parts=True)
+    run = checkpoint.config.run
+    if not run.is_ours:
+        raise InputError(f"{path} was trained on {run.env}, so it cannot minimise a function")
+    policy, about = policy_of(checkpoint, path, name), _about(checkpoint)
+    if _is_unfinished(checkpoint, path):
+        name, training = name.removesuffix(UNFINISHED) + UNFINISHED, about.training
+        about = replace(about, recipe=training["weights"], training=training | {"unfinished": True})
+    return PolicyMethod(name, run.env, run.action_options, policy, about, _folder_with_logs(path))
+
+
+@functools.cache
+def load_learned() -> PolicyMethod:
+    """The policy that comes with the package, which is an ordinary checkpoint."""
+    with _learned_file() as path:
+        agent = load_agent(path, LEARNED)
+    # Without a recipe, it is never pooled with a user's own training of the same config.
+    return replace(agent, about=replace(agent.about, recipe=""))
+
+
 def policy_of(checkpoint: Checkpoint, path: PathLike, name: str, seed: int = 0) -> TrainedPolicy:
     config = checkpoint.config
     make_actor = find_agent(config.agent).load().make_actor
@@ -144,21 +175,10 @@ def policy_of(checkpoint: Checkpoint, path: PathLike, name: str, seed: int = 0) 
     return TrainedPolicy(actor, checkpoint, name, seed)
 
 
-def load_policy(
-    path: PathLike, *, env: Env[Any, Any] | VectorEnv[Any, Any, Any] | None = None, seed: int = 0
-) -> TrainedPolicy:
-    """The policy in a checkpoint file, the best one of a training folder, or "learned".
-
-    Call it on observations to get actions, which it samples with `seed`. Given `env`, a policy that
-    was trained with other features or actions is refused.
-    """
-    given = given_path("path", path)
-    is_shipped = isinstance(path, str) and fold(path) == LEARNED
-    with learned_file() if is_shipped else contextlib.nullcontext(given) as file:
-        policy = policy_of(load_checkpoint(file), path, str(path), whole_number("seed", seed))
-    if env is not None:
-        policy.check_environment(env)
-    return policy
+def _first_difference(trained: Sequence[str], found: Sequence[str]) -> str:
+    pairs = zip_longest(map(repr, trained), map(repr, found), fillvalue="none")
+    expected, other = next(pair for pair in pairs if pair[0] != pair[1])
+    return f"{len(trained)} against {len(found)}, and {expected} in place of {other}"
 
 
 def _about(checkpoint: Checkpoint) -> About:
@@ -192,14 +212,5 @@ def _is_unfinished(checkpoint: Checkpoint, path: Path) -> bool:
     return False
 
 
-def load_agent(path: Path, name: str) -> PolicyMethod:
-    """One from an unfinished training says so in its name, and is no seed of its recipe."""
-    checkpoint = load_checkpoint(path, with_parts=True)
-    run = checkpoint.config.run
-    if not run.is_ours:
-        raise InputError(f"{path} was trained on {run.env}, so it cannot minimise a function")
-    policy, about = policy_of(checkpoint, path, name), _about(checkpoint)
-    if _is_unfinished(checkpoint, path):
-        name, training = name.removesuffix(UNFINISHED) + UNFINISHED, about.training
-        about = replace(about, recipe=training["weights"], training=training | {"unfinished": True})
-    return PolicyMethod(name, run.env, run.action_options, policy, about, _folder_with_logs(path))
+def _learned_file() -> contextlib.AbstractContextManager[Path]:
+    return resources.as_file(resources.files("metaopt.solvers") / "learned.pt")

@@ -10,7 +10,7 @@ from metaopt.agents.ppo.settings import PPOSettings
 from metaopt.agents.settings import AgentSettings
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.limits import array_bytes, require_memory
-from metaopt.training.tuning.settings import SearchConfig
+from metaopt.training.tuning.settings import TuningConfig
 from metaopt.workers.pool import Workers
 
 _FLOAT = 4  # bytes
@@ -18,13 +18,34 @@ _COPIES_OF_A_WEIGHT = 5  # itself, its gradient, Adam's two moments, and a check
 _COPIES_OF_AN_OBSERVATION = 6  # before and after a step, each as collected, stacked and filtered
 
 
-def _weights(widths: Sequence[int]) -> int:
-    return sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))
+def require_room_to_learn(config: Config, experience: Experience) -> None:
+    require_memory(_needs(config, experience))
 
 
-def _count(settings: AgentSettings, name: str) -> int:
-    """A setting that only some agents have."""
-    return value if isinstance(value := getattr(settings, name, 0), int) else 0
+def require_room_to_tune(
+    tuning: TuningConfig, pool: Workers, config: Config, experience: Experience
+) -> None:
+    """Judged by the top of each range. All members' states are kept here, and saved as one."""
+    require_room_to_learn(config, experience)
+    members = tuning.tuning.members
+    with contextlib.suppress(InputError):  # a repair may refuse this corner
+        highest = {name: max(each.points) for name, each in tuning.space.ranges.items()}
+        config = tuning.of_member(tuning.space.settle(highest))
+    needs, at_once = _needs(config, experience), min(pool.count, members) * (pool.ray is None)
+    networks, _, replay, _ = needs.values()
+    filled = min(1.0, config.run.steps / (_count(config.learning, "replay_size") or 1))
+    require_memory(
+        {f"{name}, times {at_once:,} at once": at_once * size for name, size in needs.items()}
+        | {f"the states of {members:,} members": 2 * members * (networks + filled * replay)}
+    )
+
+
+def _needs(config: Config, experience: Experience) -> dict[str, int]:
+    settings = config.learning
+    floats = _floats(settings, experience, config.run.steps)
+    envs = array_bytes("the environments", lambda: experience.envs) // experience.count
+    needs = {name: _FLOAT * count for name, count in floats.items()}
+    return needs | {f"{settings.envs:,} environments": envs * settings.envs}
 
 
 def _floats(settings: AgentSettings, experience: Experience, steps: int) -> dict[str, int]:
@@ -47,31 +68,10 @@ def _floats(settings: AgentSettings, experience: Experience, steps: int) -> dict
     }
 
 
-def _needs(config: Config, experience: Experience) -> dict[str, int]:
-    settings = config.learning
-    floats = _floats(settings, experience, config.run.steps)
-    envs = array_bytes("the environments", lambda: experience.envs) // experience.count
-    needs = {name: _FLOAT * count for name, count in floats.items()}
-    return needs | {f"{settings.envs:,} environments": envs * settings.envs}
+def _weights(widths: Sequence[int]) -> int:
+    return sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))
 
 
-def require_room_to_learn(config: Config, experience: Experience) -> None:
-    require_memory(_needs(config, experience))
-
-
-def require_room_to_tune(
-    search: SearchConfig, pool: Workers, config: Config, experience: Experience
-) -> None:
-    """Judged by the top of each range. All members' states are kept here, and saved as one."""
-    require_room_to_learn(config, experience)
-    members = search.search.members
-    with contextlib.suppress(InputError):  # a repair may refuse this corner
-        highest = {name: max(each.points) for name, each in search.space.ranges.items()}
-        config = search.of_member(search.space.settle(highest))
-    needs, at_once = _needs(config, experience), min(pool.count, members) * (pool.ray is None)
-    networks, _, replay, _ = needs.values()
-    filled = min(1.0, config.run.steps / (_count(config.learning, "replay_size") or 1))
-    require_memory(
-        {f"{name}, times {at_once:,} at once": at_once * size for name, size in needs.items()}
-        | {f"the states of {members:,} members": 2 * members * (networks + filled * replay)}
-    )
+def _count(settings: AgentSettings, name: str) -> int:
+    """A setting that only some agents have."""
+    return value if isinstance(value := getattr(settings, name, 0), int) else 0

@@ -4,13 +4,14 @@ import contextlib
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from metaopt.agents.agent import State, find_device, pack, unpack
+from metaopt.agents.agent import Metrics, State, find_device, pack, unpack
 from metaopt.agents.catalogue import find_agent
 from metaopt.agents.checkpoint import Checkpoint
 from metaopt.agents.config import Config
@@ -21,7 +22,7 @@ from metaopt.inputs.errors import InputError
 from metaopt.objectives.parsing import problem_set
 from metaopt.objectives.problem_set import TRAINING_INSTANCES, describe_problems
 from metaopt.training.footprint import require_room_to_learn
-from metaopt.training.logs import Averager, Row
+from metaopt.training.logs import LogRow
 from metaopt.training.tasks import GymnasiumTask, OptimizerTask, Task
 from metaopt.workers.local import one_torch_thread, usual_torch_defaults
 
@@ -37,6 +38,8 @@ class Diverged(InputError):
 
 
 class Learner:
+    """`state` is what a tuning's members pass on. `snapshot` adds the episodes under way."""
+
     @usual_torch_defaults()
     def __init__(self, config: Config, task: Task, agent_seed: int) -> None:
         run = config.run
@@ -44,7 +47,7 @@ class Learner:
         kind = find_agent(config.agent).load()
         self.agent = kind(task.experience, config.learning, run.steps, agent_seed, run.device)
         self.times = {"seconds": 0.0}  # spent learning, without validation
-        self._averager = Averager(task.action_names)
+        self._averager = _Averager(task.action_names)
         self._episodes_logged = self._steps_before = 0
 
     @property
@@ -52,7 +55,7 @@ class Learner:
         return self.experience.steps
 
     @usual_torch_defaults()
-    def learn(self) -> Row | None:
+    def learn(self) -> LogRow | None:
         """One iteration. Returns a row for metrics.csv when one is due."""
         self._steps_before, began = self.steps, time.perf_counter()
         try:
@@ -82,13 +85,13 @@ class Learner:
         total = self.config.run.steps
         return self.steps * marks // total > self._steps_before * marks // total
 
-    def take_row(self) -> Row:
+    def take_row(self) -> LogRow:
         """The means since the last row."""
         experience = self.experience
         recent = max(experience.episodes - self._episodes_logged, _FEWEST_EPISODES_IN_A_MEAN)
         self._episodes_logged = experience.episodes
         row = {"steps": self.steps, "episodes": experience.episodes, "mean_return": math.nan}
-        for key, values in experience.tallies.items():
+        for key, values in experience.episode_figures.items():
             del values[:-recent]
             row[f"mean_{key}"] = float(np.mean(values))
         return row | self._averager.take()
@@ -97,7 +100,7 @@ class Learner:
         if not all(each.isfinite().all() for each in self.agent.actor.state_dict().values()):
             raise Diverged(f"the weights are not finite after {self.steps:,} steps")
 
-    def validate(self) -> Row:
+    def validate(self) -> LogRow:
         """A row for validation.csv, without the baselines."""
         self.check_weights()
         with usual_torch_defaults():
@@ -178,3 +181,34 @@ def open_learner(
     with contextlib.closing(task.experience), one_torch_thread():
         require_room(config, task.experience)  # first, since large networks take long to make
         yield Learner(config, task, agent_seed)
+
+
+class _Averager:
+    """Averages an agent's metrics between two rows of the log."""
+
+    def __init__(self, action_names: Sequence[str]) -> None:
+        self._action_names = action_names
+        self._values: dict[str, list[float | np.ndarray]] = defaultdict(list)
+
+    def add(self, metrics: Metrics) -> None:
+        for key, value in metrics.items():
+            self._values[key].append(value)
+
+    def take(self) -> LogRow:
+        """The means since the last call, with a column for each entry of an array."""
+        row = {}
+        for key, values in self.snapshot().items():
+            mean = values.mean(axis=0)
+            if mean.ndim == 0:
+                row[key] = float(mean)
+            else:
+                pairs = zip(self._action_names, mean.tolist(), strict=False)
+                row |= {f"{key}/{name}": value for name, value in pairs}
+        self._values.clear()
+        return row
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return {key: np.array(values, np.float64) for key, values in self._values.items()}
+
+    def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
+        self._values = defaultdict(list, {key: [*values] for key, values in snapshot.items()})

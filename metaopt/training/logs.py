@@ -1,22 +1,14 @@
-"""A training folder's logs: CSV tables and TensorBoard events.
-
-Reads a training folder's logs back, for plots.
-"""
+"""A training's logs: written as CSV tables and TensorBoard events, and read back for plots."""
 
 import math
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorboardX.event_file_writer import EventsWriter
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.summary import scalar
 
-from metaopt.agents.agent import Metrics
 from metaopt.files.csv_files import Cells, CsvTable, write_csv
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.limits import MAX_SETTING
@@ -25,15 +17,51 @@ from metaopt.results.results import Trace
 
 METRICS_FILE, VALIDATION_FILE = "metrics.csv", "validation.csv"
 
+LogRow = dict[str, float]
 
-def _curve(path: Path, column: str) -> Floats:
-    table = CsvTable(path, {"steps": int, column: float})
 
-    def pair(cells: Cells) -> tuple[int, float]:
-        steps = table.whole("steps", cells["steps"], 0, 2 * MAX_SETTING)
-        return steps, table.real(column, cells[column])
+class Log:
+    """Writes the logs. It replaces the folder's events, and each table that it writes to."""
 
-    return np.array(sorted(table.read(pair), key=lambda each: each[0]), np.float64).reshape(-1, 2)
+    def __init__(self, folder: Path) -> None:
+        from tensorboardX.event_file_writer import EventsWriter  # loads torch; readers need none
+
+        self._folder = folder
+        self.tables: dict[str, list[LogRow]] = {}
+        for events in folder.glob("events.out.tfevents.*"):
+            events.unlink()
+        # SummaryWriter's thread would die on a full disk, and leave this one waiting for it.
+        self._events = EventsWriter(str(folder.absolute() / "events"))
+
+    def write(self, file: str, *rows: LogRow) -> None:
+        """Add rows. The table is short and may gain columns, so it is written anew."""
+        if Path(file).name != file or not file.endswith(".csv"):
+            raise InputError(f"a table needs a plain file name that ends in .csv, not {file!r}")
+        if not rows:
+            return
+        self._write_events("" if file == METRICS_FILE else f"{Path(file).stem}/", rows)
+        self.tables.setdefault(file, []).extend(rows)
+        write_table(self._folder / file, self.tables[file])
+
+    def close(self) -> None:
+        self._events.close()
+
+    def _write_events(self, prefix: str, rows: Sequence[LogRow]) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+        from tensorboardX.summary import scalar
+
+        for row in rows:
+            when = {"wall_time": time.time(), "step": int(row["steps"])}
+            for key, value in row.items():
+                if key != "steps" and math.isfinite(value):
+                    self._events.write_event(Event(summary=scalar(prefix + key, value), **when))
+        self._events.flush()
+
+
+def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """A CSV file with a column for every key of any row."""
+    columns = list(dict.fromkeys(key for each in rows for key in each))
+    write_csv(path, [columns, *([row.get(key, math.nan) for key in columns] for row in rows)])
 
 
 def read_history(folder: Path) -> Trace:
@@ -48,72 +76,11 @@ def read_history(folder: Path) -> Trace:
     return history
 
 
-Row = dict[str, float]
+def _curve(path: Path, column: str) -> Floats:
+    table = CsvTable(path, {"steps": int, column: float})
 
+    def pair(cells: Cells) -> tuple[int, float]:
+        steps = table.whole("steps", cells["steps"], 0, 2 * MAX_SETTING)
+        return steps, table.real(column, cells[column])
 
-class Averager:
-    """Averages an agent's metrics between two rows of the log."""
-
-    def __init__(self, action_names: Sequence[str]) -> None:
-        self._action_names = action_names
-        self._values: dict[str, list[float | np.ndarray]] = defaultdict(list)
-
-    def add(self, metrics: Metrics) -> None:
-        for key, value in metrics.items():
-            self._values[key].append(value)
-
-    def take(self) -> Row:
-        """The means since the last call, with a column for each entry of an array."""
-        row = {}
-        for key, values in self.snapshot().items():
-            mean = values.mean(axis=0)
-            if mean.ndim == 0:
-                row[key] = float(mean)
-            else:
-                pairs = zip(self._action_names, mean.tolist(), strict=False)
-                row |= {f"{key}/{name}": value for name, value in pairs}
-        self._values.clear()
-        return row
-
-    def snapshot(self) -> dict[str, np.ndarray]:
-        return {key: np.array(values, np.float64) for key, values in self._values.items()}
-
-    def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
-        self._values = defaultdict(list, {key: [*values] for key, values in snapshot.items()})
-
-
-def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """A CSV file with a column for every key of any row."""
-    columns = list(dict.fromkeys(key for each in rows for key in each))
-    write_csv(path, [columns, *([row.get(key, math.nan) for key in columns] for row in rows)])
-
-
-class Log:
-    """Replaces the events that the folder holds, and each table that it writes to."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.tables: dict[str, list[Row]] = {}
-        for events in folder.glob("events.out.tfevents.*"):
-            events.unlink()
-        # SummaryWriter's thread would die on a full disk, and leave this one waiting for it.
-        self._events = EventsWriter(str(folder.absolute() / "events"))
-
-    def write(self, file: str, *rows: Row) -> None:
-        """Add rows. The table is short and may gain columns, so it is written anew."""
-        if Path(file).name != file or not file.endswith(".csv"):
-            raise InputError(f"a table needs a plain file name that ends in .csv, not {file!r}")
-        if not rows:
-            return
-        prefix = "" if file == METRICS_FILE else f"{Path(file).stem}/"
-        for row in rows:
-            when = {"wall_time": time.time(), "step": int(row["steps"])}
-            for key, value in row.items():
-                if key != "steps" and math.isfinite(value):
-                    self._events.write_event(Event(summary=scalar(prefix + key, value), **when))
-        self._events.flush()
-        self.tables.setdefault(file, []).extend(rows)
-        write_table(self._folder / file, self.tables[file])
-
-    def close(self) -> None:
-        self._events.close()
+    return np.array(sorted(table.read(pair), key=lambda each: each[0]), np.float64).reshape(-1, 2)

@@ -1,7 +1,4 @@
-"""`compare_operators`: ERL-Re²'s operator test on a saved population.
-
-Every operator, tried on a trained population.
-"""
+"""`compare_operators`: tries each of ERL-Re²'s operators on a trained population."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -15,8 +12,8 @@ from torch import Tensor
 from metaopt.agents.config import require_code_loaded, stored_config
 from metaopt.agents.erl import evolution as operators
 from metaopt.agents.erl.evolution import Individual
-from metaopt.agents.erl.networks import Lineup
-from metaopt.agents.erl.play import Played, play_heads
+from metaopt.agents.erl.networks import ERLActor
+from metaopt.agents.erl.play import Rollouts, play_heads
 from metaopt.agents.erl.settings import ERLSettings
 from metaopt.files.folders import check_output_folder, whole_folder
 from metaopt.files.formats import write_arrays
@@ -28,63 +25,19 @@ from metaopt.training.learner import open_learner
 from metaopt.training.logs import write_table
 from metaopt.workers.local import ProgressBar, usual_torch_defaults
 
-MAGNITUDES = (0.0, 0.01, 0.05, 0.1, 0.2)  # of proximal mutation
-
-
-class Trial(NamedTuple):
-    """A member, or a child of the members at `parents`."""
-
-    operator: str
-    parents: tuple[int, ...]
-    played: Played
-    magnitude: float = np.nan
-
-
-def try_operators(
-    lineup: Lineup,
-    settings: ERLSettings,
-    play: Callable[[Tensor], Played],
-    rng: np.random.Generator,
-) -> Iterator[Trial]:
-    """The members in order, then their mutants, then each one's children with the next."""
-    members, returns = [], []
-    for slot, head in enumerate(lineup.heads.detach()[: lineup.members]):
-        played = play(head)
-        members.append(Individual(head, played.states(0)[-operators.STATES_KEPT :]))
-        returns.append(played.returns[0])
-        yield Trial("member", (slot,), played)
-
-    shares = settings.mutation_fraction, settings.large_mutation_probability
-    for slot, member in enumerate(members):
-        yield Trial("row-mutation", (slot,), play(operators.mutate_rows(member, *shares, rng).head))
-        for magnitude in MAGNITUDES:
-            mutant = operators.mutate_proximally(member, magnitude, lineup, rng)
-            yield Trial("proximal-mutation", (slot,), play(mutant.head), magnitude)
-
-    for slot in range(len(members) if len(members) > 2 else 1):
-        pair = tuple(sorted((slot, (slot + 1) % len(members)), key=lambda k: -returns[k]))
-        stronger, weaker = (members[k] for k in pair)
-        for child in operators.cross_rows(stronger, weaker, rng):
-            yield Trial("row-crossover", pair, play(child.head))
-        if lineup.critic is not None:
-            child = operators.distil(stronger, weaker, lineup, rng)
-            yield Trial("distillation", pair, play(child.head))
-
+_MAGNITUDES = (0.0, 0.01, 0.05, 0.1, 0.2)  # of proximal mutation
 
 FORMAT = 1
 RETURNS_FILE, STATES_FILE, STATES_KIND = "operators.csv", "states.npz", "operator states"
 
 
-def _row(number: int, trial: Trial, returns: list[float]) -> dict[str, Any]:
-    row = {"policy": number, "operator": trial.operator, "magnitude": trial.magnitude}
-    row["return"] = returns[number]
-    parents = () if trial.operator == "member" else trial.parents
-    for place, name in enumerate(("parent", "other_parent")):
-        slot = parents[place] if place < len(parents) else None
-        row[name], row[f"{name}_return"] = (
-            (math.nan,) * 2 if slot is None else (slot, returns[slot])
-        )
-    return row
+class _Trial(NamedTuple):
+    """A member, or a child of the members at `parents`."""
+
+    operator: str
+    parents: tuple[int, ...]
+    played: Rollouts
+    magnitude: float = np.nan
 
 
 def compare_operators(
@@ -105,7 +58,7 @@ def compare_operators(
     place = check_output_folder(out)
     run = replace(config.run, device="cpu", workers=1, baselines=() if config.run.is_ours else None)
     settings = replace(config.learning, envs=1, render=False)
-    lineup, seeds = cast(Lineup, policy.actor.float()), rng.integers(2**31, size=episodes).tolist()
+    actor, seeds = cast(ERLActor, policy.actor.float()), rng.integers(2**31, size=episodes).tolist()
 
     rows, returns, states = [], [], {}
     with (
@@ -113,19 +66,64 @@ def compare_operators(
         usual_torch_defaults(),
     ):
         experience = learner.experience
-        experience.layout = lineup.layout
+        experience.layout = actor.layout
         policy.check_environment(experience.envs)
-        trials = try_operators(
-            lineup,
+        trials = _try_operators(
+            actor,
             settings,
-            lambda head: play_heads(experience, lineup, head[None], seeds)[0],
+            lambda head: play_heads(experience, actor, head[None], seeds)[0],
             rng,
         )
         for number, trial in enumerate(ProgressBar(trials, unit=" policies", disable=is_quiet)):
             returns.append(float(trial.played.returns[0]))
             rows.append(_row(number, trial, returns))
-            states[f"policy_{number}"] = trial.played.states(0)[:, : lineup.inputs].numpy()
+            states[f"policy_{number}"] = trial.played.states(0)[:, : actor.inputs].numpy()
     with whole_folder(out) as folder:
         write_table(folder / RETURNS_FILE, rows)
         write_arrays(folder / STATES_FILE, STATES_KIND, FORMAT, states)
     return place
+
+
+def _try_operators(
+    actor: ERLActor,
+    settings: ERLSettings,
+    play: Callable[[Tensor], Rollouts],
+    rng: np.random.Generator,
+) -> Iterator[_Trial]:
+    """The members in order, then their mutants, then each one's children with the next."""
+    members, returns = [], []
+    for slot, head in enumerate(actor.heads.detach()[: actor.members]):
+        played = play(head)
+        members.append(Individual(head, played.states(0)[-operators.STATES_KEPT :]))
+        returns.append(played.returns[0])
+        yield _Trial("member", (slot,), played)
+
+    shares = settings.mutation_fraction, settings.large_mutation_probability
+    for slot, member in enumerate(members):
+        yield _Trial(
+            "row-mutation", (slot,), play(operators.mutate_rows(member, *shares, rng).head)
+        )
+        for magnitude in _MAGNITUDES:
+            mutant = operators.mutate_proximally(member, magnitude, actor, rng)
+            yield _Trial("proximal-mutation", (slot,), play(mutant.head), magnitude)
+
+    for slot in range(len(members) if len(members) > 2 else 1):
+        pair = tuple(sorted((slot, (slot + 1) % len(members)), key=lambda k: -returns[k]))
+        stronger, weaker = (members[k] for k in pair)
+        for child in operators.cross_rows(stronger, weaker, rng):
+            yield _Trial("row-crossover", pair, play(child.head))
+        if actor.critic is not None:
+            child = operators.distil(stronger, weaker, actor, rng)
+            yield _Trial("distillation", pair, play(child.head))
+
+
+def _row(number: int, trial: _Trial, returns: list[float]) -> dict[str, Any]:
+    row = {"policy": number, "operator": trial.operator, "magnitude": trial.magnitude}
+    row["return"] = returns[number]
+    parents = () if trial.operator == "member" else trial.parents
+    for place, name in enumerate(("parent", "other_parent")):
+        slot = parents[place] if place < len(parents) else None
+        row[name], row[f"{name}_return"] = (
+            (math.nan,) * 2 if slot is None else (slot, returns[slot])
+        )
+    return row

@@ -1,7 +1,4 @@
-"""What an agent trains on and how it is validated: one of our environments, or any other.
-
-Takes any Gymnasium environment back to where it was, by playing its episode again.
-"""
+"""What an agent trains on and how it is validated: one of metaopt's environments, or any other."""
 
 import copy
 import os
@@ -25,57 +22,6 @@ from metaopt.solvers.lookup import find_methods
 from metaopt.solvers.policy_method import PolicyMethod, RandomActions
 from metaopt.training.validation import Validation
 from metaopt.workers.pool import Workers
-
-
-class Replayable(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Notes how the episode under way began, and its actions.
-
-    That fixes the episode if the environment draws only from `np_random` and `reset` forgets the
-    episodes before, as Gymnasium asks of it.
-    """
-
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
-        super().__init__(env)
-        self._seed: int | None = None
-        self._generator: Any = None  # its state before a reset without a seed
-        self._actions: list[Any] = []
-        self._observation: Any = None
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        self._seed, self._actions = seed, []
-        self._generator = self.np_random.bit_generator.state if seed is None else None
-        self._observation, info = self.env.reset(seed=seed, options=options)
-        return self._observation, info
-
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        self._actions.append(action if np.isscalar(action) else copy.deepcopy(action))
-        result = self.env.step(action)
-        self._observation = result[0]
-        return result
-
-    def snapshot(self) -> dict[str, Any]:
-        return {
-            "seed": self._seed,
-            "generator": self._generator,
-            "actions": self.action_space.to_jsonable(self._actions),
-            "observation": self._seen(),
-        }
-
-    def restore(self, snapshot: dict[str, Any]) -> bool:
-        """Returns whether the episode came out as it was."""
-        if snapshot["generator"] is not None:
-            self.np_random.bit_generator.state = snapshot["generator"]
-        self.reset(seed=snapshot["seed"])
-        for action in self.action_space.from_jsonable(snapshot["actions"]):
-            if any(self.step(action)[2:4]):
-                return False
-        return np.array_equal(self._seen(), snapshot["observation"], equal_nan=True)
-
-    def _seen(self) -> Any:
-        return np.array(spaces.flatten(self.observation_space, self._observation), np.float64)
-
 
 _LONGEST_EPISODE = 10_000  # steps, where a whole one is needed and there is no time limit
 _EVALUATIONS_PER_STEP = 200  # roughly, to judge whether workers are worth starting
@@ -102,7 +48,7 @@ class Task(ABC):
 
     @abstractmethod
     def badness(self, figures: Figures) -> tuple[float, ...]:
-        """The best checkpoint has the lowest."""
+        """A key to sort validations by. The best checkpoint has the lowest."""
 
     @abstractmethod
     def snapshot(self) -> Any:
@@ -114,10 +60,13 @@ class Task(ABC):
 
 
 class OptimizerTask(Task):
+    """One of metaopt's environments, validated on held-out instances beside some baselines."""
+
     headline = "score"
 
     def __init__(self, config: Config, seed: int) -> None:
         self._run = run = config.run
+        self._is_validated = False
         self._envs = envs = self._make_envs(config.learning.envs)
         actions = envs.episodes.actions
         names = actions.baselines if run.baselines is None else run.baselines
@@ -131,7 +80,7 @@ class OptimizerTask(Task):
             envs,
             seed,
             hints=["log_error"] if config.learning.critic_sees_error else [],
-            tallied=["log_error", "descent", "evaluations"],
+            logged=["log_error", "descent", "evaluations"],
             action_prior=actions.prior,
             make_envs=self._make_envs,
         )
@@ -144,12 +93,13 @@ class OptimizerTask(Task):
     def validate(self, policy: Policy) -> Figures:
         agent = PolicyMethod("agent", self._run.env, self._run.action_options, policy)
         runs = self.validation.run(agent)
-        if runs["best_seen"].any() and not hasattr(self, "outcomes"):
+        if runs["best_seen"].any() and not self._is_validated:
             warnings.warn(
                 "where the optimum is unknown, rewards use the best value seen in earlier "
                 "episodes, and the validation score is a rank among the baselines' runs",
                 stacklevel=2,
             )
+        self._is_validated = True
         costs = np.where(runs["best_seen"], runs["best"], runs["error"])
         self.outcomes = np.column_stack([costs, runs["evaluations"], ~runs["best_seen"]])
         return self.validation.figures(runs)
@@ -180,6 +130,8 @@ class OptimizerTask(Task):
 
 
 class GymnasiumTask(Task):
+    """Any other environment, validated by its mean return."""
+
     headline = "return"
 
     def __init__(self, config: Config, seed: int) -> None:
@@ -243,3 +195,53 @@ class GymnasiumTask(Task):
                 cure = 'in metaopt\'s folder, run pip install ".[mujoco]"'
                 raise InputError(f"{name} needs the mujoco extra; {cure}") from error
             raise InputError(f"cannot make {name}: {error}") from None
+
+
+class Replayable(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Notes how the episode under way began, and its actions.
+
+    That fixes the episode if the environment draws only from `np_random` and `reset` forgets the
+    episodes before, as Gymnasium asks of it.
+    """
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self._seed: int | None = None
+        self._generator: Any = None  # its state before a reset without a seed
+        self._actions: list[Any] = []
+        self._observation: Any = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        self._seed, self._actions = seed, []
+        self._generator = self.np_random.bit_generator.state if seed is None else None
+        self._observation, info = self.env.reset(seed=seed, options=options)
+        return self._observation, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        self._actions.append(action if np.isscalar(action) else copy.deepcopy(action))
+        result = self.env.step(action)
+        self._observation = result[0]
+        return result
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "seed": self._seed,
+            "generator": self._generator,
+            "actions": self.action_space.to_jsonable(self._actions),
+            "observation": self._seen(),
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> bool:
+        """Returns whether the episode came out as it was."""
+        if snapshot["generator"] is not None:
+            self.np_random.bit_generator.state = snapshot["generator"]
+        self.reset(seed=snapshot["seed"])
+        for action in self.action_space.from_jsonable(snapshot["actions"]):
+            if any(self.step(action)[2:4]):
+                return False
+        return np.array_equal(self._seen(), snapshot["observation"], equal_nan=True)
+
+    def _seen(self) -> Any:
+        return np.array(spaces.flatten(self.observation_space, self._observation), np.float64)

@@ -27,6 +27,18 @@ _KIND = "training state"
 SECONDS_BETWEEN_SAVES, _SHARE_SPENT_SAVING = 2.0, 0.02
 
 
+def run_training(config: Config, journal: Journal, progress: bool) -> None:
+    """From the journal's state, or from the start if it has none."""
+    with first_learner(config, journal) as learner:
+        keep_config(config, journal)
+        try:
+            _Trainer(config, learner, journal).run(progress)
+        except Diverged as error:
+            last = journal.folder / LAST
+            hint = f". The last good checkpoint is {last}" if last.exists() else ""
+            raise InputError(f"{error}; check the rewards or lower learning_rate{hint}") from None
+
+
 class _Trainer:
     """Whatever it writes after saving its state, it writes again when it goes on from there."""
 
@@ -62,9 +74,10 @@ class _Trainer:
                 if learner.crossed_a_mark(run.validations):
                     bar.set_postfix_str(self._validate())
         if weights and all(map(torch.equal, weights, untrained)):
-            warnings.warn(f"{run.steps:,} steps were too few for a single update", stacklevel=4)
+            warnings.warn(f"{run.steps:,} steps were too few for a single update", stacklevel=6)
 
     def _validate(self) -> str:
+        """Log a validation and keep its checkpoint. Returns the text for the progress bar."""
         learner, task = self._learner, self._learner.task
         figures = learner.validate() | self._baselines
         self._log.write(VALIDATION_FILE, figures)
@@ -75,8 +88,12 @@ class _Trainer:
         checkpoint = replace(learner.checkpoint(), config=self._config)
         for file in files:
             checkpoint.save(self._journal.folder / file)
-        shown = [key for key in figures if key.partition("/")[0] == task.headline]
-        return ", ".join(f"{key.rpartition('/')[2]} {figures[key]:.2f}" for key in shown)
+        shown = {
+            key.removeprefix(f"{task.headline}/"): value
+            for key, value in figures.items()
+            if key.partition("/")[0] == task.headline
+        }
+        return ", ".join(f"{name} {value:.2f}" for name, value in shown.items())
 
     def _save_if_due(self) -> None:
         began = time.monotonic()
@@ -88,8 +105,8 @@ class _Trainer:
         self._learner.check_weights()
         if not self._saving_seconds:
             self._journal.forget_state(self._journal.job.fingerprints)
-        own = self._lowest_badness, self._baselines, self._log.tables
-        state: dict[str, Any] = {"learner": self._learner.snapshot(), "trainer": pack(own)}
+        so_far = self._lowest_badness, self._baselines, self._log.tables
+        state: dict[str, Any] = {"learner": self._learner.snapshot(), "trainer": pack(so_far)}
         state["repeats_on"] = self._repeats_on
         write_tensor_file(self._journal.state_file, _KIND, FORMAT, state)
         self._saved_at = time.monotonic()
@@ -113,17 +130,3 @@ class _Trainer:
             if best.is_file():
                 self._lowest_badness = task.badness(task.validate(load_policy(best)))
         return tables
-
-
-def run_training(config: Config, journal: Journal, progress: bool) -> None:
-    """From the journal's state, or from the start if it has none."""
-    with first_learner(config, journal) as learner:
-        keep_config(config, journal)
-        try:
-            _Trainer(config, learner, journal).run(progress)
-        except Diverged as error:
-            last = journal.folder / LAST
-            raise InputError(
-                f"{error}; check the rewards or lower learning_rate"
-                + f". The last good checkpoint is {last}" * last.exists()
-            ) from None

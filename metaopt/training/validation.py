@@ -1,4 +1,4 @@
-"""The runs on which an optimizer agent is validated."""
+"""The runs on which an agent for metaopt's environments is validated, and their figures."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -26,38 +26,6 @@ _RUN = record_type(
     evaluations=np.int64,
     best_seen=np.bool_,
 )
-
-
-def _by_budget(problems: ProblemSet, budgets: Budgets) -> dict[int, ProblemSet]:
-    """Gives each problem its budget, the same in every training run."""
-    rng, groups = np.random.default_rng(0), defaultdict(list)
-    for each in problems.problems():
-        group = Group(each.suite, [each.function], [each.instance], [each.dim])
-        groups[budgets.draw_for_validation(each.dim, rng)].append(group)
-    return {budget: ProblemSet(listed) for budget, listed in groups.items()}
-
-
-def _finals(runs: Records) -> Floats:
-    finals = np.where(runs["best_seen"], runs["best"], np.maximum(runs["error"], TARGET_ERROR))
-    return finals.clip(-LARGEST_ERROR, LARGEST_ERROR)
-
-
-def _smooth_ranks(figures: Floats, field: Floats, are_errors: bool, drop: float) -> Floats:
-    """Ranks among the `field` that also tell apart figures between and beyond its own.
-
-    Beyond an end they near 0 or 1, halfway at the distance to the next figure within. A field of
-    one figure takes that distance from its `drop`.
-    """
-    spans = spans_of(field, are_errors)
-    knots, heights = np.sort(field), np.sort(ranks_among(spans, spans))
-    ranks = np.interp(figures, knots, heights)
-    for end, limit, side in ((0, 0.0, -1), (-1, 1.0, 1)):
-        beyond = side * (figures - knots[end]) > np.ptp(spans_of(knots[end], are_errors))
-        others = np.abs(knots - knots[end])[heights != heights[end]]
-        step = others.min() if len(others) else drop
-        gaps = np.abs(figures[beyond] - knots[end])
-        ranks[beyond] = limit + (heights[end] - limit) * step / (step + gaps)
-    return ranks
 
 
 class Validation:
@@ -123,3 +91,35 @@ class Validation:
             "descent": float(np.mean(1 - left)),
             "evaluations": float(runs["evaluations"].mean()),
         }
+
+
+def _by_budget(problems: ProblemSet, budgets: Budgets) -> dict[int, ProblemSet]:
+    """Gives each problem its budget, the same in every training run."""
+    rng, groups = np.random.default_rng(0), defaultdict(list)
+    for each in problems.problems():
+        group = Group(each.suite, [each.function], [each.instance], [each.dim])
+        groups[budgets.draw_for_validation(each.dim, rng)].append(group)
+    return {budget: ProblemSet(listed) for budget, listed in groups.items()}
+
+
+def _finals(runs: Records) -> Floats:
+    finals = np.where(runs["best_seen"], runs["best"], np.maximum(runs["error"], TARGET_ERROR))
+    return finals.clip(-LARGEST_ERROR, LARGEST_ERROR)
+
+
+def _smooth_ranks(figures: Floats, field: Floats, are_errors: bool, drop: float) -> Floats:
+    """Ranks among the `field` that also tell apart figures between and beyond its own.
+
+    Beyond an end they near 0 or 1, halfway at the distance to the next figure within. A field of
+    one figure takes that distance from its `drop`.
+    """
+    spans = spans_of(field, are_errors)
+    knots, heights = np.sort(field), np.sort(ranks_among(spans, spans))
+    ranks = np.interp(figures, knots, heights)
+    for end, limit, side in ((0, 0.0, -1), (-1, 1.0, 1)):
+        beyond = side * (figures - knots[end]) > np.ptp(spans_of(knots[end], are_errors))
+        others = np.abs(knots - knots[end])[heights != heights[end]]
+        step = others.min() if len(others) else drop
+        gaps = np.abs(figures[beyond] - knots[end])
+        ranks[beyond] = limit + (heights[end] - limit) * step / (step + gaps)
+    return ranks

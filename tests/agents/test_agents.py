@@ -24,7 +24,7 @@ SMALL_DQN = {"hidden": 32, "learning_rate": 1e-2, "target_interval": 10, "update
 def test_ppo_gives_up_a_small_reward_for_a_later_large_one(options):
     agent = trained(PPO, PPOSettings(**SMALL_PPO | options), Corridor, 8_000)
     assert agent.policy().act(np.eye(5)[:4], np.zeros((4, 1))).ravel().tolist() == [1] * 4
-    assert np.mean(agent.experience.tallies["return"][-100:]) > 0.9
+    assert np.mean(agent.experience.episode_figures["return"][-100:]) > 0.9
 
 
 @pytest.mark.parametrize("options", [{}, {"double": False, "dueling": False, "target_interval": 1}])
@@ -102,7 +102,10 @@ def test_whole_episodes_count_each_environment_once():
     for batch in (1, 2):
         steps = experience.whole_episodes(lambda observations: np.zeros((2, 1)))
         assert np.sum([step.valid for step in steps], axis=0).tolist() == [5, 1]
-        assert (experience.steps, experience.tallies["return"]) == (6 * batch, [1, 5] * batch)
+        assert (experience.steps, experience.episode_figures["return"]) == (
+            6 * batch,
+            [1, 5] * batch,
+        )
 
 
 def test_sampled_actions_follow_their_distributions():

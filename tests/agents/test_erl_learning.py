@@ -184,11 +184,11 @@ def test_an_update_follows_the_papers_losses():
 
 def test_the_population_acts_in_one_pass_and_each_member_for_itself():
     agent = agent_on(lambda: gymnasium.make("Pendulum-v1", max_episode_steps=5))
-    lineup, heads, sizes = agent.actor, agent.population.heads, []
-    lineup.encoder.register_forward_hook(lambda _, inputs, __: sizes.append(len(inputs[0])))
-    together = play_heads(agent.experience, lineup, heads, [3, 4])[0].returns
+    actor, heads, sizes = agent.actor, agent.population.heads, []
+    actor.encoder.register_forward_hook(lambda _, inputs, __: sizes.append(len(inputs[0])))
+    together = play_heads(agent.experience, actor, heads, [3, 4])[0].returns
     assert sizes == [10] * 5
-    alone = [play_heads(agent.experience, lineup, h[None], [3, 4])[0].returns[0] for h in heads]
+    alone = [play_heads(agent.experience, actor, h[None], [3, 4])[0].returns[0] for h in heads]
     np.testing.assert_allclose(together, alone, rtol=1e-5)
     assert len(set(together)) == 5
 

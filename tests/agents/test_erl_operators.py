@@ -8,8 +8,8 @@ import torch
 from gymnasium import spaces
 
 from metaopt.agents.erl import evolution as operators
-from metaopt.agents.erl.evolution import Individual, Population, operator_statistics, select
-from metaopt.agents.erl.networks import Lineup, act
+from metaopt.agents.erl.evolution import HeadPopulation, Individual, operator_statistics, select
+from metaopt.agents.erl.networks import ERLActor, act
 from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.networks.actions import ActionLayout
 
@@ -24,13 +24,13 @@ def rng():
 def population_of(size, states=20, **options):
     settings = ERLSettings(population_size=size, hidden=FEATURES, critic_hidden=4, **options)
     layout, generator = ActionLayout(spaces.Box(-1, 1, (ACTIONS,))), torch.Generator()
-    lineup = Lineup(INPUTS, layout, settings, generator)
-    population = Population(lineup, INPUTS, settings)
+    actor = ERLActor(INPUTS, layout, settings, generator)
+    population = HeadPopulation(actor, INPUTS, settings)
     population.members = [
         each.having_seen(torch.randn(states, INPUTS, generator=generator))
         for each in population.members
     ]
-    return population, lineup
+    return population, actor
 
 
 def test_crossover_moves_whole_rows_and_nothing_else(rng):
@@ -47,12 +47,12 @@ def test_crossover_moves_whole_rows_and_nothing_else(rng):
 
 
 def test_mutating_one_action_changes_only_that_action(rng):
-    population, lineup = population_of(2)
+    population, actor = population_of(2)
     parent = population.members[0]
     head = parent.head.clone()
     operators.mutate_row(head.numpy()[1, :-1], 0.7, 0.05, rng)
     assert (head != parent.head).sum(dim=1).tolist() == [0, 7, 0]
-    features = lineup.encoder(parent.states)
+    features = actor.encoder(parent.states)
     assert (act(head, features) != act(parent.head, features)).any(dim=0).tolist() == [0, 1, 0]
 
 
@@ -77,31 +77,31 @@ def test_each_row_mutates_in_one_of_three_ways(rng):
 
 
 def test_proximal_noise_is_divided_by_the_jacobians_norm(rng):
-    population, lineup = population_of(2)
+    population, actor = population_of(2)
     parent = population.members[0]
-    features = lineup.encoder(parent.states).detach()
+    features = actor.encoder(parent.states).detach()
     features[:, 0], features[:, 1] = 0.0, 1e-6
     jacobian = torch.autograd.functional.jacobian(lambda h: act(h, features).sum(0), parent.head)
     expected = jacobian.square().sum(dim=0).sqrt()[:, :-1]
     expected[:, 0], expected[:, 1] = 1.0, 0.01
     torch.testing.assert_close(operators.sensitivity(parent.head, features), expected)
 
-    scale = operators.sensitivity(parent.head, lineup.encoder(parent.states))
-    mutants = [operators.mutate_proximally(parent, 0.05, lineup, rng).head for _ in range(100)]
+    scale = operators.sensitivity(parent.head, actor.encoder(parent.states))
+    mutants = [operators.mutate_proximally(parent, 0.05, actor, rng).head for _ in range(100)]
     changes = torch.stack(mutants) - parent.head
     assert (changes[..., :-1] * scale).std().item() == pytest.approx(0.05, rel=0.05)
     assert not changes[..., -1].any()
 
 
 def test_distillation_imitates_the_parent_that_the_critic_prefers_in_each_state(rng):
-    population, lineup = population_of(2, states=4_500)
+    population, actor = population_of(2, states=4_500)
     up, down = (each._replace(head=torch.zeros_like(each.head)) for each in population.members)
     up.head[:, -1], down.head[:, -1] = 0.1, -0.1
-    lineup.critic.forward = lambda states, actions, first: (states[:, 0] * actions[:, 0])[None]
-    child = operators.distil(up, down, lineup, rng)
+    actor.critic.forward = lambda states, actions, first: (states[:, 0] * actions[:, 0])[None]
+    child = operators.distil(up, down, actor, rng)
     kept = torch.cat([up.states[-4_000:], down.states[-4_000:]])
     assert torch.equal(child.states[:, 0].sort().values, kept[:, 0].sort().values)
-    actions = act(child.head, lineup.encoder(kept))
+    actions = act(child.head, actor.encoder(kept))
     assert actions[kept[:, 0] > 0.5].mean() > 0.04
     assert actions[kept[:, 0] < -0.5].mean() < -0.04
 
@@ -115,8 +115,8 @@ def test_distillation_takes_the_best_pairs_first(pairs, monkeypatch, rng):
     slots = {id(member): slot for slot, member in enumerate(population.members)}
     monkeypatch.setattr(operators, "distil", lambda stronger, *_: stronger)
     elites, winners, _ = select(fitness, np.random.default_rng(1))
-    births = population.evolve(fitness, np.random.default_rng(1))
-    taken = [[slots[id(p)] for p in parents] for parents, _ in births if len(parents) == 2]
+    variations = population.evolve(fitness, np.random.default_rng(1))
+    taken = [[slots[id(p)] for p in parents] for parents, _ in variations if len(parents) == 2]
 
     def merit(pair):
         return fitness[pair].sum() if pairs == "fitness" else np.ptp(places[pair])
@@ -161,8 +161,10 @@ def test_the_elites_survive_variation_and_the_rl_policy(size, options, rng):
 
 def test_nine_in_ten_mutate_of_which_three_quarters_pass_the_gate(rng):
     population, _ = population_of(10, rl=False)
-    births = [birth for _ in range(150) for birth in population.evolve(rng.random(10), rng)]
-    mutants = sum(len(birth.parents) == 1 for birth in births)
+    variations = [
+        variation for _ in range(150) for variation in population.evolve(rng.random(10), rng)
+    ]
+    mutants = sum(len(variation.parents) == 1 for variation in variations)
     assert mutants / (150 * 8) == pytest.approx(0.9 * 0.75, abs=0.04)
 
 
@@ -182,8 +184,8 @@ def test_operator_statistics_average_each_kind_of_birth():
     def individuals(*returns):
         return tuple(Individual(torch.tensor(each), None) for each in returns)
 
-    births = [((1, 2), (3, 7)), ((3, 6), (5, 9)), ((10,), (20,))]
-    row = operator_statistics([[individuals(*side) for side in each] for each in births], float)
+    variations = [((1, 2), (3, 7)), ((3, 6), (5, 9)), ((10,), (20,))]
+    row = operator_statistics([[individuals(*side) for side in each] for each in variations], float)
     assert row == {
         "cros_parent1_fit": 2, "cros_parent2_fit": 4, "cros_child_fit": 6, "cros_child1_fit": 4,
         "cros_child2_fit": 8, "mut_parent_fit": 10, "mut_child_fit": 20,

@@ -17,7 +17,7 @@ from metaopt.agents.config import make_config
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.actor import Distribution
 from metaopt.agents.networks.layers import RunningMoments
-from metaopt.agents.ppo.agent import PPO, Batch, ppo_loss
+from metaopt.agents.ppo.agent import PPO, RolloutBatch, ppo_loss
 from metaopt.agents.ppo.settings import PPOSettings
 
 # A choice of three, a bounded value and an unbounded one.
@@ -109,7 +109,7 @@ def test_the_loss_equals_a_separate_computation(options):
         expected.append(-surrogate + 0.7 * error - bonus + beta * kl)
     columns = old, actions, old, old_logs, gains[:, None], old_values, targets
     parts = ppo_loss(
-        Batch(*map(torch.tensor, columns)), distribution(old), distribution(new),
+        RolloutBatch(*map(torch.tensor, columns)), distribution(old), distribution(new),
         torch.tensor(values), settings, torch.tensor(weights), beta,
     )  # fmt: skip
     assert parts["loss"].item() == pytest.approx(np.mean(expected), abs=1e-7)

@@ -22,7 +22,7 @@ def test_only_the_recurrent_agent_solves_a_memory_task():
         )
         memory, uniforms = policy.new_memory(200), np.zeros((200, 1))
         experience.whole_episodes(lambda seen: policy.act(seen, uniforms, memory))
-        return np.mean(experience.tallies["return"])
+        return np.mean(experience.episode_figures["return"])
 
     assert success(RecurrentPPO, RecurrentPPOSettings(**SMALL, fragment=16, lstm_width=16)) == 1
     assert success(PPO, PPOSettings(**SMALL, fragment=16)) < 0.62

@@ -16,7 +16,7 @@ from metaopt.cli.parser import Parser
 from metaopt.files.journal import digest
 from metaopt.objectives.parsing import require_problems_loaded
 from metaopt.objectives.set_files import read_set_file
-from metaopt.training.tuning.settings import make_search_config
+from metaopt.training.tuning.settings import make_tuning_config
 
 SET = """format = 1
 [[suites.my-blend]]
@@ -62,8 +62,8 @@ def test_toml_files_mean_the_same_however_they_are_saved(tmp_path, change):
     assert (config.run.env, config.run.reward) == ("rl-das", "log-error")
     assert config.run.pool == ("l-shade", "jso")
 
-    table = make_search_config("PB2", {}, write(tmp_path, change(SEARCH))).table()
-    assert table == make_search_config("pb2", {}, write(tmp_path, SEARCH)).table()
+    table = make_tuning_config("PB2", {}, write(tmp_path, change(SEARCH))).table()
+    assert table == make_tuning_config("pb2", {}, write(tmp_path, SEARCH)).table()
     assert (table["burn_in"], table["space"]) == (500, {"learning_rate": "log:0.0001:0.01"})
 
 
@@ -106,13 +106,13 @@ def test_a_fault_in_a_config_is_given_its_line(tmp_path, text, message):
 )
 def test_a_fault_in_a_searchs_config_is_given_its_line(tmp_path, old, new, message):
     with pytest.raises(InputError, match=rf"a\.toml: {message}"):
-        make_search_config("pbt", {}, write(tmp_path, SEARCH.replace(old, new)))
+        make_tuning_config("pbt", {}, write(tmp_path, SEARCH.replace(old, new)))
 
 
 def test_a_fraction_may_end_in_three_zeros(tmp_path):
     assert make_config("ppo", {}, write(tmp_path, "gamma = 1.000")).learning.gamma == 1
     ranges = [f"[space]\ngamma = [0.9, {one}]" for one in ("1.000", "1.0")]
-    first, second = (make_search_config("pbt", {}, write(tmp_path, x)).table() for x in ranges)
+    first, second = (make_tuning_config("pbt", {}, write(tmp_path, x)).table() for x in ranges)
     assert first == second
 
 

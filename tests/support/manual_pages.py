@@ -30,7 +30,7 @@ from markdown_it import MarkdownIt
 import metaopt
 from metaopt.agents.config import make_config
 from metaopt.cli.main import main
-from metaopt.training.tuning.settings import make_search_config
+from metaopt.training.tuning.settings import make_tuning_config
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -75,7 +75,7 @@ def read_any_toml(file):
     if "suites" in table or isinstance(table.get("problems"), list):
         return metaopt.problem_set(file)
     if table.keys() & {"space", "members"}:
-        return make_search_config("pbt", {}, file)
+        return make_tuning_config("pbt", {}, file)
     return make_config(table.get("agent", "ppo"), {}, file)
 
 

@@ -7,7 +7,7 @@ import gymnasium
 
 import metaopt
 from metaopt.agents.config import make_config
-from metaopt.training.tuning.settings import make_search_config
+from metaopt.training.tuning.settings import make_tuning_config
 
 MOST_IN_TRAINING = {
     "steps": 60, "interval": 30, "members": 2, "envs": 2, "epochs": 1, "budget": 2_000,
@@ -66,7 +66,7 @@ def shrink_jobs(monkeypatch):
     """Also starts no process for a search's members, and leaves the folders' figures out."""
     for name, small in {
         "train": _small_training(metaopt.train, make_config),
-        "tune": _small_training(metaopt.tune, make_search_config),
+        "tune": _small_training(metaopt.tune, make_tuning_config),
         "compare": _small_comparison(metaopt.compare),
         "league": _small_comparison(metaopt.league),
         "resume": _in_this_process(metaopt.resume),

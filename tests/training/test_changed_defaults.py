@@ -16,7 +16,7 @@ from metaopt.agents.catalogue import AGENTS
 from metaopt.agents.config import RunSettings, make_config
 from metaopt.envs import registry
 from metaopt.envs.generation import ParameterActions
-from metaopt.training.tuning.settings import SearchSettings, make_search_config
+from metaopt.training.tuning.settings import TuningSettings, make_tuning_config
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SAMPLES = DATA / "0.1.0"
@@ -38,7 +38,7 @@ def change_defaults(monkeypatch):
     """Changes the settings' defaults, the presets, and the default of an environment's option."""
 
     def change():
-        for kind in RunSettings, SearchSettings, *(each.settings for each in AGENTS.values()):
+        for kind in RunSettings, TuningSettings, *(each.settings for each in AGENTS.values()):
             values = [LATER_DEFAULTS.get(f.name, f.default) for f in dataclasses.fields(kind)]
             monkeypatch.setattr(kind.__init__, "__defaults__", tuple(values))
         later = {"period": 9, "best_by": "descent", "gamma": 0.25, "steps": 64}
@@ -75,7 +75,7 @@ def test_a_checkpoint_and_its_config_keep_their_meaning(name, change_defaults):
 def test_a_tuning_config_keeps_its_meaning(change_defaults):
     change_defaults()
     stored = tomllib.loads(Path("tuning/config.toml").read_text("utf-8"))
-    table = make_search_config("pbt", {}, "tuning/config.toml").table()
+    table = make_tuning_config("pbt", {}, "tuning/config.toml").table()
     assert json.loads(json.dumps(table)) | {"format": 1} == stored
 
 

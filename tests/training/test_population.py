@@ -10,22 +10,22 @@ from scipy import optimize, stats
 
 from metaopt.agents.ppo.settings import PPOSettings
 from metaopt.training.tuning.pb2 import Bandit, GaussianProcess
-from metaopt.training.tuning.population import Population
+from metaopt.training.tuning.population import AgentPopulation
 from metaopt.training.tuning.record import is_checkpoint_round
-from metaopt.training.tuning.settings import SearchSettings
-from metaopt.training.tuning.space import Space, read_ranges
+from metaopt.training.tuning.settings import TuningSettings
+from metaopt.training.tuning.space import SearchSpace, read_ranges
 from metaopt.training.tuning.tuner import duel_fitness
 from metaopt.workers.local import one_thread
 
 
 def space_of(text, repair=None):
-    return Space(read_ranges(text, PPOSettings), PPOSettings(), repair)
+    return SearchSpace(read_ranges(text, PPOSettings), PPOSettings(), repair)
 
 
 def ranked_population(method="pbt", repair=None, **settings):
     """After 100 steps, in which member k has reached the fitness k."""
     space = space_of("clip=linear:0.1:0.5", repair)
-    population = Population(method, SearchSettings(**settings), space)
+    population = AgentPopulation(method, TuningSettings(**settings), space)
     population.start(np.random.default_rng(0))
     for k in range(len(population.members)):
         population.report(k, 100, k)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import metaopt
-from metaopt.training.tuning.record import Record
+from metaopt.training.tuning.record import TuningRecord
 from metaopt.workers.pool import Workers
 
 
@@ -37,12 +37,12 @@ def test_a_members_folder_has_the_rows_of_every_round(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:where the optimum is unknown")
 def test_a_released_searchs_scores_are_put_on_the_scale_of_ranks(tmp_path, monkeypatch):
-    def save_and_stop(record, journal, save=Record.save):
+    def save_and_stop(record, journal, save=TuningRecord.save):
         save(record, journal)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Record, "save", save_and_stop)
+        patch.setattr(TuningRecord, "save", save_and_stop)
         metaopt.tune(
             "pbt", tmp_path, agent=Diarist, env="operator", problems="applied:f4", budget=100,
             space={"gamma": "linear:0.9:1"}, members=2, envs=1, steps=4, interval=2, baselines=(),
@@ -50,8 +50,8 @@ def test_a_released_searchs_scores_are_put_on_the_scale_of_ranks(tmp_path, monke
         )  # fmt: skip
     state = torch.load(file := tmp_path / "resume/state.pt")
     del state["has_ranks"]
-    for career in state["careers"]:
-        career["lowest_badness"] = (-8.0, 100.0)
+    for history in state["careers"]:
+        history["lowest_badness"] = (-8.0, 100.0)
     torch.save(state, file)
     metaopt.resume(tmp_path, progress=False)
     assert metaopt.load_policy(tmp_path / "best/best.pt").steps == 4  # the latest of equals

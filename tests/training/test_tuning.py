@@ -17,8 +17,8 @@ from metaopt.agents.ppo.agent import PPO
 from metaopt.cli.main import main
 from metaopt.training.learner import open_learner
 from metaopt.training.tuning import plots
-from metaopt.training.tuning.member import Coach, Job
-from metaopt.training.tuning.settings import make_search_config
+from metaopt.training.tuning.member import MemberTrainer, RoundJob
+from metaopt.training.tuning.settings import make_tuning_config
 from metaopt.workers.pool import Failure, Workers
 
 ROOT = Path(__file__).parents[2]
@@ -107,14 +107,14 @@ def test_without_an_optimum_members_are_measured_against_the_baselines(tmp_path)
 
 def test_a_copy_trains_from_its_donors_state_with_its_own_values():
     settings = {key: value for key, value in TINY.items() if key != "progress"}
-    config = make_search_config("pbt", settings | {"final_learning_rate_share": 1})
+    config = make_tuning_config("pbt", settings | {"final_learning_rate_share": 1})
     with open_learner(config.alone()) as model:
-        coach = Coach(model)
-    donor = coach(Job({"learning_rate": 1e-2}, None, 64, (0,))).state["agent"]
+        coach = MemberTrainer(model)
+    donor = coach(RoundJob({"learning_rate": 1e-2}, None, 64, (0,))).state["agent"]
 
     def moved(rate):
         state = {"agent": donor, "times": {"seconds": 0}}
-        own = coach(Job({"learning_rate": rate}, state, 96, (1,))).state["agent"]
+        own = coach(RoundJob({"learning_rate": rate}, state, 96, (1,))).state["agent"]
         assert [each["descent"]["averages"][0]["step"] for each in (donor, own)] == [2, 3]
         assert own["actor"]["filter._extra_state"][0, 0] == 96
         return own["actor"]["head.weight"] - donor["actor"]["head.weight"]

@@ -15,8 +15,8 @@ from toy_tasks import Recall, untrained
 
 import metaopt
 from metaopt.agents.catalogue import AGENTS
-from metaopt.solvers.learned import load_learned
-from metaopt.training.tuning.settings import make_search_config
+from metaopt.solvers.trained import load_learned
+from metaopt.training.tuning.settings import make_tuning_config
 from metaopt.workers.local import usable_cores
 from metaopt.workers.pool import Workers
 
@@ -167,4 +167,4 @@ def test_a_search_on_cuda_asks_ray_for_gpus(gpus, members, share, monkeypatch, t
         metaopt.tune("pbt", tmp_path / "some", progress=False, **search)
     ray.remote.assert_called_with(num_cpus=1, num_gpus=share)
     with pytest.raises(metaopt.InputError, match="Ray picks"):
-        make_search_config("pbt", search | {"device": "cuda:1"})
+        make_tuning_config("pbt", search | {"device": "cuda:1"})

@@ -1,7 +1,4 @@
-"""Deep Q-learning (Mnih et al., 2015), double (arXiv:1509.06461) and dueling (arXiv:1511.06581).
-
-A replay buffer of n-step transitions.
-"""
+"""DQN: act ε-greedily, and fit the action values to n-step targets from a replay buffer."""
 
 import copy
 

@@ -15,12 +15,12 @@ from torch import Tensor
 
 from metaopt.agents.actor_critic import mean_of_each
 from metaopt.agents.agent import Agent, Metrics
-from metaopt.agents.erl.evolution import Birth, Individual, Population, operator_statistics
-from metaopt.agents.erl.gradients import Batch, Gradients
-from metaopt.agents.erl.networks import Lineup
-from metaopt.agents.erl.play import Played, actions_of, play, play_heads, surrogate_fitness
+from metaopt.agents.erl.evolution import HeadPopulation, Individual, Variation, operator_statistics
+from metaopt.agents.erl.gradients import GradientLearner
+from metaopt.agents.erl.networks import ERLActor
+from metaopt.agents.erl.play import Rollouts, actions_of, play, play_heads, surrogate_fitness
 from metaopt.agents.erl.settings import ERLSettings
-from metaopt.agents.experience import Experience, ReplayBuffer, Singles
+from metaopt.agents.experience import Experience, ReplayBuffer, Sample, Singles
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.actor import to_floats
 from metaopt.agents.networks.layers import SINGLES
@@ -29,7 +29,7 @@ from metaopt.inputs.settings import scheduled
 from metaopt.kernels.arrays import Floats
 from metaopt.workers.local import ProgressBar
 
-_USUAL_WARM_UP, _MOST_WARM_UP_SHARE = 10_000, 0.1
+_DEFAULT_WARM_UP, _MOST_WARM_UP_SHARE = 10_000, 0.1
 _OPERATOR_FILE, _OPERATOR_EPISODES = "population.csv", 5
 _LONGEST_STRETCH = 10_000  # steps; a longer episode of the RL policy goes on in the next generation
 
@@ -37,7 +37,7 @@ _LONGEST_STRETCH = 10_000  # steps; a longer episode of the RL policy goes on in
 class ERL(Agent):
     settings_type = ERLSettings
     settings: ERLSettings
-    actor: Lineup
+    actor: ERLActor
 
     def __init__(
         self,
@@ -56,9 +56,9 @@ class ERL(Agent):
         self.generation, self._updates_due = 0, 0.0
         columns = experience.visible + experience.hints
         if settings.evolution:
-            self.population = Population(self.actor, columns, settings)
+            self.population = HeadPopulation(self.actor, columns, settings)
         if settings.rl:
-            self.gradients = Gradients(self.actor, experience.hints, settings, self.generator)
+            self.gradients = GradientLearner(self.actor, experience.hints, settings, self.generator)
             self._replay = ReplayBuffer(settings.replay_size, settings.n_step, settings.gamma)
             self._rl_states = torch.zeros(0, columns, **SINGLES)
         if settings.render:
@@ -67,8 +67,8 @@ class ERL(Agent):
     @classmethod
     def make_actor(
         cls, inputs: int, layout: ActionLayout, settings: ERLSettings, generator: torch.Generator
-    ) -> Lineup:
-        return Lineup(inputs, layout, settings, generator)
+    ) -> ERLActor:
+        return ERLActor(inputs, layout, settings, generator)
 
     def learn(self) -> Metrics:
         settings, metrics, self.new_rows = self.settings, Metrics(), {}
@@ -88,7 +88,7 @@ class ERL(Agent):
             if settings.rl and self.generation % settings.sync_interval == 0:
                 self.population.admit(self._rl_policy)
             with _timed(metrics, "sampling"):
-                fitness = self._judge(metrics)
+                fitness = self._evaluate_population(metrics)
             if fitness is None and self.generation == 1:
                 warnings.warn(
                     f"{self.total_steps:,} steps were too few for a single update of the "
@@ -101,10 +101,10 @@ class ERL(Agent):
             metrics |= self._test(fitness, seeds[: settings.test_episodes])
         if fitness is not None:
             with _timed(metrics, "evolution"):
-                births = self.population.evolve(fitness, self.rng)
+                variations = self.population.evolve(fitness, self.rng)
             if settings.operator_interval and self.generation % settings.operator_interval == 0:
                 with _timed(metrics, "tests"):
-                    self._report(births, seeds[settings.test_episodes :])
+                    self._report(variations, seeds[settings.test_episodes :])
             metrics |= {f"rl_{fate}_rate": r for fate, r in self.population.rates().items()}
         return metrics
 
@@ -112,7 +112,7 @@ class ERL(Agent):
     def _is_warming_up(self) -> bool:
         settings, steps = self.settings, self.settings.warm_up_steps
         if steps is None:
-            steps = min(_USUAL_WARM_UP, int(_MOST_WARM_UP_SHARE * self.total_steps))
+            steps = min(_DEFAULT_WARM_UP, int(_MOST_WARM_UP_SHARE * self.total_steps))
         return self.experience.steps < steps and (settings.rl or settings.normalize_observations)
 
     @property
@@ -130,7 +130,7 @@ class ERL(Agent):
     def _seeds(self, count: int) -> list[int]:
         return self.rng.integers(2**31, size=count).tolist()  # validation's lie above
 
-    def _explore(self) -> Played:
+    def _explore(self) -> Rollouts:
         """The RL policy's episodes, or the warm-up's, in the main environments."""
         settings, experience, actor = self.settings, self.experience, self.actor
         shape, is_random = (experience.count, self.layout.continuous), self._is_warming_up
@@ -149,7 +149,7 @@ class ERL(Agent):
             self._store(played)
         return played
 
-    def _store(self, played: Played) -> None:
+    def _store(self, played: Rollouts) -> None:
         self._replay.add_episodes(played.episodes)
         self._updates_due += self.settings.updates_per_frame * played.frames
 
@@ -163,12 +163,12 @@ class ERL(Agent):
         figures = mean_of_each([self.gradients.update(batch, heads, self.rng) for batch in batches])
         return figures | {"learning_rate": rate}
 
-    def _batch(self, size: int) -> Batch:
+    def _batch(self, size: int) -> Sample:
         before, *between, after = self._replay.sample(size, self.rng)
         actions, returns, discounts = map(self.tensor, between)
-        return Batch(self.actor.read(before), actions, returns, discounts, self.actor.read(after))
+        return Sample(self.actor.read(before), actions, returns, discounts, self.actor.read(after))
 
-    def _judge(self, metrics: Metrics) -> Floats | None:
+    def _evaluate_population(self, metrics: Metrics) -> Floats | None:
         """The population's fitness; None if the training's steps run out first."""
         settings, population, heads = self.settings, self.population, self.population.heads
         if self._frames_left <= 0:
@@ -219,11 +219,11 @@ class ERL(Agent):
             play_heads(self.experience, actor, shown, seeds[:1], render_mode="human")
         return dict(zip(rivals, returns, strict=True)) | {"best_return": returns.max()}
 
-    def _report(self, births: list[Birth], seeds: list[int]) -> None:
+    def _report(self, variations: list[Variation], seeds: list[int]) -> None:
         def mean_return(head: Tensor) -> float:
             return play_heads(self.experience, self.actor, head[None], seeds)[0].returns[0]
 
-        row = operator_statistics(births, mean_return)
+        row = operator_statistics(variations, mean_return)
         row = {"generation": self.generation, "steps": self.experience.steps} | row
         self.new_rows = {_OPERATOR_FILE: [row]}
         if self.settings.print_operators:

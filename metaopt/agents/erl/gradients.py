@@ -1,61 +1,42 @@
 """The half that learns by gradients: TD3 (arXiv:1802.09477), the PeVFA and the encoder."""
 
 import copy
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from metaopt.agents.actor_critic import Descent, as_one
+from metaopt.agents.actor_critic import GradientDescent, flat_weights
 from metaopt.agents.agent import State, restore, state_of
-from metaopt.agents.erl.networks import Lineup, PolicyValue, act
+from metaopt.agents.erl.networks import ERLActor, PolicyValue, act
 from metaopt.agents.erl.settings import ERLSettings
+from metaopt.agents.experience import Sample
 from metaopt.agents.networks.actions import ActionLayout
 
 _TARGET_NOISE_LIMIT, _POLICY_DELAY = 0.5, 2
 
 
-class Batch(NamedTuple):
-    """A `replay.Sample` as tensors. The discount is 0 after a termination."""
-
-    observations: Tensor
-    actions: Tensor
-    rewards: Tensor
-    discounts: Tensor
-    next_observations: Tensor
-
-
-class _Head(nn.Module):
-    def __init__(self, weights: Tensor) -> None:
-        super().__init__()
-        self.weights = nn.Parameter(weights.detach().clone())
-
-    def forward(self, features: Tensor, layout: ActionLayout | None = None) -> Tensor:
-        return act(self.weights, features, layout)
-
-
-class Gradients:
-    """Trains the encoder and the critic of `lineup` in place, and its own copy of the RL head."""
+class GradientLearner:
+    """Trains the encoder and the critic of `actor` in place, and its own copy of the RL head."""
 
     def __init__(
-        self, lineup: Lineup, hints: int, settings: ERLSettings, generator: torch.Generator
+        self, actor: ERLActor, hints: int, settings: ERLSettings, generator: torch.Generator
     ) -> None:
-        assert lineup.critic is not None
-        self.settings, self.layout, self.updates = settings, lineup.layout, 0
-        self.encoder, self.critic = lineup.encoder, lineup.critic
-        self.head = _Head(lineup.heads[-1])
+        assert actor.critic is not None
+        self.settings, self.layout, self.updates = settings, actor.layout, 0
+        self.encoder, self.critic = actor.encoder, actor.critic
+        self.head = _Head(actor.heads[-1])
         policy = {"encoder": self.encoder, "head": self.head}
         values: dict[str, nn.Module] = {"critic": self.critic}
         if settings.evolution:
             features = self.encoder.width
-            read = lineup.inputs + lineup.layout.continuous
+            read = actor.inputs + actor.layout.continuous
             read = features if settings.value_input == "features" else read
             value = PolicyValue(read + hints, features, settings, generator)
-            self.value = values["value"] = value.to(lineup.heads.device)
+            self.value = values["value"] = value.to(actor.heads.device)
         self.targets = nn.ModuleDict(copy.deepcopy(policy | values))
-        self._target_weights = [as_one(each).detach() for each in self.targets.values()]
-        self.policy_descent, self.value_descent = Descent(policy), Descent(values)
+        self._target_weights = [flat_weights(each).detach() for each in self.targets.values()]
+        self.policy_descent, self.value_descent = GradientDescent(policy), GradientDescent(values)
         self._weights = [
             each.detach()
             for descent in (self.policy_descent, self.value_descent)
@@ -67,7 +48,7 @@ class Gradients:
         self.policy_descent.set_learning_rate(rate * self.settings.policy_learning_rate_share)
 
     def update(
-        self, batch: Batch, population: Tensor, rng: np.random.Generator
+        self, batch: Sample, population: Tensor, rng: np.random.Generator
     ) -> dict[str, Tensor]:
         """One step of the values; every second time, one of the policy and the targets too."""
         settings = self.settings
@@ -92,28 +73,28 @@ class Gradients:
         return self.value(inputs, heads).amin(dim=0)
 
     def state_dict(self) -> State:
-        return state_of(self, but=["encoder", "critic"])  # these two are the lineup's
+        return state_of(self, but=["encoder", "critic"])  # these two are the actor's
 
     def load_state_dict(self, state: State) -> None:
         restore(self, state)
 
-    def _critic_loss(self, batch: Batch, rng: np.random.Generator) -> Tensor:
-        targets, layout, later = self.targets, self.layout, batch.next_observations
+    def _critic_loss(self, batch: Sample, rng: np.random.Generator) -> Tensor:
+        targets, layout, later = self.targets, self.layout, batch.later_observations
         with torch.no_grad():
             noise = rng.normal(0, self.settings.target_noise, batch.actions.shape)
             noise = noise.clip(-_TARGET_NOISE_LIMIT, _TARGET_NOISE_LIMIT)
             actions = targets["head"](targets["encoder"](later), layout) + later.new_tensor(noise)
             actions = actions.clamp(later.new_tensor(layout.low), later.new_tensor(layout.high))
             later_values = targets["critic"](later, actions).amin(dim=0)
-            goals = batch.rewards + batch.discounts * later_values
+            goals = batch.returns + batch.discounts * later_values
         return _squared_errors(self.critic(batch.observations, batch.actions), goals)
 
-    def _value_loss(self, batch: Batch, heads: Tensor) -> Tensor:
-        later = batch.next_observations
+    def _value_loss(self, batch: Sample, heads: Tensor) -> Tensor:
+        later = batch.later_observations
         with torch.no_grad():
             inputs = self._value_inputs(later, heads, self.encoder(later))
             later_values = self.targets["value"](inputs, heads).amin(dim=0)
-            goals = batch.rewards + batch.discounts * later_values
+            goals = batch.returns + batch.discounts * later_values
             if self.settings.value_input == "features":
                 inputs = self._value_inputs(
                     batch.observations, heads, self.encoder(batch.observations)
@@ -147,6 +128,15 @@ class Gradients:
         else:
             parts = observations, act(heads, features, self.layout)
         return torch.cat([part.expand(len(heads), -1, -1) for part in parts], dim=2)
+
+
+class _Head(nn.Module):
+    def __init__(self, weights: Tensor) -> None:
+        super().__init__()
+        self.weights = nn.Parameter(weights.detach().clone())
+
+    def forward(self, features: Tensor, layout: ActionLayout | None = None) -> Tensor:
+        return act(self.weights, features, layout)
 
 
 def _squared_errors(values: Tensor, goals: Tensor) -> Tensor:

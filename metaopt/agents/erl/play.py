@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from metaopt.agents.erl.networks import Lineup, act
+from metaopt.agents.erl.networks import ERLActor, act
 from metaopt.agents.experience import Experience, Singles, Transition
 from metaopt.agents.networks.actor import to_floats
 from metaopt.kernels.arrays import Floats
 
 
-class Played(NamedTuple):
+class Rollouts(NamedTuple):
     steps: Transition  # by head, episode and time
     unfinished: bool  # whether any episode was cut short
 
@@ -42,7 +42,7 @@ def play(
     heads: int = 1,
     horizon: float = np.inf,
     frames: float = np.inf,
-) -> Played:
+) -> Rollouts:
     """An episode in every environment, or its first `horizon` steps; `frames` in all at most.
 
     Each head has a block of the environments. The last step may overshoot `frames`.
@@ -54,26 +54,26 @@ def play(
         steps.append(experience.step(choose(experience.observations), together=True))
     stacked = (np.stack(part, axis=1) for part in zip(*steps, strict=True))
     by_head = Transition(*(part.reshape(heads, -1, *part.shape[1:]) for part in stacked))
-    return Played(by_head, experience.is_under_way)
+    return Rollouts(by_head, experience.is_under_way)
 
 
 @torch.no_grad()
-def actions_of(lineup: Lineup, heads: Tensor, observations: Singles) -> Floats:
+def actions_of(actor: ERLActor, heads: Tensor, observations: Singles) -> Floats:
     """One forward pass for all heads, of which each has a block of the rows."""
-    features = lineup.encoder(lineup.read(observations))
+    features = actor.encoder(actor.read(observations))
     blocks = features.unflatten(0, (len(heads), -1))
-    return to_floats(act(heads, blocks, lineup.layout).flatten(0, 1))
+    return to_floats(act(heads, blocks, actor.layout).flatten(0, 1))
 
 
 def play_heads(
     experience: Experience,
-    lineup: Lineup,
+    actor: ERLActor,
     heads: Tensor,
     seeds: Sequence[int],
     horizon: float = np.inf,
     frames: float = np.inf,
     render_mode: str | None = None,
-) -> tuple[Played, Experience]:
+) -> tuple[Rollouts, Experience]:
     """Every head plays the same episodes, one for each seed, in spare environments.
 
     They share any noise too, so that their returns differ by their weights alone.
@@ -81,11 +81,11 @@ def play_heads(
     spare, rng = experience.spare([*seeds] * len(heads), render_mode), np.random.default_rng(seeds)
 
     def choose(observations: Singles) -> Floats:
-        actions = actions_of(lineup, heads, observations)
-        if not lineup.noise:
+        actions = actions_of(actor, heads, observations)
+        if not actor.noise:
             return actions
-        noise = rng.normal(0, lineup.noise, (len(seeds), actions.shape[1]))
-        return lineup.layout.clip(actions + np.tile(noise, (len(heads), 1)))
+        noise = rng.normal(0, actor.noise, (len(seeds), actions.shape[1]))
+        return actor.layout.clip(actions + np.tile(noise, (len(heads), 1)))
 
     return play(spare, choose, len(heads), horizon, frames), spare
 

@@ -52,6 +52,19 @@ _OF_EVOLUTION = (
 
 @dataclass(frozen=True)
 class ERLSettings(AgentSettings):
+    """These have other names in the authors' code, with its default where that differs.
+
+    evolution: EA; rl: RL (off); warm_up_steps: init_steps; target_noise: TD3_noise;
+    embedding_width: pr (128); value_input: OFF_TYPE; value_all_policies: use_all;
+    encoder_policies: K (5); rl_weight: actor_alpha; population_weight: EA_actor_alpha;
+    full_fitness_probability: theta; surrogate_steps: time_steps (1); sync_interval: sync_period;
+    population_size: pop_size (10); fitness_episodes: num_evals; crossover: distil;
+    distillation_pairs: distil_type; mutation: proximal_mut; mutation_fraction: frac (0.1);
+    large_mutation_probability: prob_reset_and_sup; mutation_magnitude: mut_mag;
+    vary_mutation_magnitude: mut_noise; operator_interval: opstat and opstat_freq;
+    print_operators: verbose_crossover.
+    """
+
     default_env: ClassVar[str] = "parameter"
     presets: ClassVar[Presets] = dict.fromkeys(("portfolio", "rl-das", *PER_GENERATION), _PRESET)
     default_space: ClassVar[Mapping[str, str]] = {

@@ -1,15 +1,8 @@
 """Any action space as some categorical choices followed by some continuous values.
 
 A *flat* action has one column per choice, holding its index, then one per continuous value, for
-which [−1, 1] spans the space's bounds (see `boxes`). A network's *outputs* are each choice's
+which [−1, 1] spans the space's bounds (see `BoxScale`). A network's *outputs* are each choice's
 logits, then each continuous value's mean.
-
-How an agent's continuous values become those of a Box.
-
-[−1, 1] spans a *window* of each value: its bounds, if it has both. Past an *open* end of the
-window the scale goes on, and from `KNEE` on it grows exponentially, to reach any size.
-
-Action spaces as plain values, so that a policy loads without its environment.
 """
 
 import math
@@ -29,114 +22,8 @@ KNEE = 5.0  # a lower one biases a normal's mean, by stretching one of its tails
 # the last of a type of 32 bits or more, which is how Gymnasium stores an integer's infinity.
 _FAR, _LARGEST_INT32 = 1e15, 2**31 - 1
 
-
-def _largest(dtype: Any) -> float:
-    if dtype.kind == "f":
-        return float(min(np.finfo(dtype).max, np.finfo(np.float64).max))
-    top = 1 if dtype.kind == "b" else np.iinfo(dtype).max
-    return float(top) if float(top) == top else math.nextafter(top, 0)  # 64 bits round upwards
-
-
-def _other_end(low: Floats) -> Floats:
-    """Of a window that is open above: about 0 if there is room, and else close to the bound."""
-    return low + 2 * np.maximum(np.maximum(-low, low / 10), 1)
-
-
-class BoxScale:
-    """Without `opens`, it is that of release 0.1.0: linear, with [−1, 1] where a bound lacks."""
-
-    @np.errstate(over="ignore", invalid="ignore")
-    def __init__(self, box: spaces.Box, opens: bool = True) -> None:
-        self._box, self._opens = box, opens
-        low, high = (each.astype(np.float64).ravel() for each in (box.low, box.high))
-        largest = _largest(box.dtype)
-        self._limits = np.maximum(low, -largest - 1), np.minimum(high, largest)
-        size = np.maximum(np.abs(np.clip(0, low, high)), 1)
-        far = np.minimum(_FAR * size, max(largest, _LARGEST_INT32))
-        self.open_below, self.open_above = (low <= -far) & opens, (high >= far) & opens
-        is_plain = self.open_below & self.open_above
-        if not opens:
-            is_plain = ~(box.bounded_below & box.bounded_above).ravel()
-        self.bounded = ~(is_plain | self.open_below | self.open_above)
-        start = np.where(self.open_below, -_other_end(-high), low)
-        end = np.where(self.open_above, _other_end(low), high)
-        self._start = np.where(is_plain, -1.0, start.clip(*self._limits))
-        width = np.where(is_plain, 1.0, end.clip(*self._limits)) - self._start
-        # Rounded as the Box's own type subtracts, which is what stored policies were trained on.
-        rounded = width.astype(box.dtype) if box.dtype.kind == "f" else width
-        self._width = np.where(np.isfinite(rounded), rounded, width)
-
-    @np.errstate(over="ignore")
-    def __call__(self, units: Floats) -> Any:
-        """From a row of values for each action."""
-        box = self._box
-        if self._opens and not self.bounded.all():
-            beyond = np.sign(units) * KNEE * np.exp(np.abs(units) / KNEE - 1)
-            units = np.where(~self.bounded & (np.abs(units) > KNEE), beyond, units)
-        values = (self._start + (units + 1) / 2 * self._width).clip(*self._limits)
-        values = values.reshape(len(units), *box.shape)
-        if box.dtype.kind == "f":
-            return values.astype(box.dtype)
-        return np.rint(values).astype(box.dtype).clip(box.low, box.high)  # floats miss large ones
-
-
-def describe_space(space: Space[Any]) -> dict[str, Any]:
-    """For any space that `ActionLayout` accepts."""
-    if isinstance(space, spaces.Tuple):
-        return {"kind": "tuple", "parts": [describe_space(part) for part in space]}
-    if isinstance(space, spaces.Dict):
-        return {"kind": "dict", "parts": [[key, describe_space(p)] for key, p in space.items()]}
-    fields: dict[str, Any]
-    if isinstance(space, spaces.Box):
-        kind, fields = "box", {"low": space.low, "high": space.high}
-    elif isinstance(space, spaces.Discrete):
-        kind, fields = "discrete", {"n": space.n, "start": space.start}
-    elif isinstance(space, spaces.MultiDiscrete):
-        kind, fields = "multi-discrete", {"nvec": space.nvec, "start": space.start}
-    else:
-        kind, fields = "multi-binary", {"n": space.n}  # type: ignore[attr-defined]
-    plain = {key: np.asarray(value).tolist() for key, value in fields.items()}
-    return {"kind": kind, "dtype": str(space.dtype)} | plain
-
-
-def build_space(stored: dict[str, Any]) -> Space[Any]:
-    match stored["kind"]:
-        case "tuple":
-            return spaces.Tuple([build_space(part) for part in stored["parts"]])
-        case "dict":
-            return spaces.Dict([(key, build_space(part)) for key, part in stored["parts"]])
-        case "box":
-            low, high = (np.array(stored[key], stored["dtype"]) for key in ("low", "high"))
-            return spaces.Box(low, high, dtype=stored["dtype"])
-        case "discrete":
-            return spaces.Discrete(stored["n"], start=stored["start"])
-        case "multi-discrete":
-            return spaces.MultiDiscrete(stored["nvec"], stored["dtype"], start=stored["start"])
-    return spaces.MultiBinary(stored["n"])
-
-
 LEAST_MASS = 1e-8  # that a truncated normal keeps of its normal
 _EPSILON = np.finfo(np.float64).eps
-
-
-def _leaves(space: Space[Any]) -> Iterator[Space[Any]]:
-    if isinstance(space, spaces.Tuple | spaces.Dict):
-        for part in space.values() if isinstance(space, spaces.Dict) else space:
-            yield from _leaves(part)
-    else:
-        yield space
-
-
-def _choice_sizes(leaf: Space[Any]) -> list[int]:
-    if isinstance(leaf, spaces.Discrete):
-        return [int(leaf.n)]
-    if isinstance(leaf, spaces.MultiDiscrete):
-        return leaf.nvec.ravel().tolist()
-    if isinstance(leaf, spaces.MultiBinary):
-        return [2] * spaces.flatdim(leaf)
-    if isinstance(leaf, spaces.Box):
-        return []
-    raise InputError(f"agents cannot act in the space {leaf}")
 
 
 class ActionLayout:
@@ -224,3 +111,113 @@ class ActionLayout:
             return shaped.astype(space.dtype) + getattr(space, "start", 0)
 
         return build(self.space)
+
+
+class BoxScale:
+    """How an agent's continuous values become those of a Box.
+
+    [−1, 1] spans a *window* of each value: its bounds, if it has both. Past an *open* end of the
+    window the scale goes on, and from `KNEE` on it grows exponentially, to reach any size. Without
+    `opens`, it is the scale of 0.1.0's checkpoints: linear, with [−1, 1] where a bound lacks.
+    """
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def __init__(self, box: spaces.Box, opens: bool = True) -> None:
+        self._box, self._opens = box, opens
+        low, high = (each.astype(np.float64).ravel() for each in (box.low, box.high))
+        largest = _largest(box.dtype)
+        self._limits = np.maximum(low, -largest - 1), np.minimum(high, largest)
+        size = np.maximum(np.abs(np.clip(0, low, high)), 1)
+        far = np.minimum(_FAR * size, max(largest, _LARGEST_INT32))
+        self.open_below, self.open_above = (low <= -far) & opens, (high >= far) & opens
+        is_plain = self.open_below & self.open_above
+        if not opens:
+            is_plain = ~(box.bounded_below & box.bounded_above).ravel()
+        self.bounded = ~(is_plain | self.open_below | self.open_above)
+        start = np.where(self.open_below, -_other_end(-high), low)
+        end = np.where(self.open_above, _other_end(low), high)
+        self._start = np.where(is_plain, -1.0, start.clip(*self._limits))
+        width = np.where(is_plain, 1.0, end.clip(*self._limits)) - self._start
+        # Rounded as the Box's own type subtracts, which is what stored policies were trained on.
+        rounded = width.astype(box.dtype) if box.dtype.kind == "f" else width
+        self._width = np.where(np.isfinite(rounded), rounded, width)
+
+    @np.errstate(over="ignore")
+    def __call__(self, units: Floats) -> Any:
+        """From a row of values for each action."""
+        box = self._box
+        if self._opens and not self.bounded.all():
+            beyond = np.sign(units) * KNEE * np.exp(np.abs(units) / KNEE - 1)
+            units = np.where(~self.bounded & (np.abs(units) > KNEE), beyond, units)
+        values = (self._start + (units + 1) / 2 * self._width).clip(*self._limits)
+        values = values.reshape(len(units), *box.shape)
+        if box.dtype.kind == "f":
+            return values.astype(box.dtype)
+        return np.rint(values).astype(box.dtype).clip(box.low, box.high)  # floats miss large ones
+
+
+def describe_space(space: Space[Any]) -> dict[str, Any]:
+    """An action space as plain values, so that a policy loads without its environment."""
+    if isinstance(space, spaces.Tuple):
+        return {"kind": "tuple", "parts": [describe_space(part) for part in space]}
+    if isinstance(space, spaces.Dict):
+        return {"kind": "dict", "parts": [[key, describe_space(p)] for key, p in space.items()]}
+    fields: dict[str, Any]
+    if isinstance(space, spaces.Box):
+        kind, fields = "box", {"low": space.low, "high": space.high}
+    elif isinstance(space, spaces.Discrete):
+        kind, fields = "discrete", {"n": space.n, "start": space.start}
+    elif isinstance(space, spaces.MultiDiscrete):
+        kind, fields = "multi-discrete", {"nvec": space.nvec, "start": space.start}
+    else:
+        kind, fields = "multi-binary", {"n": space.n}  # type: ignore[attr-defined]
+    plain = {key: np.asarray(value).tolist() for key, value in fields.items()}
+    return {"kind": kind, "dtype": str(space.dtype)} | plain
+
+
+def build_space(stored: dict[str, Any]) -> Space[Any]:
+    match stored["kind"]:
+        case "tuple":
+            return spaces.Tuple([build_space(part) for part in stored["parts"]])
+        case "dict":
+            return spaces.Dict([(key, build_space(part)) for key, part in stored["parts"]])
+        case "box":
+            low, high = (np.array(stored[key], stored["dtype"]) for key in ("low", "high"))
+            return spaces.Box(low, high, dtype=stored["dtype"])
+        case "discrete":
+            return spaces.Discrete(stored["n"], start=stored["start"])
+        case "multi-discrete":
+            return spaces.MultiDiscrete(stored["nvec"], stored["dtype"], start=stored["start"])
+    return spaces.MultiBinary(stored["n"])
+
+
+def _largest(dtype: Any) -> float:
+    if dtype.kind == "f":
+        return float(min(np.finfo(dtype).max, np.finfo(np.float64).max))
+    top = 1 if dtype.kind == "b" else np.iinfo(dtype).max
+    return float(top) if float(top) == top else math.nextafter(top, 0)  # 64 bits round upwards
+
+
+def _other_end(low: Floats) -> Floats:
+    """Of a window that is open above: about 0 if there is room, and else close to the bound."""
+    return low + 2 * np.maximum(np.maximum(-low, low / 10), 1)
+
+
+def _leaves(space: Space[Any]) -> Iterator[Space[Any]]:
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        for part in space.values() if isinstance(space, spaces.Dict) else space:
+            yield from _leaves(part)
+    else:
+        yield space
+
+
+def _choice_sizes(leaf: Space[Any]) -> list[int]:
+    if isinstance(leaf, spaces.Discrete):
+        return [int(leaf.n)]
+    if isinstance(leaf, spaces.MultiDiscrete):
+        return leaf.nvec.ravel().tolist()
+    if isinstance(leaf, spaces.MultiBinary):
+        return [2] * spaces.flatdim(leaf)
+    if isinstance(leaf, spaces.Box):
+        return []
+    raise InputError(f"agents cannot act in the space {leaf}")

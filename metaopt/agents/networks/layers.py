@@ -1,7 +1,4 @@
-"""The layers of the agents' networks.
-
-The mean/std filter.
-"""
+"""The parts of the agents' networks: trunks, the critic, and the mean/std filter."""
 
 import itertools
 import math
@@ -22,57 +19,7 @@ _RL_DAS_SCALARS = 9
 # How weights are made, whatever the program's default dtype and device.
 SINGLES: dict[str, Any] = {"dtype": torch.float32, "device": "cpu"}
 
-
-def linear(inputs: int, outputs: int, gain: float, generator: torch.Generator) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs, device="meta")  # its own start would draw global numbers
-    weight = nn.init.orthogonal_(torch.empty(outputs, inputs, **SINGLES), gain, generator=generator)
-    layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(torch.zeros(outputs, **SINGLES))
-    return layer
-
-
-def _lstm(inputs: int, width: int, generator: torch.Generator) -> nn.LSTM:
-    lstm = nn.LSTM(inputs, width, device="meta", dtype=torch.float32).to_empty(device="cpu")
-    for name, weights in lstm.named_parameters():
-        if name.startswith("weight"):
-            nn.init.orthogonal_(weights, generator=generator)
-        else:
-            nn.init.zeros_(weights)
-    lstm.get_parameter("bias_hh_l0").data[width : 2 * width] = 1.0  # forget little at first
-    return lstm
-
-
-def _layers(
-    widths: Sequence[int], kind: type[nn.Module], generator: torch.Generator
-) -> list[nn.Module]:
-    return [
-        module
-        for inputs, outputs in itertools.pairwise(widths)
-        for module in (linear(inputs, outputs, math.sqrt(2), generator), kind())
-    ]
-
-
-class _Displacements(nn.Module):
-    """RL-DAS's first stage: each displacement vector has a network that makes it one number."""
-
-    def __init__(self, inputs: int, vectors: int, generator: torch.Generator) -> None:
-        super().__init__()
-        self.dim, rest = divmod(inputs - _RL_DAS_SCALARS, max(vectors, 1))
-        if vectors == 0 or self.dim < 1 or rest:
-            raise InputError("the rl-das network needs the rl-das environment's observations")
-        self.end = inputs
-        self.readers = nn.ModuleList(
-            nn.Sequential(
-                *_layers([self.dim, 64], nn.ReLU, generator),
-                linear(64, 1, 1, generator),
-                nn.ReLU(),
-            )
-            for _ in range(vectors)
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        vectors = x[:, _RL_DAS_SCALARS : self.end].split(self.dim, dim=1)
-        numbers = [read(vector) for read, vector in zip(self.readers, vectors, strict=True)]
-        return torch.cat([x[:, :_RL_DAS_SCALARS], *numbers, x[:, self.end :]], dim=1)
+_FLOOR, _LIMIT = 1e-6, 10.0
 
 
 class Trunk(nn.Module):
@@ -135,9 +82,6 @@ class Critic(nn.Module):
         return self.head(x if self.trunk is None else self.trunk(x))
 
 
-_FLOOR, _LIMIT = 1e-6, 10.0
-
-
 class RunningMoments(nn.Module):
     """The mean and deviation of all rows that it has been shown. It is frozen between showings.
 
@@ -179,3 +123,55 @@ class RunningMoments(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         self._figures[:] = state.numpy()
+
+
+def linear(inputs: int, outputs: int, gain: float, generator: torch.Generator) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, device="meta")  # its own start would draw global numbers
+    weight = nn.init.orthogonal_(torch.empty(outputs, inputs, **SINGLES), gain, generator=generator)
+    layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(torch.zeros(outputs, **SINGLES))
+    return layer
+
+
+def _lstm(inputs: int, width: int, generator: torch.Generator) -> nn.LSTM:
+    lstm = nn.LSTM(inputs, width, device="meta", dtype=torch.float32).to_empty(device="cpu")
+    for name, weights in lstm.named_parameters():
+        if name.startswith("weight"):
+            nn.init.orthogonal_(weights, generator=generator)
+        else:
+            nn.init.zeros_(weights)
+    lstm.get_parameter("bias_hh_l0").data[width : 2 * width] = 1.0  # forget little at first
+    return lstm
+
+
+def _layers(
+    widths: Sequence[int], kind: type[nn.Module], generator: torch.Generator
+) -> list[nn.Module]:
+    return [
+        module
+        for inputs, outputs in itertools.pairwise(widths)
+        for module in (linear(inputs, outputs, math.sqrt(2), generator), kind())
+    ]
+
+
+class _Displacements(nn.Module):
+    """RL-DAS's first stage: each displacement vector has a network that makes it one number."""
+
+    def __init__(self, inputs: int, vectors: int, generator: torch.Generator) -> None:
+        super().__init__()
+        self.dim, rest = divmod(inputs - _RL_DAS_SCALARS, max(vectors, 1))
+        if vectors == 0 or self.dim < 1 or rest:
+            raise InputError("the rl-das network needs the rl-das environment's observations")
+        self.end = inputs
+        self.readers = nn.ModuleList(
+            nn.Sequential(
+                *_layers([self.dim, 64], nn.ReLU, generator),
+                linear(64, 1, 1, generator),
+                nn.ReLU(),
+            )
+            for _ in range(vectors)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        vectors = x[:, _RL_DAS_SCALARS : self.end].split(self.dim, dim=1)
+        numbers = [read(vector) for read, vector in zip(self.readers, vectors, strict=True)]
+        return torch.cat([x[:, :_RL_DAS_SCALARS], *numbers, x[:, self.end :]], dim=1)

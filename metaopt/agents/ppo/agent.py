@@ -1,9 +1,4 @@
-"""Proximal policy optimization (Schulman et al., arXiv:1707.06347).
-
-PPO's loss (arXiv:1707.06347, equations 7 to 9), and the rule for its KL penalty.
-
-A batch of PPO's experience, and its advantages.
-"""
+"""PPO: collect a rollout, estimate its advantages, and descend on the clipped loss."""
 
 import math
 import time
@@ -25,6 +20,12 @@ from metaopt.agents.ppo.settings import PPOSettings
 from metaopt.inputs.settings import scheduled
 from metaopt.kernels.arrays import Floats, Ints
 
+_LOG_RATIO_LIMIT = 80.0  # exp stays finite in float32
+
+Reader = Callable[[Trunk], Tensor]  # a trunk's features for some steps
+
+_LARGE_SHARED_VALUE_LOSS = 100
+
 
 class Rollout(NamedTuple):
     steps: Transition  # with time as the first axis, and environments as the second
@@ -32,7 +33,7 @@ class Rollout(NamedTuple):
     observations: Tensor  # filtered, a row per step; then a row for what followed each cut
 
 
-class Batch(NamedTuple):
+class RolloutBatch(NamedTuple):
     """A row per step of a rollout."""
 
     observations: Tensor
@@ -43,90 +44,8 @@ class Batch(NamedTuple):
     values: Tensor  # these two are on the critic's scale
     targets: Tensor
 
-    def take(self, rows: Tensor) -> "Batch":
-        return Batch(*(column.index_select(0, rows) for column in self))
-
-
-def advantages(
-    rewards: Floats,
-    values: Floats,
-    next_values: Floats,
-    terminated: Flags,
-    cut: Flags,
-    gamma: float,
-    gae_lambda: float,
-) -> Floats:
-    """GAE (arXiv:1506.02438, equation 16), with time as the first axis.
-
-    Every cut ends the sum, and all but terminations bootstrap.
-    """
-    result = rewards + gamma * ~terminated * next_values - values
-    carried = gamma * gae_lambda * ~cut
-    for t in reversed(range(len(result) - 1)):
-        result[t] += carried[t] * result[t + 1]
-    return result
-
-
-_LOG_RATIO_LIMIT = 80.0  # exp stays finite in float32
-
-
-def ppo_loss(
-    batch: Batch,
-    old: Distribution,
-    new: Distribution,
-    values: Tensor,
-    settings: PPOSettings,
-    entropy_weights: Tensor,
-    kl_penalty: float,
-) -> dict[str, Tensor]:
-    """The `loss` and its parts. `entropy_weights` has an entry per head."""
-    log_ratio = new.log_probabilities(batch.actions) - batch.log_probabilities
-    if not settings.clip_each_head:
-        log_ratio = log_ratio.sum(dim=1, keepdim=True)
-    ratio, gains = log_ratio.clamp(-_LOG_RATIO_LIMIT, _LOG_RATIO_LIMIT).exp(), batch.advantages
-    clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
-    loss = policy_loss = torch.minimum(ratio * gains, clipped * gains).sum() / -len(gains)
-
-    # A term without weight is only logged, and then needs no gradient.
-    with torch.set_grad_enabled(bool(entropy_weights.any())):
-        entropies = new.entropies().mean(dim=0)
-        bonus = entropies @ entropy_weights
-    with torch.set_grad_enabled(kl_penalty > 0):
-        kl = old.divergences(new).sum() / len(gains)
-    loss = loss - bonus + kl_penalty * kl
-    parts = {
-        "policy_loss": policy_loss,
-        "entropy": entropies.sum(),
-        "kl": kl,
-        "ratio": ratio.mean(),
-    }
-
-    if settings.critic:
-        errors = (values - batch.targets) ** 2
-        value_loss = parts["value_loss_unclipped"] = errors.mean()
-        if settings.value_clip:  # RL-DAS's form
-            reach = settings.value_clip
-            near = values.clamp(batch.values - reach, batch.values + reach)
-            errors = torch.maximum(errors, (near - batch.targets) ** 2)
-        if settings.value_loss_cap:  # RLlib's
-            errors = errors.clamp(max=settings.value_loss_cap)
-        if settings.value_clip or settings.value_loss_cap:
-            value_loss = errors.mean()
-        parts["value_loss"] = value_loss
-        loss = loss + settings.value_weight * value_loss
-    return {"loss": loss} | parts
-
-
-def kl_penalty_change(kl: float, target: float) -> float:
-    """RLlib's factor on the penalty after an iteration."""
-    if kl > 2 * target:
-        return 1.5
-    return 0.5 if kl < 0.5 * target else 1.0
-
-
-Reader = Callable[[Trunk], Tensor]  # a trunk's features for some steps
-
-_LARGE_SHARED_VALUE_LOSS = 100
+    def take(self, rows: Tensor) -> "RolloutBatch":
+        return RolloutBatch(*(column.index_select(0, rows) for column in self))
 
 
 class PPO(ActorCritic):
@@ -148,9 +67,8 @@ class PPO(ActorCritic):
         if settings.shared_layers:
             self._add_critic(Critic(None, self.generator, self.actor.trunk.width + hints))
         else:
-            trunk = self._make_trunk(
-                experience.visible, self.layout, settings, self.generator, hints
-            )
+            inputs, lstm_width = experience.visible, settings.recurrent_width
+            trunk = Trunk(inputs, self.layout, settings, self.generator, hints, lstm_width)
             self._add_critic(Critic(trunk, self.generator))
         if not settings.normalize_values:  # a small head would take long to reach raw returns
             self.critic.head.weight.data /= self.critic.head.weight.norm().item()
@@ -163,21 +81,11 @@ class PPO(ActorCritic):
     def make_actor(
         cls, inputs: int, layout: ActionLayout, settings: PPOSettings, generator: torch.Generator
     ) -> HeadedActor:
+        trunk = Trunk(inputs, layout, settings, generator, lstm_width=settings.recurrent_width)
+        log_std = settings.first_log_std if settings.free_log_std else None
         return HeadedActor(
-            cls._make_trunk(inputs, layout, settings, generator), layout, generator,
-            settings.first_log_std if settings.free_log_std else None,
-            settings.truncated_normal, settings.conditional_heads,
-        )  # fmt: skip
-
-    @staticmethod
-    def _make_trunk(
-        inputs: int,
-        layout: ActionLayout,
-        settings: PPOSettings,
-        generator: torch.Generator,
-        hints: int = 0,
-    ) -> Trunk:
-        return Trunk(inputs, layout, settings, generator, hints, getattr(settings, "lstm_width", 0))
+            trunk, layout, generator, log_std, settings.truncated_normal, settings.conditional_heads
+        )
 
     def abandon_episodes(self) -> None:
         self._memory = self._memory.new_zeros(self.experience.count, self.actor.memory_size)
@@ -268,7 +176,7 @@ class PPO(ActorCritic):
         return lambda trunk: trunk(rollout.observations)
 
     @torch.no_grad()
-    def _prepare(self, rollout: Rollout, earlier: Batch | None = None) -> Batch:
+    def _prepare(self, rollout: Rollout, earlier: RolloutBatch | None = None) -> RolloutBatch:
         """Values and advantages under the present weights. Old probabilities stay as `earlier`."""
         settings, (steps, cut, observations) = self.settings, rollout
         actions = self.tensor(steps.actions).flatten(0, 1)
@@ -289,21 +197,23 @@ class PPO(ActorCritic):
             old = outputs, self.actor.distribution(outputs).log_probabilities(actions)
         else:
             old = earlier.outputs, earlier.log_probabilities
-        return Batch(
+        return RolloutBatch(
             observations[: cut.size], actions, *old,
             self.tensor((gains.reshape(-1, 1) - counted.mean()) / max(counted.std(), 1e-4)),
             self.tensor(moments.standardise(values.ravel())),
             self.tensor(moments.standardise(targets.ravel())),
         )  # fmt: skip
 
-    def _minibatches(self, rollout: Rollout, batch: Batch) -> Iterator[tuple[Batch, Reader]]:
+    def _minibatches(
+        self, rollout: Rollout, batch: RolloutBatch
+    ) -> Iterator[tuple[RolloutBatch, Reader]]:
         rows = np.flatnonzero(rollout.steps.valid)
         for _ in range(self.settings.epochs):
-            for chosen in self._deal(len(rows)):
+            for chosen in self._split_epoch(len(rows)):
                 minibatch = batch.take(torch.as_tensor(rows[chosen], device=self.device))
                 yield minibatch, lambda trunk, seen=minibatch.observations: trunk(seen)  # type: ignore[misc]
 
-    def _deal(self, count: int, steps_each: int = 1) -> list[Ints]:
+    def _split_epoch(self, count: int, steps_each: int = 1) -> list[Ints]:
         """One epoch's minibatches, of the numbers below `count`. None is left out."""
         settings = self.settings
         order = self.rng.permutation(count) if settings.shuffle else np.arange(count)
@@ -312,7 +222,7 @@ class PPO(ActorCritic):
         size = math.ceil(settings.minibatch_size / steps_each)
         return np.split(order, range(size, count, size))
 
-    def _describe(self, steps: Transition, batch: Batch) -> Metrics:
+    def _describe(self, steps: Transition, batch: RolloutBatch) -> Metrics:
         valid = steps.valid.ravel()
         metrics: Metrics = {
             "mean_reward": steps.rewards[steps.valid].mean(),
@@ -346,6 +256,80 @@ class PPO(ActorCritic):
             if applies and message not in self._warned:
                 self._warned.add(message)
                 warnings.warn(message, stacklevel=2)
+
+
+def advantages(
+    rewards: Floats,
+    values: Floats,
+    next_values: Floats,
+    terminated: Flags,
+    cut: Flags,
+    gamma: float,
+    gae_lambda: float,
+) -> Floats:
+    """GAE (arXiv:1506.02438, equation 16), with time as the first axis.
+
+    Every cut ends the sum, and all but terminations bootstrap.
+    """
+    result = rewards + gamma * ~terminated * next_values - values
+    carried = gamma * gae_lambda * ~cut
+    for t in reversed(range(len(result) - 1)):
+        result[t] += carried[t] * result[t + 1]
+    return result
+
+
+def ppo_loss(
+    batch: RolloutBatch,
+    old: Distribution,
+    new: Distribution,
+    values: Tensor,
+    settings: PPOSettings,
+    entropy_weights: Tensor,
+    kl_penalty: float,
+) -> dict[str, Tensor]:
+    """The `loss` (equations 7 to 9) and its parts. `entropy_weights` has an entry per head."""
+    log_ratio = new.log_probabilities(batch.actions) - batch.log_probabilities
+    if not settings.clip_each_head:
+        log_ratio = log_ratio.sum(dim=1, keepdim=True)
+    ratio, gains = log_ratio.clamp(-_LOG_RATIO_LIMIT, _LOG_RATIO_LIMIT).exp(), batch.advantages
+    clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+    loss = policy_loss = torch.minimum(ratio * gains, clipped * gains).sum() / -len(gains)
+
+    # A term without weight is only logged, and then needs no gradient.
+    with torch.set_grad_enabled(bool(entropy_weights.any())):
+        entropies = new.entropies().mean(dim=0)
+        bonus = entropies @ entropy_weights
+    with torch.set_grad_enabled(kl_penalty > 0):
+        kl = old.divergences(new).sum() / len(gains)
+    loss = loss - bonus + kl_penalty * kl
+    parts = {
+        "policy_loss": policy_loss,
+        "entropy": entropies.sum(),
+        "kl": kl,
+        "ratio": ratio.mean(),
+    }
+
+    if settings.critic:
+        errors = (values - batch.targets) ** 2
+        value_loss = parts["value_loss_unclipped"] = errors.mean()
+        if settings.value_clip:  # RL-DAS's form
+            reach = settings.value_clip
+            near = values.clamp(batch.values - reach, batch.values + reach)
+            errors = torch.maximum(errors, (near - batch.targets) ** 2)
+        if settings.value_loss_cap:  # RLlib's
+            errors = errors.clamp(max=settings.value_loss_cap)
+        if settings.value_clip or settings.value_loss_cap:
+            value_loss = errors.mean()
+        parts["value_loss"] = value_loss
+        loss = loss + settings.value_weight * value_loss
+    return {"loss": loss} | parts
+
+
+def kl_penalty_change(kl: float, target: float) -> float:
+    """RLlib's factor on the penalty after an iteration."""
+    if kl > 2 * target:
+        return 1.5
+    return 0.5 if kl < 0.5 * target else 1.0
 
 
 def explained_variance(values: Floats, targets: Floats) -> float:

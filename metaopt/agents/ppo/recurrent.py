@@ -11,25 +11,9 @@ from torch import Tensor
 from metaopt.agents.agent import Metrics
 from metaopt.agents.experience import Experience, Flags
 from metaopt.agents.networks.layers import Trunk
-from metaopt.agents.ppo.agent import PPO, Batch, Reader, Rollout
+from metaopt.agents.ppo.agent import PPO, Reader, Rollout, RolloutBatch
 from metaopt.agents.ppo.settings import RecurrentPPOSettings
 from metaopt.kernels.arrays import Ints
-
-
-def fragments(ended: Flags, valid: Flags, length: int) -> tuple[Ints, Flags]:
-    """Cuts each episode into parts of `length` steps, of which the last may be shorter.
-
-    The flags are by time and environment. Returns the flat row of each place, by place and
-    fragment, and whether a step fills it.
-    """
-    times = np.arange(len(ended))[:, None]
-    follows_an_end = np.roll(ended | ~valid, 1, axis=0)
-    began = np.maximum.accumulate(np.where(follows_an_end, times, 0), axis=0)
-    starts, envs = np.nonzero(valid & ((times - began) % length == 0))
-    places = starts + times[:length]
-    inside = np.minimum(places, len(ended) - 1)
-    filled = (places == inside) & (began[inside, envs] == began[starts, envs])
-    return inside * ended.shape[1] + envs, filled
 
 
 class RecurrentPPO(PPO):
@@ -76,7 +60,9 @@ class RecurrentPPO(PPO):
         at_finals = trunk.remember(finals, memories[self.tensor(cut).bool()])
         return torch.cat([memories.flatten(0, 1), at_finals])[:, : trunk.width]
 
-    def _minibatches(self, rollout: Rollout, batch: Batch) -> Iterator[tuple[Batch, Reader]]:
+    def _minibatches(
+        self, rollout: Rollout, batch: RolloutBatch
+    ) -> Iterator[tuple[RolloutBatch, Reader]]:
         settings, steps = self.settings, rollout.steps
         rows, filled = (
             torch.as_tensor(each, device=self.device)
@@ -85,7 +71,9 @@ class RecurrentPPO(PPO):
         size = settings.minibatch_size or steps.valid.sum() / settings.minibatches
         interval = math.ceil(settings.lstm_refresh / size)
         for epoch in range(settings.epochs):
-            for number, chosen in enumerate(self._deal(rows.shape[1], settings.lstm_fragment)):
+            for number, chosen in enumerate(
+                self._split_epoch(rows.shape[1], settings.lstm_fragment)
+            ):
                 if number % interval == 0 and (epoch or number):
                     batch = self._prepare(rollout, batch)
                 own = rows[:, chosen], filled[:, chosen]
@@ -94,3 +82,19 @@ class RecurrentPPO(PPO):
     def _unroll(self, observations: Tensor, rows: Tensor, filled: Tensor, trunk: Trunk) -> Tensor:
         inputs = trunk(observations[rows.flatten()]).unflatten(0, rows.shape)
         return trunk.unroll(inputs, self._memories[trunk].flatten(0, 1)[rows[0]])[filled]
+
+
+def fragments(ended: Flags, valid: Flags, length: int) -> tuple[Ints, Flags]:
+    """Cuts each episode into parts of `length` steps, of which the last may be shorter.
+
+    The flags are by time and environment. Returns the flat row of each place, by place and
+    fragment, and whether a step fills it.
+    """
+    times = np.arange(len(ended))[:, None]
+    follows_an_end = np.roll(ended | ~valid, 1, axis=0)
+    began = np.maximum.accumulate(np.where(follows_an_end, times, 0), axis=0)
+    starts, envs = np.nonzero(valid & ((times - began) % length == 0))
+    places = starts + times[:length]
+    inside = np.minimum(places, len(ended) - 1)
+    filled = (places == inside) & (began[inside, envs] == began[starts, envs])
+    return inside * ended.shape[1] + envs, filled

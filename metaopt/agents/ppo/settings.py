@@ -119,6 +119,10 @@ class PPOSettings(GradientSettings):
         return self.sample_at_test
 
     @property
+    def recurrent_width(self) -> int:
+        return 0
+
+    @property
     def steps_per_fragment(self) -> int:
         if self.fragment is None and self.batch_size is not None:
             return math.ceil(self.batch_size / self.envs)
@@ -155,3 +159,7 @@ class RecurrentPPOSettings(PPOSettings):
     lstm_width: int = setting(64, "the LSTM's units", 1, 16_384, fixed=True)
     lstm_fragment: int = setting(16, "steps that gradients flow back through", 1)
     lstm_refresh: int = setting(10_000, "steps trained on between replays of the batch", 1)
+
+    @property
+    def recurrent_width(self) -> int:
+        return self.lstm_width

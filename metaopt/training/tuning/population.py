@@ -15,14 +15,14 @@ import numpy as np
 
 from metaopt.inputs.errors import InputError
 from metaopt.training.tuning.pb2 import MOST_GAINS, Bandit
-from metaopt.training.tuning.settings import SearchSettings
-from metaopt.training.tuning.space import Space, Values
+from metaopt.training.tuning.settings import TuningSettings
+from metaopt.training.tuning.space import SearchSpace, Values
 
 _TRIES = 20  # at values that are possible together
 
 
 @dataclass
-class Member:
+class PopulationMember:
     schedule: list[dict[str, Any]]  # its values and its ancestors', each from some `steps` on
     steps: int = 0
     fitness: float = math.nan
@@ -34,17 +34,18 @@ class Member:
 
 
 @dataclass
-class Population:
+class AgentPopulation:
     strategy: str
-    settings: SearchSettings
-    space: Space
-    members: list[Member] = field(default_factory=list)
+    settings: TuningSettings
+    space: SearchSpace
+    members: list[PopulationMember] = field(default_factory=list)
     lineage: list[dict[str, Any]] = field(default_factory=list)  # every replacement and failure
     gains: list[tuple[int, list[float]]] = field(default_factory=list)  # members and `Bandit` rows
 
     def start(self, rng: np.random.Generator) -> None:
         self.members = [
-            Member([{"steps": 0, "values": self._drawn(rng)}]) for _ in range(self.settings.members)
+            PopulationMember([{"steps": 0, "values": self._drawn(rng)}])
+            for _ in range(self.settings.members)
         ]
 
     def report(self, number: int, steps: int, fitness: float) -> None:
@@ -55,8 +56,8 @@ class Population:
 
     def ranking(self, failures: Mapping[int, str]) -> list[int]:
         """The members that have not failed, fittest first."""
-        sound = [k for k in range(len(self.members)) if k not in failures]
-        return sorted(sound, key=lambda k: -self.members[k].fitness)
+        healthy = [k for k in range(len(self.members)) if k not in failures]
+        return sorted(healthy, key=lambda k: -self.members[k].fitness)
 
     def review(
         self,
@@ -67,7 +68,7 @@ class Population:
     ) -> dict[int, int]:
         """Replace the failed and the least fit. Returns the donor of each that has one.
 
-        Without a donor, a failed member goes on from its last sound state with newly drawn values.
+        Without a donor, a failed member goes on from its last state, with newly drawn values.
         """
         for number in failures if self.gains else ():  # so that PB2 avoids what failed
             if math.isfinite(self.members[number].fitness):
@@ -97,7 +98,7 @@ class Population:
     def _extremes(
         self, round_number: int, failures: Mapping[int, str]
     ) -> tuple[list[int], list[int]]:
-        """The members to copy, and the sound ones to replace."""
+        """The members to copy, and the healthy ones to replace."""
         if self.strategy == "random":
             return [], []
         settings, ranking = self.settings, self.ranking(failures)

@@ -1,9 +1,7 @@
-"""A search's config: a training config, the search's own settings, and a [space] table."""
+"""A tuning's config: a training config, the settings of the tuning itself, and a [space] table."""
 
-import dataclasses
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +14,26 @@ from metaopt.agents.config import (
     Config,
     RunSettings,
     check_setting,
-    make_config,
+    combine_settings,
+    stored_config,
 )
+from metaopt.agents.settings import AgentSettings
 from metaopt.files.folders import write_whole
 from metaopt.inputs.errors import InputError, by_proper_name, choose, fold, located
 from metaopt.inputs.limits import MAX_MEMBERS, MAX_ROUNDS
 from metaopt.inputs.references import reference_to, resolve
 from metaopt.inputs.settings import Settings, convert, setting
 from metaopt.inputs.text_files import PathLike, at_key, checked_table, given_path, read_toml
-from metaopt.training.tuning.space import Space, Values, read_ranges, repaired
+from metaopt.training.tuning.space import Range, Repair, SearchSpace, Values, read_ranges, repaired
 
 STRATEGIES = ("pbt", "pb2", "random")
-_USUAL_ROUNDS = 10
+_DEFAULT_ROUNDS = 10
 # Episodes start afresh in each round, which must be long enough for them to end.
 _STEPS_PER_ENV, _STEPS_PER_OTHER_ENV = {"portfolio": 100, "rl-das": 200}, 500
 
 
 @dataclass(frozen=True)
-class SearchSettings(Settings):
+class TuningSettings(Settings):
     members: int = setting(4, "agents in the population; may exceed the workers", 2, MAX_MEMBERS)
     interval: int | None = setting(None, "a member's steps in a round [a tenth of steps]", 1)
     burn_in: int = setting(0, "a member's steps before it can be replaced")
@@ -47,11 +47,11 @@ class SearchSettings(Settings):
 
 
 @dataclass(frozen=True)
-class SearchConfig:
+class TuningConfig:
     strategy: str
-    search: SearchSettings
-    space: Space
-    base: Config
+    tuning: TuningSettings
+    space: SearchSpace
+    base: Config  # what all members share
 
     def __post_init__(self) -> None:
         if self.uses_rays_gpus and (device := self.base.run.device) not in ("cuda", "cuda:0"):
@@ -63,127 +63,92 @@ class SearchConfig:
 
     @property
     def rounds(self) -> int:
-        return -(-self.base.run.steps // (self.search.interval or 1))
+        return -(-self.base.run.steps // (self.tuning.interval or 1))
 
     def goal(self, number: int) -> int:
         """A member's steps by the end of this round."""
-        return min(number * (self.search.interval or 1), self.base.run.steps)
+        return min(number * (self.tuning.interval or 1), self.base.run.steps)
 
     def of_member(self, values: Values) -> Config:
-        learning = dataclasses.replace(self.base.learning, **values)
-        return dataclasses.replace(self.base, learning=learning)
+        learning = replace(self.base.learning, **values)
+        return replace(self.base, learning=learning)
 
     def alone(self) -> Config:
         """The base config, for a learner that starts no workers, on a node that may lack a GPU."""
         device = "cpu" if self.uses_rays_gpus else self.base.run.device
-        run = dataclasses.replace(self.base.run, workers=1, ray=None, device=device)
-        return dataclasses.replace(self.base, run=run)
+        run = replace(self.base.run, workers=1, ray=None, device=device)
+        return replace(self.base, run=run)
 
-    def own_table(self) -> dict[str, Any]:
+    def tuning_table(self) -> dict[str, Any]:
         """What it has beyond `base`."""
-        own = {k: v for k, v in dataclasses.asdict(self.search).items() if v is not None}
+        settings = {k: v for k, v in asdict(self.tuning).items() if v is not None}
         space = {name: str(each) for name, each in self.space.ranges.items()}
-        return {"strategy": self.strategy} | own | {"space": space}
+        return {"strategy": self.strategy} | settings | {"space": space}
 
     def table(self) -> dict[str, Any]:
         left_out = {"validations", *self.space.ranges}
-        return self.own_table() | {k: v for k, v in self.base.table().items() if k not in left_out}
+        shared = {key: value for key, value in self.base.table().items() if key not in left_out}
+        return self.tuning_table() | shared
 
     def save(self, folder: Path) -> None:
         write_whole(folder / CONFIG_FILE, tomli_w.dumps({"format": FORMAT} | self.table()))
 
 
-_OWN_NAMES = ("strategy", "agent", "space", *SearchSettings.names())
+_TUNING_NAMES = ("strategy", "agent", "space", *TuningSettings.names())
 
 
-def _proper_names(kind: AgentKind, table: Mapping[str, Any]) -> dict[str, Any]:
-    names = [*_OWN_NAMES, *RunSettings.names(), *kind.settings.names()]
-    found = by_proper_name(f"setting for tuning {kind.name}", table, names)
-    return {name: value for name, value in found.items() if value is not None}
-
-
-def _check_setting(kind: AgentKind, flags: Mapping[str, Any], key: str, value: Any) -> str:
-    (name,) = _proper_names(kind, {key: value})
-    if name not in _OWN_NAMES:
-        return check_setting(kind, name, value, flags)
-    rules = {field.name: field for field in dataclasses.fields(SearchSettings)}
-    if name in rules and name not in flags:
-        convert(rules[name], value)
-    if name == "space" and name not in flags:
-        read_ranges(value, kind.settings)
-    return name
-
-
-def _read_file(kind: AgentKind, file: PathLike, flags: Mapping[str, Any]) -> dict[str, Any]:
-    """Each setting and each range is checked alone, so that an error can name its line."""
-    table = read_toml(path := given_path("config", file), FORMAT)
-    space = _entry(table, "space")
-    for name in space if isinstance(space, dict) and "space" not in flags else ():
-        with located(path), at_key(path, f"space.{name}"):
-            read_ranges({name: space[name]}, kind.settings)
-    return checked_table(path, table, partial(_check_setting, kind, flags))
-
-
-def _entry(table: Mapping[str, Any], name: str) -> Any:
-    """For a table whose keys are not yet spelt properly."""
-    return next((value for key, value in table.items() if fold(key) == name), None)
-
-
-def _build(
-    strategy: str,
-    kind: AgentKind,
-    flags: dict[str, Any],
-    from_file: dict[str, Any],
-    file: PathLike | None,
-) -> SearchConfig:
+def make_tuning_config(
+    strategy: str, settings: Mapping[str, Any], file: PathLike | None = None
+) -> TuningConfig:
+    """`settings` override the file, which overrides the defaults."""
+    strategy = choose("tuning strategy", strategy, STRATEGIES)
+    agent = agent_of(_entry(settings, "agent"), file)
+    flags = _by_proper_name(agent, settings)
+    from_file = {} if file is None else _read_file(agent, given_path("config", file), flags)
     if "validations" in flags:
         raise InputError("validations does not apply: members are validated after every interval")
-    # A file's strategy is passed over, so that one file may serve several.
-    own_keys = ("space", *SearchSettings.names())
-    own = {key: value for key, value in (from_file | flags).items() if key in own_keys}
+    given = from_file | flags  # a file's strategy is passed over, so that it may serve several
     flags, from_file = (
-        {key: value for key, value in table.items() if key not in _OWN_NAMES}
+        {key: value for key, value in table.items() if key not in _TUNING_NAMES}
         for table in (flags, from_file)
     )
 
-    if "space" not in own:
-        fixed = make_config(kind.name, flags, file, from_file).learning
-        if not (default := kind.settings.default_space):
-            raise InputError("this agent has no usual search space; give one as space")
-        taken = {*flags, *from_file, *fixed.overruled()}
-        own["space"] = {name: each for name, each in default.items() if name not in taken}
-    ranges = read_ranges(own.pop("space"), kind.settings)
+    def base_with(values: Values) -> Config:
+        return combine_settings(agent, flags | values, from_file)
+
+    if "space" not in given:
+        given["space"] = _default_space(base_with({}).learning, fixed=given)
+    ranges = read_ranges(given["space"], agent.settings)
     for name in ranges.keys() & flags.keys():
         raise InputError(f"{name} is given a value, and is in the search space too")
-    if "repair" in own:
-        own["repair"] = reference_to(own["repair"])
-    search = SearchSettings(**own)
-    if not callable(repair := resolve(search.repair)) and repair is not None:
-        raise InputError(f"repair must be a function, and {search.repair} is none")
+    if "repair" in given:
+        given["repair"] = reference_to(given["repair"])
+    tuning = TuningSettings(**{key: given[key] for key in TuningSettings.names() if key in given})
+    if not callable(repair := resolve(tuning.repair)) and repair is not None:
+        raise InputError(f"repair must be a function, and {tuning.repair} is none")
 
-    # The defaults may depend on a tuned value: a small batch gets few environments.
-    lowest = {name: min(each.points) for name, each in ranges.items()}
-    if "kl_penalty" in ranges:  # at 0 it would overrule kl_target
-        lowest["kl_penalty"] = max(ranges["kl_penalty"].points)
-    try:
-        base = make_config(kind.name, flags | lowest, file, from_file)
-    except InputError:
-        if repair is None:
-            raise
-        others = dataclasses.asdict(make_config(kind.name, flags, file, from_file).learning)
-        base = make_config(kind.name, flags | repaired(lowest, others, repair), file, from_file)
-
-    steps = base.run.steps
-    interval = search.interval or -(-steps // _USUAL_ROUNDS)
-    if steps > MAX_ROUNDS * interval:
+    base = _lowest_corner(base_with, ranges, repair)
+    interval = tuning.interval or -(-base.run.steps // _DEFAULT_ROUNDS)
+    if base.run.steps > MAX_ROUNDS * interval:
         raise InputError(f"interval ({interval:,}) would make over {MAX_ROUNDS:,} rounds")
-    if "envs" not in {*flags, *from_file, *ranges}:
+    if "envs" not in {*given, *ranges}:
         most = max(1, interval // _STEPS_PER_ENV.get(base.run.env, _STEPS_PER_OTHER_ENV))
-        learning = dataclasses.replace(base.learning, envs=min(base.learning.envs, most))
-        base = dataclasses.replace(base, learning=learning)
-    space = Space(ranges, base.learning, repair)
+        base = replace(base, learning=replace(base.learning, envs=min(base.learning.envs, most)))
+    space = SearchSpace(ranges, base.learning, repair)
     space.check()
-    return SearchConfig(strategy, dataclasses.replace(search, interval=interval), space, base)
+    return TuningConfig(strategy, replace(tuning, interval=interval), space, base)
+
+
+def stored_tuning_config(table: Mapping[str, Any], source: object, **machine: Any) -> TuningConfig:
+    """From a journal's table, which holds `tuning_table` and every setting of the base."""
+    rest = dict(table)
+    strategy = choose("tuning strategy", rest.pop("strategy"), STRATEGIES)
+    tuning = TuningSettings(**{key: rest.pop(key) for key in TuningSettings.names() if key in rest})
+    ranges = rest.pop("space")
+    base = stored_config(rest, source, **machine)
+    ranges = read_ranges(ranges, type(base.learning))
+    space = SearchSpace(ranges, base.learning, resolve(tuning.repair))
+    return TuningConfig(strategy, tuning, space, base)
 
 
 def agent_of(name: Any, file: PathLike | None) -> AgentKind:
@@ -195,25 +160,56 @@ def agent_of(name: Any, file: PathLike | None) -> AgentKind:
         return find_agent(_entry(table, "agent") or "ppo")
 
 
-def make_search_config(
-    strategy: str, settings: Mapping[str, Any], file: PathLike | None = None
-) -> SearchConfig:
-    """`settings` override the file, which overrides the defaults."""
-    strategy = choose("tuning strategy", strategy, STRATEGIES)
-    kind = agent_of(_entry(settings, "agent"), file)
-    flags = _proper_names(kind, settings)
-    from_file = {} if file is None else _read_file(kind, file, flags)
-    return _build(strategy, kind, flags, from_file, file)
+def _default_space(settings: AgentSettings, fixed: Collection[str]) -> dict[str, str]:
+    if not settings.default_space:
+        raise InputError("this agent has no usual search space; give one as space")
+    left_out = {*fixed, *settings.overruled()}
+    return {name: each for name, each in settings.default_space.items() if name not in left_out}
 
 
-def stored_search_config(
-    table: Mapping[str, Any], read_base: Callable[[dict[str, Any]], Config]
-) -> SearchConfig:
-    """From `own_table` joined with the base's settings."""
-    rest = dict(table)
-    strategy = choose("tuning strategy", rest.pop("strategy"), STRATEGIES)
-    ranges = rest.pop("space")
-    search = SearchSettings(**{key: rest.pop(key) for key in SearchSettings.names() if key in rest})
-    base = read_base(rest)
-    space = Space(read_ranges(ranges, type(base.learning)), base.learning, resolve(search.repair))
-    return SearchConfig(strategy, search, space, base)
+def _lowest_corner(
+    base_with: Callable[[Values], Config], ranges: Mapping[str, Range], repair: Repair | None
+) -> Config:
+    """The base config. Its defaults may depend on a tuned value: a small batch gets few envs."""
+    lowest = {name: min(each.points) for name, each in ranges.items()}
+    if "kl_penalty" in ranges:  # at 0 it would overrule kl_target
+        lowest["kl_penalty"] = max(ranges["kl_penalty"].points)
+    try:
+        return base_with(lowest)
+    except InputError:
+        if repair is None:
+            raise
+        return base_with(repaired(lowest, asdict(base_with({}).learning), repair))
+
+
+def _read_file(agent: AgentKind, path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Each setting and each range is checked alone, so that an error can name its line."""
+    rules = {field.name: field for field in fields(TuningSettings)}
+
+    def check(key: str, value: Any) -> str:
+        (name,) = _by_proper_name(agent, {key: value})
+        if name not in _TUNING_NAMES:
+            return check_setting(agent, name, value, flags)
+        if name in rules and name not in flags:
+            convert(rules[name], value)
+        if name == "space" and name not in flags:
+            read_ranges(value, agent.settings)
+        return name
+
+    table = read_toml(path, FORMAT)
+    if isinstance(space := _entry(table, "space"), dict) and "space" not in flags:
+        for name in space:
+            with located(path), at_key(path, f"space.{name}"):
+                read_ranges({name: space[name]}, agent.settings)
+    return checked_table(path, table, check)
+
+
+def _by_proper_name(agent: AgentKind, table: Mapping[str, Any]) -> dict[str, Any]:
+    names = [*_TUNING_NAMES, *RunSettings.names(), *agent.settings.names()]
+    found = by_proper_name(f"setting for tuning {agent.name}", table, names)
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _entry(table: Mapping[str, Any], name: str) -> Any:
+    """For a table whose keys are not yet spelt properly."""
+    return next((value for key, value in table.items() if fold(key) == name), None)

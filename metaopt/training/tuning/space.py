@@ -73,72 +73,8 @@ class Range:
         return round(value) if self.is_whole else float(value)
 
 
-def _read_range(field: dataclasses.Field[Any], given: Any) -> Range:
-    name, rules = field.name, field.metadata
-    if rules.get("fixed"):
-        raise InputError(f"{name} cannot be tuned: members could not take over each other's state")
-    if isinstance(given, list | tuple):
-        scale, parts = "list", list(given)
-    elif isinstance(given, str) and ":" in given:
-        scale, rest = given.split(":", 1)
-        scale = choose(f"scale for {name}", scale, _SCALES)
-        parts = [part.strip() for part in rest.split("," if scale == "list" else ":")]
-    else:
-        raise InputError(f"the range of {name} must be {_FORMS}, not {given!r}")
-    kinds = {field.type, *typing.get_args(field.type)}
-    if scale != "list" and (len(parts) != 2 or not kinds & {int, float}):
-        allowed = _FORMS if kinds & {int, float} else "list:A,B"
-        raise InputError(f"the range of {name} must be {allowed}, not {given!r}")
-    points = tuple(convert(field, part) for part in parts)
-    if not all(isinstance(point, int | float | str) for point in points):
-        raise InputError(f"the values listed for {name} must be single values, not {given!r}")
-    if scale == "list":
-        if len(points) < 2 or len(set(points)) < len(points):
-            raise InputError(f"list two or more different values for {name}, not {given!r}")
-        return Range(scale, points)
-    if points[0] >= points[1]:
-        raise InputError(f"the range of {name} must rise, unlike {given!r}")
-    if scale == "log" and points[0] <= 0:
-        raise InputError(f"a log range must lie above 0, unlike {given!r} for {name}")
-    if scale == "integer" and any(read_number(name, part) % 1 for part in parts):
-        raise InputError(f"an integer range needs whole ends, unlike {given!r} for {name}")
-    return Range(scale, points, scale == "integer" or int in kinds)
-
-
-def read_ranges(given: Any, kind: type[Settings]) -> dict[str, Range]:
-    """From a table, or from text such as "clip=linear:0.1:0.5 epochs=list:2,4"."""
-    pairs: Any
-    if isinstance(given, Mapping):
-        pairs = given.items()
-    elif isinstance(given, str) and all("=" in word for word in given.split()):
-        pairs = [word.split("=", 1) for word in given.split()]
-    else:
-        raise InputError(f"space must give NAME=RANGE for each setting, not {given!r}")
-    fields, ranges = {field.name: field for field in dataclasses.fields(kind)}, {}
-    for key, each in pairs:
-        if (name := choose("setting to tune", key, fields)) in ranges:
-            raise InputError(f"the space has {name} twice")
-        ranges[name] = _read_range(fields[name], each)
-    if not ranges:
-        raise InputError("the search space is empty")
-    return dict(sorted(ranges.items()))
-
-
-def repaired(values: Values, others: Mapping[str, Any], repair: Repair | None) -> Values:
-    """`values` after the hook, which may read the `others` too."""
-    if repair is None:
-        return values
-    result = repair({**others, **values})
-    if not isinstance(result, Mapping) or not values.keys() <= result.keys():
-        raise InputError(f"repair must return a dict with every tuned setting, not {result!r}")
-    for name in result.keys() - values.keys():
-        if name not in others or result[name] != others[name]:
-            raise InputError(f"repair changed {name}, which is not in the search space")
-    return {name: result[name] for name in values}
-
-
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
     ranges: Mapping[str, Range]
     base: Settings  # gives the settings that are not tuned, and refuses what is impossible
     repair: Repair | None = None
@@ -181,3 +117,67 @@ class Space:
             except InputError as error:
                 shown = ", ".join(f"{name} = {value}" for name, value in values.items())
                 raise InputError(f"the search space allows {shown}, but {error}") from None
+
+
+def read_ranges(given: Any, kind: type[Settings]) -> dict[str, Range]:
+    """From a table, or from text such as "clip=linear:0.1:0.5 epochs=list:2,4"."""
+    pairs: Any
+    if isinstance(given, Mapping):
+        pairs = given.items()
+    elif isinstance(given, str) and all("=" in word for word in given.split()):
+        pairs = [word.split("=", 1) for word in given.split()]
+    else:
+        raise InputError(f"space must give NAME=RANGE for each setting, not {given!r}")
+    fields, ranges = {field.name: field for field in dataclasses.fields(kind)}, {}
+    for key, each in pairs:
+        if (name := choose("setting to tune", key, fields)) in ranges:
+            raise InputError(f"the space has {name} twice")
+        ranges[name] = _read_range(fields[name], each)
+    if not ranges:
+        raise InputError("the search space is empty")
+    return dict(sorted(ranges.items()))
+
+
+def _read_range(field: dataclasses.Field[Any], given: Any) -> Range:
+    name, rules = field.name, field.metadata
+    if rules.get("fixed"):
+        raise InputError(f"{name} cannot be tuned: members could not take over each other's state")
+    if isinstance(given, list | tuple):
+        scale, parts = "list", list(given)
+    elif isinstance(given, str) and ":" in given:
+        scale, rest = given.split(":", 1)
+        scale = choose(f"scale for {name}", scale, _SCALES)
+        parts = [part.strip() for part in rest.split("," if scale == "list" else ":")]
+    else:
+        raise InputError(f"the range of {name} must be {_FORMS}, not {given!r}")
+    kinds = {field.type, *typing.get_args(field.type)}
+    if scale != "list" and (len(parts) != 2 or not kinds & {int, float}):
+        allowed = _FORMS if kinds & {int, float} else "list:A,B"
+        raise InputError(f"the range of {name} must be {allowed}, not {given!r}")
+    points = tuple(convert(field, part) for part in parts)
+    if not all(isinstance(point, int | float | str) for point in points):
+        raise InputError(f"the values listed for {name} must be single values, not {given!r}")
+    if scale == "list":
+        if len(points) < 2 or len(set(points)) < len(points):
+            raise InputError(f"list two or more different values for {name}, not {given!r}")
+        return Range(scale, points)
+    if points[0] >= points[1]:
+        raise InputError(f"the range of {name} must rise, unlike {given!r}")
+    if scale == "log" and points[0] <= 0:
+        raise InputError(f"a log range must lie above 0, unlike {given!r} for {name}")
+    if scale == "integer" and any(read_number(name, part) % 1 for part in parts):
+        raise InputError(f"an integer range needs whole ends, unlike {given!r} for {name}")
+    return Range(scale, points, scale == "integer" or int in kinds)
+
+
+def repaired(values: Values, others: Mapping[str, Any], repair: Repair | None) -> Values:
+    """`values` after the hook, which may read the `others` too."""
+    if repair is None:
+        return values
+    result = repair({**others, **values})
+    if not isinstance(result, Mapping) or not values.keys() <= result.keys():
+        raise InputError(f"repair must return a dict with every tuned setting, not {result!r}")
+    for name in result.keys() - values.keys():
+        if name not in others or result[name] != others[name]:
+            raise InputError(f"repair changed {name}, which is not in the search space")
+    return {name: result[name] for name in values}

@@ -1,0 +1,229 @@
+"""The commands. Each declares its flags, calls one public function, and prints what came of it.
+
+Modules that load Numba or torch are imported only after the flags are read, so that `--help` and
+a mistyped flag are answered at once.
+"""
+
+import textwrap
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import metaopt
+from metaopt.agents.catalogue import AGENTS, AgentKind, find_agent
+from metaopt.agents.config import RunSettings, make_config
+from metaopt.cli.parser import Parser, pick, value_of
+from metaopt.envs.registry import ENVIRONMENTS
+from metaopt.files.folders import REPORT_FILE
+from metaopt.files.journal import is_unfinished
+from metaopt.inputs.references import is_reference, resolve
+from metaopt.inputs.text_files import given_path
+from metaopt.training.tuning.settings import STRATEGIES, TuningSettings, agent_of
+
+Words = Sequence[str]
+
+
+def train(overview: Parser, words: Words) -> None:
+    overview.usage = (
+        f"%(prog)s {{{','.join(AGENTS)},module:attribute}} --out DIR [--env NAME] [--problems SET] "
+        "[--steps N] [--seed N] [--workers N] [--device NAME] [--config FILE] ..."
+    )
+    overview.epilog = "`metaopt train ppo --help` lists an agent's options."
+    agent = words[0] if words and is_reference(words[0]) else pick(overview, "agent", AGENTS, words)
+    parser = _training_parser(f"train {agent}", "Train an agent.")
+    _add_training_settings(parser, find_agent(agent), words)
+    arguments = parser.read(words[1:])
+    print(f"The checkpoints and logs are in {metaopt.train(agent, **arguments)}")
+
+
+def tune(overview: Parser, words: Words) -> None:
+    overview.usage = (
+        f"%(prog)s {{{','.join(STRATEGIES)}}} --out DIR [--agent NAME] [--env NAME] [--members N] "
+        "[--steps N] [--seed N] [--space RANGES] [--config FILE] ..."
+    )
+    overview.epilog = "`metaopt tune pbt --help` lists the options."
+    strategy = pick(overview, "tuning strategy", STRATEGIES, words)
+    parser = _training_parser(f"tune {strategy}", "Steps are counted per member.")
+    parser.add_argument(
+        "--agent", metavar="NAME", help=f"{', '.join(AGENTS)} or module:attribute [ppo]"
+    )
+    parser.add_argument(
+        "--space",
+        metavar="RANGES",
+        help='what to tune, as "learning_rate=log:1e-4:1e-2 clip=linear:0.1:0.5 '
+        'epochs=integer:2:10 shuffle=list:true,false"',
+    )
+    parser.add_settings("the tuning", TuningSettings, vars(TuningSettings()))
+    agent = agent_of(value_of("--agent", words), value_of("--config", words))
+    _add_training_settings(parser, agent, words)
+    arguments = parser.read(words[1:])
+    folder = metaopt.tune(strategy, **arguments)
+    print(f"The logs and plots are in {folder}, and the best member is in {folder / 'best'}")
+
+
+def compare(parser: Parser, words: Words) -> None:
+    _add_comparison(parser)
+    parser.add_argument(
+        "--no-controls",
+        dest="controls",
+        action="store_false",
+        help="leave out each agent's random actions, constant actions and blind schedule",
+    )
+    arguments = parser.read(words)
+    _print_report(metaopt.summary(metaopt.compare(**arguments)), arguments["out"])
+
+
+def resume(parser: Parser, words: Words) -> None:
+    parser.add_argument("folder", metavar="DIR", help="the folder that was its --out")
+    _add_workers(parser, "as before")
+    _add_progress(parser)
+    arguments = parser.read(words)
+    had_work = is_unfinished(given_path("folder", arguments["folder"]))
+    folder = metaopt.resume(**arguments)
+    if had_work and (folder / REPORT_FILE).is_file():
+        _print_report(metaopt.summary(folder), folder)
+    else:
+        print(f"The run in {folder} {'is finished' if had_work else 'had finished already'}")
+
+
+def report(parser: Parser, words: Words) -> None:
+    parser.add_argument(
+        "results", nargs="+", metavar="RESULTS", help="a folder written by compare, or a runs.csv"
+    )
+    _add_out(parser)
+    arguments = parser.read(words)
+    _print_report(metaopt.summary(metaopt.report(**arguments)), arguments["out"])
+
+
+def league(parser: Parser, words: Words) -> None:
+    _add_comparison(parser)
+    arguments = parser.read(words)
+    from metaopt.reports.table_formats import as_text
+    from metaopt.reports.tables import rating_table
+    from metaopt.results.elo import league_notes
+
+    print(as_text(rating_table(metaopt.league(**arguments))))
+    for note in league_notes(given_path("out", arguments["out"])):
+        print(f"\nNote: {note}")
+    print(f"\nThe ratings and their plots are in {arguments['out']}")
+
+
+def compare_operators(parser: Parser, words: Words) -> None:
+    parser.add_argument("path", metavar="PATH", help="a training folder or a checkpoint file")
+    _add_out(parser)
+    parser.add_number("--episodes", "of each parent and child [10]")
+    parser.add_number("--seed", "of the episodes and the operators [0]")
+    _add_progress(parser)
+    arguments = parser.read(words)
+    print(f"The returns and the visited states are in {metaopt.compare_operators(**arguments)}")
+
+
+def check(parser: Parser, words: Words) -> None:
+    parser.add_argument("part", metavar="MODULE:ATTRIBUTE")
+    parser.add_argument("--env", metavar="NAME", help="for features or an agent [portfolio]")
+    parser.add_argument("--actions", metavar="MODULE:ATTRIBUTE", help="your own, to go with them")
+    parser.add_argument("--features", metavar="MODULE:ATTRIBUTE", help="for an agent or actions")
+    parser.add_argument("--reward", metavar="NAME", help="for an agent; or MODULE:ATTRIBUTE")
+    arguments = parser.read(words)
+    from metaopt.checking.check import role_of
+
+    metaopt.check(**arguments)
+    print(f"{arguments['part']} passes as {role_of(resolve(arguments['part']))}")
+
+
+def list_built_ins(parser: Parser, words: Words) -> None:
+    parser.read(words)
+    from metaopt.envs.rewards import REWARDS
+    from metaopt.objectives.suites import SUITES
+    from metaopt.optimizers.catalogue import OPTIMIZERS, describe_params, optimizer_class
+
+    print("methods:", *metaopt.methods())
+    print("agents:", *AGENTS)
+    print("environments:", *ENVIRONMENTS)
+    print("rewards:", *REWARDS)
+    print("suites:", *SUITES)
+    print("\nThe methods' parameters, with their defaults. Set them as in de:f=0.7,cr=0.3.")
+    print("auto stands for the published rule, which depends on the dimension or the budget.")
+    width = max(map(len, OPTIMIZERS)) + 4
+    for name in OPTIMIZERS:
+        defaults = describe_params(optimizer_class(name).Params) or "none"
+        lines = textwrap.wrap(defaults, 100 - width, break_on_hyphens=False)
+        print(f"  {name}".ljust(width) + f"\n{' ' * width}".join(lines))
+
+
+# Each with its line in `metaopt --help`.
+COMMANDS: dict[str, tuple[Callable[[Parser, Words], None], str]] = {
+    "train": (train, "train an agent"),
+    "tune": (tune, "train a population of agents, and tune their settings as they learn"),
+    "compare": (compare, "run agents and baselines on the same problems, and write a report"),
+    "resume": (resume, "finish a train, tune, compare or league that was interrupted"),
+    "report": (report, "merge stored results and write their report, without running anything"),
+    "league": (league, "give checkpoints and baselines Elo ratings from duels"),
+    "compare-operators": (
+        compare_operators,
+        "try each crossover and mutation on the population of an erl-re2 training",
+    ),
+    "check": (check, "try out your own optimizer, action set, features, reward or agent"),
+    "list": (list_built_ins, "list what is built in, and each method's parameters"),
+}
+
+
+def _training_parser(command: str, description: str) -> Parser:
+    parser = Parser(f"metaopt {command}", description, usage="%(prog)s --out DIR [options]")
+    _add_out(parser)
+    parser.add_argument("--config", metavar="FILE", help="a TOML file of settings; flags win")
+    _add_progress(parser)
+    return parser
+
+
+def _add_training_settings(parser: Parser, agent: AgentKind, words: Words) -> None:
+    defaults = make_config(agent.name, {"env": value_of("--env", words)}).table()
+    parser.description = (
+        f"{parser.description} Defaults in brackets are those of the {defaults['env']} "
+        "environment; add --env to see another's."
+    )
+    parser.add_settings("the run", RunSettings, defaults)
+    parser.add_settings(f"the agent, {agent.name}", agent.settings, defaults)
+
+
+def _add_comparison(parser: Parser) -> None:
+    parser.add_argument(
+        "methods",
+        nargs="+",
+        metavar="METHOD",
+        help="a name, with any parameters as in de:f=0.7,cr=0.3; a training folder, a checkpoint "
+        "or module:attribute",
+    )
+    parser.add_argument(
+        "--problems",
+        metavar="SET",
+        required=True,
+        help="SUITE[:fLIST][:iLIST][:dLIST], a TOML file or module:attribute; join with ' + '",
+    )
+    parser.add_number("--budget", "evaluations per run", required=True)
+    _add_out(parser)
+    parser.add_number("--runs", "runs per problem [3]")
+    parser.add_number("--seed", "the first run's seed [0]")
+    _add_workers(parser, "the usable cores")
+    parser.add_argument("--cec-data", metavar="FOLDER", help="official CEC files, for instance 0")
+    _add_progress(parser)
+
+
+def _add_out(parser: Parser) -> None:
+    parser.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
+
+
+def _add_workers(parser: Parser, default: str) -> None:
+    parser.add_number("--workers", f"processes; results do not depend on it [{default}]")
+    parser.add_argument(
+        "--ray", metavar="ADDRESS", help="spread the work with Ray: local, or a cluster's address"
+    )
+
+
+def _add_progress(parser: Parser) -> None:
+    parser.add_argument(
+        "--no-progress", dest="progress", action="store_false", help="show no progress bar"
+    )
+
+
+def _print_report(summary: str, folder: str | Path) -> None:
+    print(f"{summary}\n\nThe report is {Path(folder, REPORT_FILE)}")
