@@ -1,6 +1,7 @@
 """The command line: what it writes, and how it refuses."""
 
 import csv
+import re
 import shlex
 import subprocess
 import sys
@@ -8,7 +9,9 @@ import sys
 import pytest
 
 import metaopt
+from metaopt.agents.config import make_config
 from metaopt.cli.main import main
+from metaopt.solvers.lookup import find_method
 
 COMPARE = "compare de --problems bbob:f1:d2 --budget 100 --out out"
 
@@ -65,6 +68,7 @@ def test_train_then_compare(tmp_path, capsys):
         ("train ppo --out out --env operator --period 5", "period does not apply"),
         ("train ppo --out out --reward decent", "did you mean 'descent'"),
         ("train ppo --out out --baselines lshade", "did you mean 'l-shade'"),
+        ("train ppo --out out --baselines de:f=0.7,x=1", "de: unknown parameter 'x'; its param"),
         ("train ppo --out out --network rl-das", "needs the rl-das environment"),
         ("train ppo --out out --device gpu", "device 'gpu' cannot be used"),
         ("train ppo --out out --device cuda:99", "device 'cuda:99' cannot be used"),
@@ -124,9 +128,25 @@ def test_nothing_is_overwritten(tmp_path, capsys, command, kept, message):
     assert (tmp_path / kept).read_text() == "precious"
 
 
-def test_list_names_every_method(capsys):
-    assert main(["list"]) == 0
-    assert set(metaopt.methods()) <= set(capsys.readouterr().out.split())
+def test_list_shows_every_method_with_parameters_that_it_takes():
+    command = [sys.executable, "-X", "importtime", "-m", "metaopt", "list"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert not re.search(r"\| +torch", done.stderr)
+    assert set(metaopt.methods()) <= set(done.stdout.split())
+    listed = dict(re.findall(r"^  (\S+) +(.+(?:\n   .+)*)", done.stdout, re.MULTILINE))
+    assert {*listed, "learned"} == set(metaopt.methods()) and "f=0.5, cr=0.9" in listed["de"]
+    for name, defaults in listed.items():
+        spelt = name if defaults == "none" else f"{name}:{defaults}"
+        assert find_method(spelt).parameters == find_method(name).parameters
+
+
+@pytest.mark.parametrize("words", ["train ppo", "tune pbt"])
+def test_help_shows_the_defaults_of_the_chosen_environment(capsys, words):
+    for env in "portfolio", "CartPole-v1":
+        with pytest.raises(SystemExit):
+            main([*words.split(), "--help", f"--ENV={env}"])
+        envs = make_config("ppo", {"env": env}).learning.envs
+        assert f"stepped together [{envs}]" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.parametrize("words", [[], ["train"], ["train", "dqn"], ["tune", "pbt"], ["compare"]])
@@ -134,7 +154,7 @@ def test_help_loads_neither_torch_nor_numba(words):
     command = [sys.executable, "-X", "importtime", "-m", "metaopt", *words, "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout.startswith("usage: metaopt")
-    assert "| torch" not in done.stderr
+    assert not re.search(r"\| +torch", done.stderr)
     assert "numba" not in done.stderr
 
 

@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from interruptions import killed_at_write
 
 import metaopt
 from metaopt.agents.checkpoint import load_checkpoint
 from metaopt.agents.config import make_config
+from metaopt.cli.main import main
 
 ROOT = Path(__file__).parents[2]
 SMALL = {
@@ -149,3 +151,28 @@ def test_a_baseline_may_be_an_object_and_the_shipped_policy_has_a_name():
 def test_the_example_objective_is_fitted():
     script = ROOT / "problems/own_objective.py"
     assert "[2.  0.4 6.  1. ]" in subprocess.check_output([sys.executable, script], text=True)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_baselines_take_parameters_however_they_are_given(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    methods = ["de:f=0.7,cr=0.3", "de", "de:mutation=best/1,population=9"]
+    Path("list.toml").write_text(f"baselines = {methods}")
+    Path("text.toml").write_text(f"baselines = {', '.join(methods)!r}")
+    for settings, file in ({"baselines": methods}, None), ({}, "list.toml"), ({}, "text.toml"):
+        assert make_config("ppo", settings, file).run.baselines == tuple(methods)
+
+    command = "train ppo --problems bbob:f3:d2 --budget 400 --steps 8 --validation-episodes 1"
+    command += f" --validations 1 --workers 1 --baselines {','.join(methods)} --out"
+    assert main([*command.split(), "whole"]) == 0
+    with killed_at_write(4):
+        main([*command.split(), "cut"])
+    assert not Path("cut/last.pt").exists()
+    monkeypatch.chdir("whole")  # stored names must not be taken for paths
+    metaopt.resume("../cut", baselines=",".join(methods))
+    expected = metaopt.compare([*methods, "."], "bbob:f3:i1000:d2", 400, runs=1, controls=False)
+    assert len({expected.scores()[name] for name in methods}) == 3
+    for row in table(Path("validation.csv")) + table(Path("../cut/validation.csv")):
+        for name in methods:
+            assert row[f"score/{name}"] == pytest.approx(expected.scores()[name])
+    assert len(expected.traces["whole"]["score"]) == 2  # the log is read back
