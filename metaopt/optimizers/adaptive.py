@@ -5,6 +5,7 @@ variant: its parameters, a kernel that asks, a kernel that is told, and the clas
 """
 
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class Memory(NamedTuple):
 
 
 class AdaptiveParams(OptimizerParams):
-    """What `AdaptiveDE` reads. These are no fields: a variant declares those that it has."""
+    """What `AdaptiveDE` reads. A variant declares those that users may set; the rest stay so."""
 
     population: int | None
     final_population: int = MAX_SETTING  # a population never grows, so it keeps its size
@@ -50,13 +51,13 @@ class AdaptiveDE(PopulationOptimizer):
     """A shrinking population with an archive, a memory of F and CR, and a record for each run.
 
     A variant sets `Params`, and writes `ask` and `tell` as kernels that take `arrays`. The record,
-    `state[run]`, has a field for each parameter that is a float and for each key of `first_state`.
-    Given a `host`, as in a `Pool`, it works on the host's population and memory.
+    `state[run]`, has a field for each parameter of type int, float or bool, and for each key of
+    `first_state`. Given a `host`, as in a `Pool`, it works on the host's population and memory.
     """
 
     nonlinear = False  # whether the population shrinks along t^(1 − t) instead of t
     can_share = True  # whether it can work on a host's population
-    first_state: ClassVar[Mapping[str, Any]] = {}
+    first_state: ClassVar[Mapping[str, Any]] = {}  # what else a run keeps, with its first values
 
     population: Population
     memory: Memory
@@ -81,11 +82,8 @@ class AdaptiveDE(PopulationOptimizer):
         else:
             self.board, self.params = board, params
             self.population, self.memory = host.population, host.memory
-        floats = {key: value for key, value in vars(params).items() if isinstance(value, float)}
-        first = {key: np.asarray(value) for key, value in {**floats, **self.first_state}.items()}
-        layout = record_type(**{key: (value.dtype, value.shape) for key, value in first.items()})
-        self._first = np.array(tuple(first.values()), layout)
-        self.state = np.zeros(runs, layout)
+        self._first = _first_record(params, self.first_state)
+        self.state = np.zeros(runs, self._first.dtype)
         self.arrays = self.population, self.memory, self.state
         self.allocate()
 
@@ -109,8 +107,17 @@ class AdaptiveDE(PopulationOptimizer):
         self.ask(rows)
 
 
+def _first_record(params: AdaptiveParams, first_state: Mapping[str, Any]) -> Records:
+    keys = [field.name for field in fields(params) if field.type in (int, float, bool)]
+    numbers = {key: getattr(params, key) for key in keys}
+    first = {key: np.asarray(value) for key, value in {**numbers, **first_state}.items()}
+    layout = record_type(**{key: (value.dtype, value.shape) for key, value in first.items()})
+    return np.array(tuple(first.values()), layout)
+
+
 @inline
 def draw_uncapped_f(stream: Record, mean: float) -> float:
+    """Cauchy around `mean`, drawn until it is positive."""
     while True:
         f = mean + 0.1 * cauchy(stream)
         if f > 0.0:
@@ -124,6 +131,7 @@ def draw_f(stream: Record, mean: float) -> float:
 
 @inline
 def draw_cr(stream: Record, mean: float, deviation: float = 0.1) -> float:
+    """Normal around `mean`, clipped to [0, 1]."""
     if mean < 0.0:
         return 0.0
     return min(max(mean + deviation * normal(stream), 0.0), 1.0)

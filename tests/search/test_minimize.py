@@ -2,6 +2,8 @@
 
 import math
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -355,3 +357,15 @@ def test_other_return_values_are_refused(fun, message):
 def test_scipys_transposed_layout_never_passes_silently(dim):
     with pytest.raises(ValueError, match=rf"not shape \({dim},\).*each row"):
         metaopt.minimize(rosen, [(-5, 5)] * dim, budget=500, method="de", vectorized=True)
+
+
+def test_a_classical_method_imports_only_what_it_needs():
+    program = (
+        "import sys, metaopt; metaopt.minimize(sum, [(0, 1)], budget=99, method='de:f=0.7');"
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    ours = {name.removeprefix("metaopt.") for name in loaded if name.startswith("metaopt")}
+    assert len(ours) < 50 and "torch" not in loaded
+    unneeded = ("envs.", "agents", "results", "workers", "objectives.suites", "optimizers.pso")
+    assert {name for name in ours if name.startswith(unneeded)} == {"envs.registry"}
