@@ -13,10 +13,16 @@ import numpy as np
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.limits import MAX_SETTING
 from metaopt.kernels.arrays import Floats, Ints, Record, Records, record_type
-from metaopt.kernels.compile import helper, inline
+from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.streams import below, cauchy, normal
 from metaopt.optimizers.base import Board, OptimizerParams
-from metaopt.optimizers.population import Population, PopulationOptimizer
+from metaopt.optimizers.population import (
+    EVICT_ANY,
+    Population,
+    PopulationOptimizer,
+    select,
+    sort_and_reduce,
+)
 
 TERMINAL = -1.0  # in place of a mean CR: this slot yields CR = 0
 _POSITION = record_type(slots=np.int64, cursor=np.int64)
@@ -56,7 +62,7 @@ class AdaptiveDE(PopulationOptimizer):
     """
 
     nonlinear = False  # whether the population shrinks along t^(1 − t) instead of t
-    can_share = True  # whether it can work on a host's population
+    can_share = False  # whether it can join a `Pool`; its `tell` must end in `sort_and_reduce`
     first_state: ClassVar[Mapping[str, Any]] = {}  # what else a run keeps, with its first values
 
     population: Population
@@ -102,9 +108,20 @@ class AdaptiveDE(PopulationOptimizer):
         memory.mean_f[rows], memory.mean_cr[rows] = params.initial_f, params.initial_cr
         self.reset(rows)
 
+    def tell(self, rows: Ints) -> None:
+        """By default it selects and shrinks, and learns nothing."""
+        self._run(_select_and_reduce, rows, self.population)
+
     def ask_generation(self, rows: Ints) -> None:
         """Ask for one trial per member, in the members' order. It need not be told their values."""
         self.ask(rows)
+
+
+@kernel
+def _select_and_reduce(board: Board, population: Population, rows: Ints) -> None:
+    for run in rows:
+        select(board, population, run)
+        sort_and_reduce(board, population, run, EVICT_ANY)
 
 
 def _first_record(params: AdaptiveParams, first_state: Mapping[str, Any]) -> Records:

@@ -66,6 +66,7 @@ def _tell(board: Board, population: Population, memory: Memory, state: Records, 
 
 class Jade(AdaptiveDE):
     Params = JadeParams
+    can_share = True
     first_state: ClassVar = {"f": 0.0, "cr": 0.0}  # its running means, in place of the memory's
 
     def reset(self, rows: Ints) -> None:

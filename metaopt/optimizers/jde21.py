@@ -308,6 +308,7 @@ def _ask_generation(board: Board, population: Population, tau: float, rows: Ints
 
 class JDE21(AdaptiveDE):
     Params = JDE21Params
+    can_share = True
     first_state: ClassVar = {  # the kernels call it the cycle
         "in_big": False,  # whose turn it is
         "trials": -1,  # so far in this turn; −1 before the first turn

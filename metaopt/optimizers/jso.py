@@ -79,6 +79,7 @@ def _tell(board: Board, population: Population, memory: Memory, state: Records, 
 
 class JSO(AdaptiveDE):
     Params = JSOParams
+    can_share = True
     first_state: ClassVar = {"fading": 1.0}  # the factor on `pbest`
 
     @classmethod

@@ -69,6 +69,7 @@ def _tell(board: Board, population: Population, memory: Memory, state: Records, 
 
 class LShade(AdaptiveDE):
     Params = LShadeParams
+    can_share = True
     first_state: ClassVar = {"fixed_cr": math.nan}
 
     @classmethod

@@ -165,8 +165,9 @@ def _tell(
 
 
 class LSrtde(AdaptiveDE):
+    """It cannot join a pool, whose other members would not keep up its second population."""
+
     Params = LSrtdeParams
-    can_share = False  # others would not keep up its second population
     first_state: ClassVar = {
         "success_rate": 0.5,  # of the last generation
         "trials": 0,  # so far in this generation

@@ -140,6 +140,7 @@ def _tell(
 
 class MadDE(AdaptiveDE):
     Params = MadDEParams
+    can_share = True
     first_state: ClassVar = {"odds": [1 / 3] * 3}  # of each mutation
 
     @classmethod

@@ -188,7 +188,7 @@ def _tell(
 class NLShade(AdaptiveDE):
     """What its successor, NL-SHADE-LBC, keeps: CR by rank, and a donor chosen by rank."""
 
-    nonlinear = True
+    nonlinear = can_share = True
 
     @classmethod
     def slots(cls, dim: int, params: Any) -> int:

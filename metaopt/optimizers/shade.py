@@ -62,6 +62,7 @@ def _tell(board: Board, population: Population, memory: Memory, state: Records, 
 
 class Shade(AdaptiveDE):
     Params = ShadeParams
+    can_share = True
 
     def ask(self, rows: Ints) -> None:
         self._run(_ask, rows, *self.arrays)

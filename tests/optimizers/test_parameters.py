@@ -37,14 +37,22 @@ def trace(method):
     return engine.ledger.curves.tolist(), engine.board.streams["counter"].tolist()
 
 
-def another_value(field):
+def ends(field):
+    """Where a range has no upper end, ten times the default stands for it."""
     rules = field.metadata
     if rules["choices"] or field.type is bool:
-        return next(x for x in rules["choices"] or (True, False) if x != field.default)
+        return rules["choices"] or (True, False)
+    return rules["low"], rules["high"] if rules["high"] < math.inf else 10 * (field.default or 1)
+
+
+def another_value(field):
+    if field.metadata["choices"] or field.type is bool:
+        return next(value for value in ends(field) if value != field.default)
+    low, high = ends(field)
+    start = field.default or low
     if field.type in (int, int | None):
-        return min((field.default or rules["low"]) + 13, rules["high"])
-    start = field.default or rules["low"]
-    return (start + (rules["low"] if start > rules["low"] else rules["high"])) / 2
+        return min(start + 13, high) if start < high else low
+    return (start + (low if start > low else high)) / 2
 
 
 @pytest.mark.parametrize("name", TUNABLE)
@@ -53,12 +61,6 @@ def test_each_parameter_changes_the_run(name):
     assert trace(f"{name}:{describe_params(optimizer_class(name).Params)}") == usual
     for field in FIELDS[name]:
         assert trace(spell(name, {field.name: another_value(field)})) != usual, field.name
-
-
-def ends(field):
-    if field.type is bool:
-        return True, False
-    return field.metadata["choices"] or (field.metadata["low"], field.metadata["high"])
 
 
 def random_value(field, rng):
@@ -102,7 +104,7 @@ def try_the_ranges(name, draws, budget):
             continue
         run_within_the_box(text, (1, 2, 9), budget)
         accepted += 1
-    assert accepted > len(cases) / 2
+    assert accepted > len(FIELDS[name])
 
 
 @pytest.mark.parametrize("name", TUNABLE)
