@@ -85,7 +85,7 @@ class BatchJournal:
 
     def read(self, method: str) -> Iterator[RunBatch]:
         """Its saved batches. A rerun comes after the batch whose runs it replaces."""
-        for path in sorted(self._journal.own_folder.glob(f"batch-{self._numbers[method]}-*.npz")):
+        for path in sorted(self._journal.work_folder.glob(f"batch-{self._numbers[method]}-*.npz")):
             try:
                 batch = _read_batch(path, method)
             except InputError as error:
@@ -107,7 +107,7 @@ class BatchJournal:
         if first_tried or not self._written:
             self._journal.forget_state(first_tried)
         name = f"batch-{self._numbers[batch.method]}-{'second-' * batch.is_rerun}{batch.runs[0]}"
-        _write_batch(path := self._journal.own_folder / f"{name}.npz", batch)
+        _write_batch(path := self._journal.work_folder / f"{name}.npz", batch)
         self._written.append(path)
 
     def check_values(self, batch: RunBatch) -> None:

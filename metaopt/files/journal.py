@@ -56,12 +56,12 @@ class Journal:
     _takers: list[Callable[[], Fingerprints]] = field(default_factory=list)
 
     @property
-    def own_folder(self) -> Path:
+    def work_folder(self) -> Path:
         return self.folder / JOURNAL_FOLDER
 
     @property
     def state_file(self) -> Path:
-        return self.own_folder / _STATE_FILE
+        return self.work_folder / _STATE_FILE
 
     def hold_to(self, inputs: Mapping[str, str], is_last: bool = True) -> None:
         """Note a digest of each thing that the arguments only name, or refuse one that changed."""
