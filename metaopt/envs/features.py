@@ -78,7 +78,7 @@ class RunFeatures:
         histories["first_best"][rows] = histories["previous_best"][rows] = best
 
     def observe(self, rows: Ints, out: Floats) -> Floats:
-        """Fill the first columns of `out`. Returns each run's scale of values, for `level`."""
+        """Fill a row of `out` for each run. Returns each run's scale of values, for `level`."""
         _observe_run(self._board.status, self._histories, rows, out)
         return self._histories["scale"][rows]
 

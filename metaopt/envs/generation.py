@@ -125,8 +125,7 @@ class GenerationFeatures(FeatureSet):
         self._population.reset(rows)
 
     def observe(self, rows: Ints) -> Floats:
-        out = np.zeros((len(rows), len(self.names)))
-        scales = self._run.observe(rows, out)
-        self._population.observe(rows, scales, out[:, len(RunFeatures.names) :])
-        out[:, -len(self._actions.names) :] = self._actions.latest[rows]
-        return out
+        run = np.zeros((len(rows), len(RunFeatures.names)))
+        population = np.zeros((len(rows), len(PopulationFeatures.names)))
+        self._population.observe(rows, self._run.observe(rows, run), population)
+        return np.hstack([run, population, self._actions.latest[rows]])

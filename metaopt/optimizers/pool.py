@@ -4,35 +4,39 @@ Several optimizers take turns on one population, archive and memory, so that a s
 nothing. Each runs the kernels of its stand-alone form, and keeps its private state between turns.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from metaopt.inputs.errors import InputError, choose
+from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Ints
 from metaopt.optimizers import parameters
 from metaopt.optimizers.adaptive import AdaptiveDE, AdaptiveParams
 from metaopt.optimizers.base import Board, Turn
-from metaopt.optimizers.catalogue import OPTIMIZERS, optimizer_class
+from metaopt.optimizers.catalogue import OPTIMIZERS, optimizer_class, parse_optimizer
 
 DEFAULT_MEMBERS = ("nl-shade-rsp", "madde", "jde21")
 
 
-def sharers() -> dict[str, type[AdaptiveDE]]:
+def sharers() -> list[str]:
     """The built-in optimizers that can join a pool."""
     kinds = {name: optimizer_class(name) for name in OPTIMIZERS}
-    return {n: kind for n, kind in kinds.items() if issubclass(kind, AdaptiveDE) and kind.can_share}
+    return [name for name, kind in kinds.items() if issubclass(kind, AdaptiveDE) and kind.can_share]
 
 
 def member_names(given: Sequence[str]) -> tuple[str, ...]:
-    """The built-in spelling of each name, if they can form a pool."""
+    """The label of each optimizer with its parameters, if they can form a pool."""
     if isinstance(given, str) or not isinstance(given, Sequence) or len(given) == 0:
         raise InputError(f"a pool needs a list of one or more optimizers, not {given!r}")
-    names = tuple(choose("optimizer", name, OPTIMIZERS) for name in given)
+    names = tuple(parse_optimizer(str(each)).label for each in given)
     for name in names:
-        if name not in (able := sharers()):
+        if name.partition(":")[0] not in (able := sharers()):
             raise InputError(f"{name} cannot share a population; choose from {', '.join(able)}")
         if names.count(name) > 1:
             raise InputError(f"{name} is in the pool more than once")
+        if shared := re.search(f"[:,]({'|'.join(PoolParams.names())})=", name):
+            raise InputError(f"{name} cannot set {shared[1]}, which a pool's members share")
     return names
 
 
@@ -71,8 +75,8 @@ class Pool(AdaptiveDE):
     ) -> None:
         self.names = member_names(names)
         super().__init__(board, max_dim, budget, params)
-        kinds = [sharers()[name] for name in self.names]
-        self.optimizers = [kind(board, max_dim, budget, kind.Params(), self) for kind in kinds]
+        members: list[Any] = [parse_optimizer(name) for name in self.names]
+        self.optimizers = [kind(board, max_dim, budget, its, self) for _, kind, its in members]
         self.members = [Turn(each.ask, each.tell) for each in self.optimizers]
         self.probes = [Turn(each.ask_generation, _ignore) for each in self.optimizers]
 

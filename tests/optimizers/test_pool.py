@@ -1,5 +1,6 @@
 """Optimizers that take turns on one population."""
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -186,3 +187,14 @@ def test_a_probe_is_one_charged_generation_that_changes_nothing(k):
 def test_a_bad_line_up_is_refused(names, message):
     with pytest.raises(InputError, match=message):
         started([bbob(1)], 1_000, names)
+
+
+def test_a_member_takes_parameters_but_not_those_that_all_share():
+    def best(member):
+        env = gymnasium.make("metaopt/RLDAS-v0", pool=[member], budget=6000)
+        env.reset(seed=0)
+        return env.step(0)[4]["best"]
+
+    assert best("l-shade") == best("L-SHADE:pbest=0.11") != best("l-shade:pbest=0.5")
+    with pytest.raises(InputError, match="cannot set population"):
+        best("jade:population=100")

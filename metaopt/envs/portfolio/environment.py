@@ -175,7 +175,7 @@ class PortfolioFeatures(FeatureSet):
             [member.prefix + name for member in members for name in _RECORD_NAMES],
             [f"last:{name}" for name in actions.names],
         ]
-        self._group_ends = np.cumsum([len(group) for group in groups[:-1]])
+        self._widths = [len(group) for group in groups]
         names = [name for group in groups for name in group]
         places = [2 if name.startswith("last:") else name in _AFTER_RECORDS for name in names]
         self._order = np.argsort(places, kind="stable")
@@ -188,8 +188,8 @@ class PortfolioFeatures(FeatureSet):
         self._records[rows] = 0
 
     def observe(self, rows: Ints) -> Floats:
-        actions, out = self._actions, np.zeros((len(rows), len(self.names)))
-        run, *reports, records, last = np.split(out, self._group_ends, axis=1)
+        actions, groups = self._actions, [np.zeros((len(rows), width)) for width in self._widths]
+        run, *reports, records, last = groups
         scales = self._run.observe(rows, run)
         for member, columns in zip(actions.members, reports, strict=True):
             member.observe(rows, scales, columns)
@@ -199,4 +199,4 @@ class PortfolioFeatures(FeatureSet):
             self._status, self._records, self._seen, latest, uncounted, scales, rows, records
         )
         last[:] = taken[:, None] == np.arange(len(actions.names))
-        return out[:, self._order]
+        return np.hstack(groups)[:, self._order]

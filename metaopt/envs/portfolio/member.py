@@ -79,11 +79,13 @@ def _describe_generation(
     for run in rows:
         if not has_run[run]:
             continue
-        lowest, highest, squares, dim = math.inf, -math.inf, 0.0, board.status[run].dim
+        dim, best_point = board.status[run].dim, board.best_points[run]
+        lowest, highest, squares = math.inf, -math.inf, 0.0
         for k in range(board.asked[run]):
-            if (value := board.values[run, k]) < math.inf:
+            value, point = board.values[run, k], board.points[run, k]
+            if value < math.inf:
                 lowest, highest = min(lowest, value), max(highest, value)
-            squares += squared_distance(board.points[run, k], board.best_points[run], dim)
+            squares += squared_distance(point, best_point, dim)
         latest[run, 0], latest[run, 1] = lowest, highest - lowest
         latest[run, 2], has_run[run] = squares / (board.asked[run] * dim), False
 
