@@ -1,4 +1,7 @@
-"""`compare`: plan the runs, make them, save the results, and write their report."""
+"""`compare`: plan the runs, make them, save the results, and write their report.
+
+`resume` calls it again with the stored arguments, and with the reopened journal as `out`.
+"""
 
 from collections.abc import Sequence
 
@@ -9,7 +12,6 @@ from metaopt.files.journal import Journal
 from metaopt.inputs.errors import true_or_false
 from metaopt.inputs.text_files import PathLike
 from metaopt.objectives.parsing import ProblemsLike
-from metaopt.reports.writer import write_report
 from metaopt.results.results import Results
 from metaopt.solvers.lookup import MethodLike
 from metaopt.workers.pool import Workers
@@ -45,5 +47,7 @@ def compare(
         results = run_plan(plan, pool, journal, progress, with_populations=out is not None)
         if journal:
             results.save(journal.folder)  # first, so that no failure to plot loses them
+            from metaopt.reports.writer import write_report  # matplotlib is slow to import
+
             write_report(results, journal.folder)
     return results

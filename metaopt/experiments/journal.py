@@ -73,11 +73,13 @@ class BatchJournal:
         names = [name for name in plan.about if not controls.is_tuned(name)]
         searches = [name + SEARCH for name in controls.searched]
         self._numbers = {name: k for k, name in enumerate([*names, *controls.searched, *searches])}
+        self._hold_to(plan, [unmarked(controls.in_full(name)) for name in names])
 
-        problems = problem_digests(as_text("problems", plan.given["problems"]), plan.problems)
-        journal.hold_to(problems, is_last=False)
+    def _hold_to(self, plan: Plan, names: list[str]) -> None:
+        journal, text = self._journal, as_text("problems", plan.given["problems"])
+        journal.hold_to(problem_digests(text, plan.stored_problems), is_last=False)
         journal.hold_to_code(plan.take_fingerprints, plan.fingerprints)
-        inputs = {"the list of methods": digest([unmarked(controls.in_full(n)) for n in names])}
+        inputs = {"the list of methods": digest(names)}
         for name, about in plan.about.items():
             if weights := about.training.get("weights"):
                 inputs[f"the agent {unmarked(name)}"] = weights

@@ -44,22 +44,18 @@ class Plan:
         players: Sequence[Method] = (),
     ) -> None:
         methods = listed_methods(methods)
-        self.given = {
-            "methods": methods,
-            "problems": problems,
-            "cec_data": cec_data,
-        }
+        # What the journal stores as text, to make this plan again.
+        self.given = {"methods": methods, "problems": problems, "cec_data": cec_data}
         self.runs = RunList(read_set(problems, cec_data), budget, runs, seed)
         if fault := unread_data(self.runs.problems, cec_data):
             raise InputError(fault)
-        self.problems = describe_problems(self.runs.problems, DEFAULT_TEST_INSTANCES)
+        self.stored_problems = describe_problems(self.runs.problems, DEFAULT_TEST_INSTANCES)
         self.methods = find_methods(players or methods)
         self.fingerprints = self.take_fingerprints()  # before any of a user's code has run
         self.runs.check(self.methods)
 
-        self.agents = {
-            m.name: m for m in self.methods if isinstance(m, PolicyMethod) and m.is_agent
-        }
+        policies = [method for method in self.methods if isinstance(method, PolicyMethod)]
+        self.agents = {policy.name: policy for policy in policies if policy.is_agent}
         self.has_controls = true_or_false("controls", controls)
         # The shipped policy gets no controls. A user's training of its name has a recipe.
         controlled = [a for a in self.agents.values() if a.name != LEARNED or a.about.recipe]

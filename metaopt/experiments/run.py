@@ -44,26 +44,26 @@ def run_plan(
     total = (len(plan.about) - len(controls.copies)) * len(runs)
     total += sum(search.size for search in searches.values())
     workers.fit((plan.methods, runs), total * runs.effort / len(runs))
-    experiment = _Experiment(plan, workers, journal)
+    collector = _Collector(plan, workers, journal)
     try:
         with workers, ProgressBar(total=total, unit="run", disable=not progress) as bar:
             for method in plan.methods if with_populations else ():
-                experiment.traces[method.name] = trace_population(method, runs.budget)
-            experiment.measure([*plan.methods, *controls.fixed], bar)
+                collector.traces[method.name] = trace_population(method, runs.budget)
+            collector.measure([*plan.methods, *controls.fixed], bar)
             tuned = [
-                controls.tuned(name, search.run(bar, experiment.tester.undercut))
+                controls.tuned(name, search.run(bar, collector.tester.undercut))
                 for name, search in searches.items()
             ]
-            schedules = {name: each.schedule() for name, each in experiment.recorders.items()}
+            schedules = {name: each.schedule() for name, each in collector.recorders.items()}
             if fitted := [*tuned, *controls.blind(schedules)]:
-                experiment.measure(fitted, bar)
+                collector.measure(fitted, bar)
     except BaseException as error:
-        attach_result(error, experiment.results_so_far(error))
+        attach_result(error, collector.results_so_far(error))
         raise
-    return experiment.results()
+    return collector.results()
 
 
-class _Experiment:
+class _Collector:
     """Takes in each finished batch: for the journal, the results, the traces and fingerprints."""
 
     def __init__(self, plan: Plan, workers: Workers, journal: BatchJournal | None) -> None:
@@ -116,7 +116,7 @@ class _Experiment:
         traces |= {name: {"action": np.array(a)} for name, a in plan.controls.constants.items()}
         job = describe_job(
             methods=[method.name for method in plan.methods],
-            problems=plan.problems,
+            problems=plan.stored_problems,
             budget=runs.budget,
             seeds=[runs.seeds[0], runs.seeds[-1]],
             controls=plan.has_controls,

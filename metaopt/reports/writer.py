@@ -10,6 +10,7 @@ from metaopt.files.folders import REPORT_FILE, check_output_folder, whole_folder
 from metaopt.inputs.text_files import PathLike
 from metaopt.objectives.problem_set import spell_problems
 from metaopt.reports import narrative
+from metaopt.reports.figures import write_figures
 from metaopt.reports.table_formats import write_tables
 from metaopt.reports.tables import all_tables
 from metaopt.results.aligned import AlignedResults
@@ -33,8 +34,6 @@ def report(results: Source | Sequence[Source], out: PathLike) -> Results:
 
 def write_report(results: Results, folder: Path) -> None:
     """The page comes last, so a folder that has it is whole."""
-    from metaopt.reports.figures import write_figures  # matplotlib is slow to import
-
     aligned = AlignedResults.of(results)
     write_iohprofiler(results, folder / "iohprofiler")
     write_tables(tables := all_tables(aligned), folder / "tables")

@@ -44,6 +44,8 @@ class UndercutWarning(UserWarning):
 
 
 class Recording(NamedTuple):
+    """What an agent did and saw in a batch: for its blind schedule, and for plots."""
+
     taken: list[tuple[int, int, Floats]]  # dimension, step, flat actions
     states: dict[tuple[int, int], tuple[Observations, float]]  # by run and step
 
@@ -65,7 +67,8 @@ class Tester:
     """Gathers the runs of the methods `names`, batch by batch.
 
     `table[m, k]` holds run k of method m, with no evaluations until it is made. A timed tester
-    warms each method up first. The methods in `recorded` also report their actions.
+    warms each method up first. Batches are smaller if each `is_saved`, so that a kill loses less.
+    The methods in `recorded` also report their actions.
     """
 
     def __init__(
@@ -149,6 +152,24 @@ class Tester:
                 warnings.warn(UndercutWarning(note, tested), stacklevel=2)
 
 
+@one_thread()
+def run_methods(
+    methods: Sequence[Method],
+    problems: ProblemSet,
+    budget: int,
+    runs: int = 1,
+    seed: int = 0,
+    workers: Workers | None = None,
+) -> Tester:
+    """Make the methods' runs alone, without controls or a journal; by default in this process."""
+    run_list = RunList(problems, budget, runs, seed)
+    run_list.check(methods)
+    tester = Tester(run_list, [method.name for method in methods], workers or Workers(1))
+    for _ in tester.run(methods):
+        pass
+    return tester
+
+
 def _is_solved(rows: Records) -> NDArray[np.bool_]:
     return ~rows["best_seen"] & (rows["error"] <= TARGET_ERROR)
 
@@ -197,7 +218,7 @@ class _Runner:
                 self._warm_up(method)
             runs, began = [*map(values.watch, task.runs, runs)], time.thread_time()
             if task.is_recorded and isinstance(method, PolicyMethod):
-                engine, recording = record(method, runs, task.runs, self._runs)
+                engine, recording = _record(method, runs, task.runs, self._runs)
             else:
                 engine = method.run(runs, self._runs.budget)
             outcome, seconds = engine.outcome(np.arange(len(runs))), time.thread_time() - began
@@ -215,29 +236,7 @@ class _Runner:
         self._cold.discard(method.name)
 
 
-@one_thread()
-def run_methods(
-    methods: Sequence[Method],
-    problems: ProblemSet,
-    budget: int,
-    runs: int = 1,
-    seed: int = 0,
-    workers: Workers | None = None,
-) -> Tester:
-    """Make the methods' runs alone, without controls or a journal; by default in this process."""
-    run_list = RunList(problems, budget, runs, seed)
-    run_list.check(methods)
-    tester = Tester(run_list, [method.name for method in methods], workers or Workers(1))
-    for _ in tester.run(methods):
-        pass
-    return tester
-
-
-def _evenly(runs: range, most: int) -> Ints:
-    return np.linspace(runs[0], runs[-1], min(most, len(runs))).round().astype(np.int64)
-
-
-def record(
+def _record(
     agent: PolicyMethod, runs: Sequence[Run], numbers: Sequence[int], whole: RunList
 ) -> tuple[Engine, Recording]:
     """Make the runs with these numbers, and note what the agent does in a sample of the whole."""
@@ -252,3 +251,7 @@ def record(
             recording.states[numbers[rows[k]], step] = observations[k].copy(), flat[k, 0]
 
     return agent.run(runs, whole.budget, watch), recording
+
+
+def _evenly(runs: range, most: int) -> Ints:
+    return np.linspace(runs[0], runs[-1], min(most, len(runs))).round().astype(np.int64)

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -317,3 +319,9 @@ def test_a_league_takes_any_number_from_two():
     assert forward == pytest.approx(backward)
     with pytest.raises(metaopt.InputError, match="at least two players"):
         metaopt.league(["de"], "bbob:f1", 100)
+
+
+def test_a_comparison_of_baselines_loads_neither_torch_nor_matplotlib():
+    code = "import metaopt, sys; metaopt.compare(['de'], 'bbob:f1:i1:d2', 9); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], encoding="utf-8").split()
+    assert "numba" in loaded and not {"torch", "matplotlib"} & {*loaded}
