@@ -14,7 +14,9 @@ from metaopt.inputs.contracts import class_of
 from metaopt.inputs.errors import InputError, choose
 from metaopt.inputs.references import resolve
 from metaopt.kernels.arrays import Floats
+from metaopt.optimizers.catalogue import names_optimizer
 from metaopt.solvers.lookup import find_method
+from metaopt.solvers.method import Baseline
 
 # The first error, and the errors before and after the step. The first two differ only in the gain.
 _STEPS = [(100, 10, 10), (100, 10, 0.1), (100, 1e-7, 0), (1e300, 1e300, 1e300), (1e300, 1e300, 1)]
@@ -46,10 +48,11 @@ def check(
     """Try out your own optimizer, action set, feature set, reward or agent.
 
     Raises an InputError that lists what it breaks. `part` is the class or function, or
-    `module:attribute`. An agent is tried in `env`, with any `actions`, `features` and `reward` that
-    you give. Features take `actions` in the same way, and actions take `features`.
+    `module:attribute`, or a built-in optimizer's name. An agent is tried in `env`, with any
+    `actions`, `features` and `reward` that you give. Features take `actions` in the same way, and
+    actions take `features`.
     """
-    given, part, findings = part, resolve(part), Findings()
+    given, part, findings = part, find_part(part), Findings()
     role, env = role_of(part), choose("environment", env, ENVIRONMENTS)
     keywords = {"actions": actions, "features": features, "reward": reward}
     others = {key: each for key, each in keywords.items() if each is not None}
@@ -77,7 +80,13 @@ def check(
         raise InputError(f"{name} fails as {role}: {' '.join(numbered)}")
 
 
+def find_part(given: Any) -> Any:
+    return find_method(given) if names_optimizer(given) else resolve(given)
+
+
 def role_of(part: Any) -> str:
+    if isinstance(part, Baseline):
+        return "an optimizer"
     for role, marks in _TELLING_METHODS.items():
         if any(hasattr(class_of(part), mark) for mark in marks):
             return role

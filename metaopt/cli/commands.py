@@ -15,7 +15,7 @@ from metaopt.cli.parser import Parser, pick, value_of
 from metaopt.envs.registry import ENVIRONMENTS
 from metaopt.files.folders import REPORT_FILE
 from metaopt.files.journal import is_unfinished
-from metaopt.inputs.references import is_reference, resolve
+from metaopt.inputs.references import is_reference
 from metaopt.inputs.text_files import given_path
 from metaopt.training.tuning.settings import STRATEGIES, TuningSettings, agent_of
 
@@ -124,10 +124,10 @@ def check(parser: Parser, words: Words) -> None:
     parser.add_argument("--features", metavar="MODULE:ATTRIBUTE", help="for an agent or actions")
     parser.add_argument("--reward", metavar="NAME", help="for an agent; or MODULE:ATTRIBUTE")
     arguments = parser.read(words)
-    from metaopt.checking.check import role_of
+    from metaopt.checking.check import find_part, role_of
 
     metaopt.check(**arguments)
-    print(f"{arguments['part']} passes as {role_of(resolve(arguments['part']))}")
+    print(f"{arguments['part']} passes as {role_of(find_part(arguments['part']))}")
 
 
 def list_built_ins(parser: Parser, words: Words) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import metaopt
+from metaopt.cli.main import main
 from metaopt.inputs.errors import InputError
 from metaopt.optimizers.base import Turn
 from metaopt.optimizers.catalogue import (
@@ -200,6 +201,13 @@ def test_a_fault_gets_one_line_with_its_cause_and_the_parameters(text, cause):
 def test_other_refusals(text, message):
     with pytest.raises(InputError, match=message):
         metaopt.minimize(sum, [(0, 1)] * 100_000, method=text)
+
+
+def test_check_takes_an_optimizer_with_parameters(capsys):
+    assert main(["check", "de:f=0.7,population=20"]) == 0
+    assert "passes as an optimizer" in capsys.readouterr().out
+    with pytest.raises(InputError, match="f needs a value"):
+        metaopt.check("de:f")
 
 
 def test_a_list_of_methods_is_split_between_methods_only():
