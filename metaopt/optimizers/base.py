@@ -91,13 +91,15 @@ class Optimizer(ABC):
 
     @abstractmethod
     def tell_first(self, rows: Ints) -> None:
-        """By the end of this, nothing is left of these rows' earlier runs."""
+        """Take the starting points' values. Nothing may be left of these rows' earlier runs."""
 
     @abstractmethod
-    def ask(self, rows: Ints) -> None: ...
+    def ask(self, rows: Ints) -> None:
+        """Write each run's next points into `board.points`, and their number into `board.asked`."""
 
     @abstractmethod
-    def tell(self, rows: Ints) -> None: ...
+    def tell(self, rows: Ints) -> None:
+        """Learn from `board.values`, which holds the values of those points."""
 
     def _run(self, step: Callable[..., None], rows: Ints, *state: Any) -> None:
         """A quicker `step(board, *state, rows)`, for a state whose types never change."""

@@ -261,7 +261,7 @@ class PopulationOptimizer(Optimizer):
     """Starts from `capacity` uniform members; by default a trial replaces a parent no better."""
 
     redraws = True
-    archive_rate = 0.0
+    archive_rate = 0.0  # archive places per member
 
     @classmethod
     def capacity(cls, dim: int, budget: int, params: Any) -> int:
