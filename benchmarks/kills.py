@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from interruptions import contents
 
 SMALL = "--problems bbob:d5 --budget 5000 --validation-episodes 24"

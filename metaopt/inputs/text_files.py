@@ -77,7 +77,7 @@ def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     try:
         table = tomllib.loads(text, parse_float=_parse_float)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}{_look_alike(text, error)}") from None
+        raise InputError(f"{path} is not valid TOML: {error}{_culprit(text, error)}") from None
     for key in [key for key in table if fold(key) == "format"]:
         with located(path), at_key(path, key):
             version = whole_number("format", table.pop(key))
@@ -90,13 +90,14 @@ def _parse_float(text: str) -> float | Decimal:
     return Decimal(text) if _MAYBE_THOUSANDS.fullmatch(text) else float(text)
 
 
-def _look_alike(text: str, error: Exception) -> str:
-    """Name the character that the parser stopped at, if it may pass for a plain one."""
-    if place := re.search(r"line (\d+), column (\d+)", str(error)):
-        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
-        if not found.isascii():
-            return f"; there is a {unicodedata.name(found, 'control character').lower()} there"
-    return ""
+def _culprit(text: str, error: Exception) -> str:
+    """The line that the parser stopped in, or its character if that may pass for another."""
+    if not (place := re.search(r"line (\d+), column (\d+)", str(error))):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    if (found := line[int(place[2]) - 1 :][:1]).isascii():
+        return f" in {brief(line)}"
+    return f"; there is a {unicodedata.name(found, 'control character').lower()} there"
 
 
 def checked_table(

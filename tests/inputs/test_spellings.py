@@ -75,7 +75,7 @@ def test_toml_files_mean_the_same_however_they_are_saved(tmp_path, change):
         ("gae_lambda = 1\nGAE-Lambda = 1", "line 2: gae_lambda is given twice"),
         ('hidden = [\n8,\n]\n"Env" = "portfolo"', "line 4: unknown environment 'portfolo'"),
         ("\n[ppo]\nclip = 0.1", "line 2: unknown ppo setting 'ppo'"),
-        ("seed = 1\nbudget = 20,000", "is not valid TOML: .* line 2"),
+        ("seed = 1\nbudget = 20,000", "is not valid TOML: .* line 2.*budget = 20,000"),
         ("seed =\xa01", "is not valid TOML: .* line 1.* no-break space"),
         ("env = “rl-das”", "is not valid TOML: .* left double quotation mark"),
         ("seed = " + "9" * 5000, "is not valid TOML"),
