@@ -16,7 +16,8 @@ from metaopt.optimizers.cma.state import PATH_C
 def test_sampling_adaptation_and_factorisation(dim, share):
     params = RacingCMAES.Params()
     rows, engine = np.arange(1), Engine(1, 40, 10_000, RacingCMAES.capacity(40, 10_000, params))
-    optimizer = RacingCMAES(engine.board, 40, 10_000, params, Start(share, 0.01, True))
+    optimizer = RacingCMAES(engine.board, 40, 10_000, params)
+    optimizer.starts[:] = Start(share, 0.01, True)
     for each in (40, dim):  # the first leaves its numbers in the slot
         engine.load(0, metaopt.problem("bbob", 10, 1, each), 0)
         engine.start(optimizer, rows)
@@ -51,7 +52,8 @@ def test_cma_constants_equal_pycmas(dim):
     board = new_board(1, RacingCMAES.capacity(dim, 10**5, params), dim)
     board.status[0] = dim, 10**5, 0, np.inf, 0, 0
     for share in (0.0, 0.2):  # the default population, and a large one
-        ours = RacingCMAES(board, dim, 10**5, params, Start(share, 0.4, True))
+        ours = RacingCMAES(board, dim, 10**5, params)
+        ours.starts[:] = Start(share, 0.4, True)
         ours.tell_first(np.array([0]))
         ours.ask(np.array([0]))
         search = ours.state.searches[0]
