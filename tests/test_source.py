@@ -38,8 +38,8 @@ def test_text_files_name_their_encoding():
 
 def test_lasting_files_are_written_whole():
     assert {file for file, mode, _ in file_calls() if not mode.startswith("r")} == {
-        "storage/files.py",
-        "kernels/cache.py",  # renames a finished draft too, from a layer below the storage
+        "files/folders.py",
+        "kernels/cache.py",  # renames a finished draft too
         "search/ask_tell.py",  # these three write into temporary folders
         "search/parallel.py",
         "workers/cluster.py",

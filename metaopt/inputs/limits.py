@@ -109,7 +109,8 @@ def cgroup_settings(controller: str, files: Sequence[str], root: Path) -> Iterat
             group = Path(path.lstrip("/"))
             for level in (group, *group.parents):
                 paths = [root / "sys/fs/cgroup" / controllers / level / name for name in files]
-                yield " ".join(each.read_text("utf-8") for each in paths if each.exists()).split()
+                texts = (each.read_text(encoding="utf-8") for each in paths if each.exists())
+                yield " ".join(texts).split()
 
 
 def size_text(size: float) -> str:
