@@ -11,6 +11,7 @@ from metaopt.inputs.errors import fold
 from metaopt.inputs.references import is_reference, is_unnamed, reference_to
 from metaopt.objectives.parsing import problems_text, set_file, terms
 from metaopt.objectives.set_files import read_set_file
+from metaopt.optimizers.catalogue import split_methods
 from metaopt.solvers.lookup import BUILT_IN, TRAINED, USER, listed_methods, method_kind
 
 _LINE_UPS = ("methods", "baselines")
@@ -46,6 +47,7 @@ def as_text(key: str, given: Any) -> Any:
     if given is None:
         return None
     if key in _LINE_UPS:
+        given = split_methods(given) if key == "baselines" and isinstance(given, str) else given
         return [*map(_method_text, listed_methods(given))]
     if key == "problems":
         is_long = isinstance(given, list | tuple) and len(given) > _MOST_NAMED_ONE_BY_ONE

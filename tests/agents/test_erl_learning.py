@@ -137,14 +137,14 @@ def test_an_update_follows_the_papers_losses():
     batch, old = agent._batch(16), copy.deepcopy(gradients)
     states, later, pool = (
         batch.observations,
-        batch.next_observations,
+        batch.later_observations,
         [*population, old.head.weights.data],
     )
     figures = gradients.update(batch, population, agent.rng)
 
     def loss(value_of, target_of, next_actions):
         values = [target_of(k, torch.cat([later, next_actions], dim=1)) for k in (0, 1)]
-        goals = batch.rewards[:, None] + batch.discounts[:, None] * torch.minimum(*values)
+        goals = batch.returns[:, None] + batch.discounts[:, None] * torch.minimum(*values)
         taken = torch.cat([states, batch.actions], dim=1)
         return sum(nn.functional.mse_loss(value_of(k, taken), goals) for k in (0, 1))
 

@@ -156,7 +156,7 @@ def test_the_example_objective_is_fitted():
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_baselines_take_parameters_however_they_are_given(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    methods = ["de:f=0.7,cr=0.3", "de", "de:mutation=best/1,population=9"]
+    methods = ["de:f=0.7,cr=0.3", "de", "de:population=9,mutation=best/1"]
     Path("list.toml").write_text(f"baselines = {methods}")
     Path("text.toml").write_text(f"baselines = {', '.join(methods)!r}")
     for settings, file in ({"baselines": methods}, None), ({}, "list.toml"), ({}, "text.toml"):
