@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy import stats
 
-from metaopt.agents.ppo.settings import PPOSettings
+from metaopt.agents.ppo import PPOSettings
+from metaopt.training.tuning import STRATEGIES, TuningSettings
 from metaopt.training.tuning.population import AgentPopulation
-from metaopt.training.tuning.settings import STRATEGIES, TuningSettings
 from metaopt.training.tuning.space import SearchSpace, read_ranges
 from metaopt.workers.local import one_thread
 

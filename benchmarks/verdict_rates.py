@@ -22,11 +22,11 @@ import gymnasium
 import numpy as np
 
 import metaopt
+from metaopt.agents.dqn import DQNSettings
 from metaopt.agents.dqn.agent import DQN
-from metaopt.agents.dqn.settings import DQNSettings
 from metaopt.agents.experience import Experience
+from metaopt.agents.ppo import PPOSettings
 from metaopt.agents.ppo.agent import PPO
-from metaopt.agents.ppo.settings import PPOSettings
 from metaopt.envs.episodes import Observations, make_actions
 from metaopt.envs.registry import ENVIRONMENTS
 from metaopt.kernels.arrays import Floats

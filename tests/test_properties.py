@@ -20,7 +20,7 @@ from metaopt.cli.parser import Parser
 from metaopt.envs.registry import ENVIRONMENTS
 from metaopt.inputs.settings import Schedule
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES, describe_problems, spell_problems
-from metaopt.training.tuning.settings import STRATEGIES, make_tuning_config
+from metaopt.training.tuning import STRATEGIES, make_tuning_config
 
 
 def seeded(examples):

@@ -19,7 +19,7 @@ from metaopt.files.formats import read_arrays
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.elo import rate
 from metaopt.training.operator_comparison import STATES_KIND
-from metaopt.training.tuning.settings import make_tuning_config
+from metaopt.training.tuning import make_tuning_config
 
 SAMPLES = DATA / "0.1.0"
 FACTS = json.loads((SAMPLES / "facts.json").read_bytes())

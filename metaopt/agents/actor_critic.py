@@ -60,9 +60,9 @@ class GradientDescent:
         """Unless `joint`, each network is clipped alone, so that none drowns another."""
         gradients = [cast(Tensor, weights.grad).zero_() for weights in self.weights.values()]
         loss.backward()
-        own = [torch.linalg.vector_norm(gradient) for gradient in gradients]
+        norms = [torch.linalg.vector_norm(gradient) for gradient in gradients]
         if most_norm:
-            counted = [torch.hypot(*own)] * 2 if joint else own
+            counted = [torch.hypot(*norms)] * 2 if joint else norms
             for gradient, norm in zip(gradients, counted, strict=True):
                 gradient *= (most_norm / (norm + 1e-6)).clamp(max=1.0)
         for weight, place in self._apart:  # a state may have been loaded since the last step
@@ -70,7 +70,7 @@ class GradientDescent:
         self.optimizer.step()
         for weight, place in self._apart:
             weight.data.copy_(place)
-        return {f"gradient_norm/{name}": n for name, n in zip(self.weights, own, strict=True)}
+        return {f"gradient_norm/{name}": n for name, n in zip(self.weights, norms, strict=True)}
 
     def state_dict(self) -> dict[str, Any]:
         return {"averages": self.optimizer.state_dict()["state"]}

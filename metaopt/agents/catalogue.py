@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from metaopt.agents.dqn.settings import DQNSettings
-from metaopt.agents.erl.settings import ERLSettings
-from metaopt.agents.ppo.settings import PPOSettings, RecurrentPPOSettings
+from metaopt.agents.dqn import DQNSettings
+from metaopt.agents.erl import ERLSettings
+from metaopt.agents.ppo import PPOSettings, RecurrentPPOSettings
 from metaopt.agents.settings import AgentSettings
 from metaopt.inputs.errors import InputError, choose
 from metaopt.inputs.references import is_reference, reference_to, resolve

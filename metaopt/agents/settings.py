@@ -1,4 +1,4 @@
-"""The settings that agents share. Each learning rule adds its own in its folder's settings.py.
+"""The settings that agents share. Each learning rule extends them in its folder's __init__.py.
 
 A field's default is the agent's *general default*, which suits small Gymnasium tasks. A *preset*
 replaces some of them for one environment; presets were chosen on validation instances. Stored files

@@ -39,8 +39,9 @@ def _describe(error: Exception) -> str:
     if isinstance(error, InputError):
         return text
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)] or frames
-    place = f"{Path(own[-1].filename).name}:{own[-1].lineno}"
+    users = [frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS)]
+    last = (users or frames)[-1]
+    place = f"{Path(last.filename).name}:{last.lineno}"
     return f"it raises {type(error).__name__} at {place}: {text}"
 
 

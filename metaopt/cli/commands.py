@@ -17,7 +17,7 @@ from metaopt.files.folders import REPORT_FILE
 from metaopt.files.journal import is_unfinished
 from metaopt.inputs.references import is_reference
 from metaopt.inputs.text_files import given_path
-from metaopt.training.tuning.settings import STRATEGIES, TuningSettings, agent_of
+from metaopt.training.tuning import STRATEGIES, TuningSettings, agent_of
 
 Words = Sequence[str]
 

@@ -21,7 +21,6 @@ from metaopt.inputs.contracts import without_tensors
 from metaopt.inputs.errors import InputError
 from metaopt.objectives.parsing import problem_set
 from metaopt.objectives.problem_set import TRAINING_INSTANCES, describe_problems
-from metaopt.training.footprint import require_room_to_learn
 from metaopt.training.logs import LogRow
 from metaopt.training.tasks import GymnasiumTask, OptimizerTask, Task
 from metaopt.workers.local import one_torch_thread, usual_torch_defaults
@@ -169,7 +168,7 @@ class Learner:
 
 @contextlib.contextmanager
 def open_learner(
-    config: Config, *labels: int, require_room: RoomCheck = require_room_to_learn
+    config: Config, *labels: int, require_room: RoomCheck | None = None
 ) -> Iterator[Learner]:
     """An untrained learner, seeded by the config's seed and `labels`."""
     run = config.run
@@ -179,7 +178,8 @@ def open_learner(
     env_seed, agent_seed = rng.integers(2**31, size=2).tolist()
     task = (OptimizerTask if run.is_ours else GymnasiumTask)(config, env_seed)
     with contextlib.closing(task.experience), one_torch_thread():
-        require_room(config, task.experience)  # first, since large networks take long to make
+        if require_room:  # first, since large networks take long to make
+            require_room(config, task.experience)
         yield Learner(config, task, agent_seed)
 
 

@@ -10,11 +10,11 @@ import numpy as np
 from torch import Tensor
 
 from metaopt.agents.config import require_code_loaded, stored_config
+from metaopt.agents.erl import ERLSettings
 from metaopt.agents.erl import evolution as operators
 from metaopt.agents.erl.evolution import Individual
 from metaopt.agents.erl.networks import ERLActor
 from metaopt.agents.erl.play import Rollouts, play_heads
-from metaopt.agents.erl.settings import ERLSettings
 from metaopt.files.folders import check_output_folder, whole_folder
 from metaopt.files.formats import write_arrays
 from metaopt.inputs.errors import InputError, true_or_false, whole_number
@@ -23,6 +23,7 @@ from metaopt.inputs.text_files import PathLike
 from metaopt.solvers.trained import load_policy
 from metaopt.training.learner import open_learner
 from metaopt.training.logs import write_table
+from metaopt.training.preflight import require_room_to_learn
 from metaopt.workers.local import ProgressBar, usual_torch_defaults
 
 _MAGNITUDES = (0.0, 0.01, 0.05, 0.1, 0.2)  # of proximal mutation
@@ -60,9 +61,10 @@ def compare_operators(
     settings = replace(config.learning, envs=1, render=False)
     actor, seeds = cast(ERLActor, policy.actor.float()), rng.integers(2**31, size=episodes).tolist()
 
+    config = replace(config, run=run, learning=settings)
     rows, returns, states = [], [], {}
     with (
-        open_learner(replace(config, run=run, learning=settings)) as learner,
+        open_learner(config, require_room=require_room_to_learn) as learner,
         usual_torch_defaults(),
     ):
         experience = learner.experience

@@ -1,21 +1,30 @@
-"""Holds a training or a tuning to the problems, the code and the config that it began with."""
+"""Checks before a training or a tuning starts or goes on.
+
+It must fit in memory, by an estimate from the settings, and it must have the problems, the code and
+the config that it began with.
+"""
 
 import contextlib
 import functools
 import importlib.metadata
+import itertools
 import math
 import platform
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
 
 from metaopt.agents.config import CONFIG_FILE, FORMAT, Config
+from metaopt.agents.experience import Experience
+from metaopt.agents.ppo import PPOSettings
+from metaopt.agents.settings import AgentSettings
 from metaopt.files.fingerprints import Fingerprint, Fingerprints, difference
 from metaopt.files.journal import Journal, digest
 from metaopt.inputs.errors import InputError
+from metaopt.inputs.limits import array_bytes, require_memory
 from metaopt.inputs.references import is_reference, resolve
 from metaopt.inputs.text_files import read_toml
 from metaopt.objectives.parsing import problem_set
@@ -27,16 +36,18 @@ from metaopt.solvers.fingerprints import (
 )
 from metaopt.solvers.lookup import find_methods
 from metaopt.solvers.tester import UNDERCUT, UndercutWarning
-from metaopt.training.footprint import require_room_to_learn
 from metaopt.training.learner import Learner, RoomCheck, open_learner
 from metaopt.training.tasks import OptimizerTask
-from metaopt.training.tuning.settings import TuningConfig
+from metaopt.training.tuning import TuningConfig
+from metaopt.workers.pool import Workers
+
+_FLOAT = 4  # bytes
+_COPIES_OF_A_WEIGHT = 5  # itself, its gradient, Adam's two moments, and a checkpoint or a target
+_COPIES_OF_AN_OBSERVATION = 6  # before and after a step, each as collected, stacked and filtered
 
 
 @contextlib.contextmanager
-def first_learner(
-    config: Config, journal: Journal, require_room: RoomCheck = require_room_to_learn
-) -> Iterator[Learner]:
+def first_learner(config: Config, journal: Journal, require_room: RoomCheck) -> Iterator[Learner]:
     """An untrained learner, on the problems that the run began with."""
     paths = paths_from(Path(journal.job.directory), asdict(config.run))
     config = replace(config, run=replace(config.run, **paths))
@@ -66,15 +77,33 @@ def must_repeat(journal: Journal) -> str | None:
     return digest([platform.uname(), versions, sys.modules["metaopt"].__version__])
 
 
+def require_room_to_learn(config: Config, experience: Experience) -> None:
+    require_memory(_needs(config, experience))
+
+
+def require_room_to_tune(
+    tuning: TuningConfig, pool: Workers, config: Config, experience: Experience
+) -> None:
+    """Judged by the top of each range. All members' states are kept here, and saved as one."""
+    require_room_to_learn(config, experience)
+    members = tuning.tuning.members
+    with contextlib.suppress(InputError):  # a repair may refuse this corner
+        highest = {name: max(each.points) for name, each in tuning.space.ranges.items()}
+        config = tuning.of_member(tuning.space.settle(highest))
+    needs, at_once = _needs(config, experience), min(pool.count, members) * (pool.ray is None)
+    networks, _, replay, _ = needs.values()
+    filled = min(1.0, config.run.steps / (_count(config.learning, "replay_size") or 1))
+    require_memory(
+        {f"{name}, times {at_once:,} at once": at_once * size for name, size in needs.items()}
+        | {f"the states of {members:,} members": 2 * members * (networks + filled * replay)}
+    )
+
+
 def _hold_to_code(learner: Learner, journal: Journal) -> None:
     config, run = learner.config, learner.config.run
-    names = {key: getattr(run, key) for key in ("actions", "features", "reward")}
-    journal.hold_to_code(
-        lambda: {
-            f"the {k}": _part_fingerprint(name)
-            for k, name in (names | {"agent": config.agent}).items()
-        }
-    )
+    names = {f"the {key}": getattr(run, key) for key in ("actions", "features", "reward")}
+    names["the agent"] = config.agent
+    journal.hold_to_code(lambda: {key: _part_fingerprint(name) for key, name in names.items()})
     if run.baselines:
         baselines = find_methods(run.baselines)
         listed = Fingerprint({"their names": digest([each.name for each in baselines])})
@@ -121,3 +150,40 @@ def _part_fingerprint(name: str | None) -> Fingerprint:
 
 def _user_problems(journal: Journal) -> Fingerprints:
     return {k: each for k, each in journal.job.fingerprints.items() if "its bounds" in each.parts}
+
+
+def _needs(config: Config, experience: Experience) -> dict[str, int]:
+    settings = config.learning
+    floats = _floats(settings, experience, config.run.steps)
+    envs = array_bytes("the environments", lambda: experience.envs) // experience.count
+    needs = {name: _FLOAT * count for name, count in floats.items()}
+    return needs | {f"{settings.envs:,} environments": envs * settings.envs}
+
+
+def _floats(settings: AgentSettings, experience: Experience, steps: int) -> dict[str, int]:
+    inputs, outputs = experience.visible + experience.hints, experience.layout.outputs
+    widths, memory = [inputs, *settings.hidden], _count(settings, "lstm_width")
+    actor = _weights([*widths, outputs]) + 4 * memory * (widths[-1] + memory)
+    critic_widths = [inputs, *getattr(settings, "critic_hidden", ())]
+    # Critics with widths of their own come as two pairs of twins.
+    critics = 4 * _weights(critic_widths) or actor * (not getattr(settings, "shared_layers", False))
+    heads = _count(settings, "population_size") * widths[-1] * outputs
+    batch = _count(settings, "batch_size")
+    if isinstance(settings, PPOSettings):
+        batch = min(settings.steps_per_batch, steps + settings.envs)
+    per_step = _COPIES_OF_AN_OBSERVATION * inputs + 2 * sum(widths + critic_widths) + 8 * memory
+    replay = _count(settings, "replay_size")
+    return {
+        "the networks": _COPIES_OF_A_WEIGHT * (actor + critics) + heads,
+        f"a batch of {batch:,} steps": batch * per_step,
+        f"a replay buffer of {replay:,} steps": replay * (2 * inputs + experience.layout.width + 2),
+    }
+
+
+def _weights(widths: Sequence[int]) -> int:
+    return sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))
+
+
+def _count(settings: AgentSettings, name: str) -> int:
+    """A setting that only some agents have."""
+    return value if isinstance(value := getattr(settings, name, 0), int) else 0

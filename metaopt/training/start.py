@@ -14,7 +14,7 @@ from metaopt.files.folders import JOB_FILE
 from metaopt.files.journal import Job, Journal, new_journal
 from metaopt.inputs.errors import InputError, true_or_false
 from metaopt.inputs.text_files import PathLike
-from metaopt.training.tuning.settings import TuningConfig, make_tuning_config, stored_tuning_config
+from metaopt.training.tuning import TuningConfig, make_tuning_config, stored_tuning_config
 from metaopt.workers.pool import Workers
 
 

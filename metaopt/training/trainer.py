@@ -19,7 +19,12 @@ from metaopt.inputs.errors import InputError
 from metaopt.solvers.trained import load_policy
 from metaopt.training.learner import Diverged, Learner
 from metaopt.training.logs import METRICS_FILE, VALIDATION_FILE, Log
-from metaopt.training.preflight import first_learner, keep_config, must_repeat
+from metaopt.training.preflight import (
+    first_learner,
+    keep_config,
+    must_repeat,
+    require_room_to_learn,
+)
 from metaopt.workers.local import ProgressBar
 
 _KIND = "training state"
@@ -29,7 +34,7 @@ SECONDS_BETWEEN_SAVES, _SHARE_SPENT_SAVING = 2.0, 0.02
 
 def run_training(config: Config, journal: Journal, progress: bool) -> None:
     """From the journal's state, or from the start if it has none."""
-    with first_learner(config, journal) as learner:
+    with first_learner(config, journal, require_room_to_learn) as learner:
         keep_config(config, journal)
         try:
             _Trainer(config, learner, journal).run(progress)

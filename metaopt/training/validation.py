@@ -78,12 +78,12 @@ class Validation:
         if (unknown := runs["best_seen"]).any():
             rivals = np.stack([*self.rival_runs.values()])
             for cases in np.arange(len(runs)).reshape(-1, self._repeats):
-                own, field = runs[cases], rivals[:, cases]
+                ours, field = _finals(runs[cases]), rivals[:, cases]
                 finals, drops = _finals(field), np.minimum(field["drop"], LARGEST_ERROR)
                 are_errors = not unknown[cases[0]]
-                scores[cases] = _smooth_ranks(_finals(own), finals.ravel(), are_errors, drops.max())
+                scores[cases] = _smooth_ranks(ours, finals.ravel(), are_errors, drops.max())
                 if not are_errors:  # an agent that passes every rival descends by more than 1
-                    errors[cases] = _finals(own) - finals.min()
+                    errors[cases] = ours - finals.min()
                     first[cases] = finals[0] - finals.min() + drops[0]
         left = np.divide(errors, first, out=np.zeros(len(runs)), where=first > 0)
         return {

@@ -9,10 +9,10 @@ import torch
 from torch import nn
 from toy_tasks import Wage, untrained
 
+from metaopt.agents.erl import ERLSettings
 from metaopt.agents.erl.agent import ERL
 from metaopt.agents.erl.networks import act
 from metaopt.agents.erl.play import play_heads, surrogate_fitness
-from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.experience import ReplayBuffer
 
 SMALL = {"hidden": 6, "critic_hidden": 16, "embedding_width": 8, "batch_size": 32}

@@ -7,10 +7,10 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from metaopt.agents.erl import ERLSettings
 from metaopt.agents.erl import evolution as operators
 from metaopt.agents.erl.evolution import HeadPopulation, Individual, operator_statistics, select
 from metaopt.agents.erl.networks import ERLActor, act
-from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.networks.actions import ActionLayout
 
 ACTIONS, FEATURES, INPUTS = 3, 10, 2

@@ -17,8 +17,8 @@ from metaopt.agents.config import make_config
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.actor import Distribution
 from metaopt.agents.networks.layers import RunningMoments
+from metaopt.agents.ppo import PPOSettings
 from metaopt.agents.ppo.agent import PPO, RolloutBatch, ppo_loss
-from metaopt.agents.ppo.settings import PPOSettings
 
 # A choice of three, a bounded value and an unbounded one.
 MIXED = ActionLayout(

@@ -6,9 +6,9 @@ import torch
 from toy_tasks import Recall, trained, untrained
 
 from metaopt import InputError
+from metaopt.agents.ppo import PPOSettings, RecurrentPPOSettings
 from metaopt.agents.ppo.agent import PPO
 from metaopt.agents.ppo.recurrent import RecurrentPPO, fragments
-from metaopt.agents.ppo.settings import PPOSettings, RecurrentPPOSettings
 
 SMALL = {"hidden": 16, "envs": 32, "learning_rate": 1e-2, "epochs": 3, "minibatches": 2}
 

@@ -16,7 +16,7 @@ from metaopt.cli.parser import Parser
 from metaopt.files.journal import digest
 from metaopt.objectives.parsing import require_problems_loaded
 from metaopt.objectives.set_files import read_set_file
-from metaopt.training.tuning.settings import make_tuning_config
+from metaopt.training.tuning import make_tuning_config
 
 SET = """format = 1
 [[suites.my-blend]]

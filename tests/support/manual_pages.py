@@ -30,7 +30,7 @@ from markdown_it import MarkdownIt
 import metaopt
 from metaopt.agents.config import make_config
 from metaopt.cli.main import main
-from metaopt.training.tuning.settings import make_tuning_config
+from metaopt.training.tuning import make_tuning_config
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

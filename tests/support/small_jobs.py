@@ -7,7 +7,7 @@ import gymnasium
 
 import metaopt
 from metaopt.agents.config import make_config
-from metaopt.training.tuning.settings import make_tuning_config
+from metaopt.training.tuning import make_tuning_config
 
 MOST_IN_TRAINING = {
     "steps": 60, "interval": 30, "members": 2, "envs": 2, "epochs": 1, "budget": 2_000,

@@ -16,7 +16,7 @@ from metaopt.agents.catalogue import AGENTS
 from metaopt.agents.config import RunSettings, make_config
 from metaopt.envs import registry
 from metaopt.envs.generation import ParameterActions
-from metaopt.training.tuning.settings import TuningSettings, make_tuning_config
+from metaopt.training.tuning import TuningSettings, make_tuning_config
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SAMPLES = DATA / "0.1.0"

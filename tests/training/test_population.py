@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from metaopt.agents.ppo.settings import PPOSettings
+from metaopt.agents.ppo import PPOSettings
+from metaopt.training.tuning import TuningSettings
 from metaopt.training.tuning.pb2 import Bandit, GaussianProcess
 from metaopt.training.tuning.population import AgentPopulation
 from metaopt.training.tuning.record import is_checkpoint_round
-from metaopt.training.tuning.settings import TuningSettings
 from metaopt.training.tuning.space import SearchSpace, read_ranges
 from metaopt.training.tuning.tuner import duel_fitness
 from metaopt.workers.local import one_thread

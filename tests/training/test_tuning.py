@@ -16,9 +16,8 @@ from metaopt.agents.checkpoint import load_checkpoint
 from metaopt.agents.ppo.agent import PPO
 from metaopt.cli.main import main
 from metaopt.training.learner import open_learner
-from metaopt.training.tuning import plots
+from metaopt.training.tuning import make_tuning_config, plots
 from metaopt.training.tuning.member import MemberTrainer, RoundJob
-from metaopt.training.tuning.settings import make_tuning_config
 from metaopt.workers.pool import Failure, Workers
 
 ROOT = Path(__file__).parents[2]

@@ -16,7 +16,7 @@ from toy_tasks import Recall, untrained
 import metaopt
 from metaopt.agents.catalogue import AGENTS
 from metaopt.solvers.trained import load_learned
-from metaopt.training.tuning.settings import make_tuning_config
+from metaopt.training.tuning import make_tuning_config
 from metaopt.workers.local import usable_cores
 from metaopt.workers.pool import Workers
 

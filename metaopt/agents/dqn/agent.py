@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from metaopt.agents.actor_critic import EPOCH, ActorCritic, mean_of_each
 from metaopt.agents.agent import Metrics
-from metaopt.agents.dqn.settings import DQNSettings
+from metaopt.agents.dqn import DQNSettings
 from metaopt.agents.experience import Experience, ReplayBuffer
 from metaopt.agents.networks.layers import Critic, Trunk
 from metaopt.inputs.errors import InputError

@@ -15,11 +15,11 @@ from torch import Tensor
 
 from metaopt.agents.actor_critic import mean_of_each
 from metaopt.agents.agent import Agent, Metrics
+from metaopt.agents.erl import ERLSettings
 from metaopt.agents.erl.evolution import HeadPopulation, Individual, Variation, operator_statistics
 from metaopt.agents.erl.gradients import GradientLearner
 from metaopt.agents.erl.networks import ERLActor
 from metaopt.agents.erl.play import Rollouts, actions_of, play, play_heads, surrogate_fitness
-from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.experience import Experience, ReplayBuffer, Sample, Singles
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.actor import to_floats

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from metaopt.agents.erl import ERLSettings
 from metaopt.agents.erl.networks import ERLActor, act, is_towards_open_end
-from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.networks.actions import KNEE, ActionLayout
 from metaopt.agents.networks.layers import SINGLES
 from metaopt.kernels.arrays import Floats
@@ -261,9 +261,9 @@ def distil(
     for _ in range(_EPOCHS):
         order = rng.permutation(len(states))[: len(states) // size * size]
         for rows in order.reshape(-1, size):
-            own = act(head, features[rows], actor.layout)
+            imitated = act(head, features[rows], actor.layout)
             optimizer.zero_grad()
-            ((own - wanted[rows]).square().sum() + own.square().mean()).backward()
+            ((imitated - wanted[rows]).square().sum() + imitated.square().mean()).backward()
             optimizer.step()
     return Individual(head.detach(), states)
 

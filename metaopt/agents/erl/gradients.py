@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from metaopt.agents.actor_critic import GradientDescent, flat_weights
 from metaopt.agents.agent import State, restore, state_of
+from metaopt.agents.erl import ERLSettings
 from metaopt.agents.erl.networks import ERLActor, PolicyValue, act
-from metaopt.agents.erl.settings import ERLSettings
 from metaopt.agents.experience import Sample
 from metaopt.agents.networks.actions import ActionLayout
 

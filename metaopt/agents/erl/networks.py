@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm, leaky_relu
 
-from metaopt.agents.erl.settings import ERLSettings
+from metaopt.agents.erl import ERLSettings
 from metaopt.agents.networks.actions import KNEE, ActionLayout
 from metaopt.agents.networks.actor import Actor, to_floats
 from metaopt.agents.networks.layers import SINGLES

@@ -52,8 +52,8 @@ class Actor(nn.Module):
 
     def _deviations(self, outputs: Tensor) -> Tensor:
         logs = outputs.new_zeros(len(outputs), self.layout.continuous)
-        if isinstance(own := getattr(self, "log_std", None), Tensor | float | int):
-            logs = logs + own
+        if isinstance(log_std := getattr(self, "log_std", None), Tensor | float | int):
+            logs = logs + log_std
         return logs.exp()
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *more: Any) -> None:
@@ -174,11 +174,11 @@ class Distribution:
     def divergences(self, other: "Distribution") -> Tensor:
         """KL(self ‖ other)."""
         picks = [
-            (own.exp() * (own - theirs)).sum(dim=1, keepdim=True)
-            for own, theirs in zip(self._logs, other._logs, strict=True)
+            (ours.exp() * (ours - theirs)).sum(dim=1, keepdim=True)
+            for ours, theirs in zip(self._logs, other._logs, strict=True)
         ]
         pairs = zip(self._normals, other._normals, strict=True)
-        return _side_by_side(picks + [own.divergence(theirs) for own, theirs in pairs])
+        return _side_by_side(picks + [ours.divergence(theirs) for ours, theirs in pairs])
 
 
 class _Normal:
@@ -205,8 +205,8 @@ class _Normal:
         return self.log_scale + 0.5 * self.second
 
     def divergence(self, other: "_Normal") -> Tensor:
-        shift, own = self.means - other.means, self.deviations
-        square = shift**2 + 2 * shift * own * self.first + own**2 * self.second
+        shift, sigma = self.means - other.means, self.deviations
+        square = shift**2 + 2 * shift * sigma * self.first + sigma**2 * self.second
         return other.log_scale + 0.5 * square / other.deviations**2 - self.entropy()
 
 

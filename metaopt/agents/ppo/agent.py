@@ -16,7 +16,7 @@ from metaopt.agents.experience import Experience, Flags, Singles, Transition
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.actor import Distribution, HeadedActor, to_floats
 from metaopt.agents.networks.layers import Critic, RunningMoments, Trunk
-from metaopt.agents.ppo.settings import PPOSettings
+from metaopt.agents.ppo import PPOSettings
 from metaopt.inputs.settings import scheduled
 from metaopt.kernels.arrays import Floats, Ints
 

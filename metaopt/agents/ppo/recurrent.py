@@ -11,8 +11,8 @@ from torch import Tensor
 from metaopt.agents.agent import Metrics
 from metaopt.agents.experience import Experience, Flags
 from metaopt.agents.networks.layers import Trunk
+from metaopt.agents.ppo import RecurrentPPOSettings
 from metaopt.agents.ppo.agent import PPO, Reader, Rollout, RolloutBatch
-from metaopt.agents.ppo.settings import RecurrentPPOSettings
 from metaopt.kernels.arrays import Ints
 
 
@@ -76,8 +76,9 @@ class RecurrentPPO(PPO):
             ):
                 if number % interval == 0 and (epoch or number):
                     batch = self._prepare(rollout, batch)
-                own = rows[:, chosen], filled[:, chosen]
-                yield batch.take(own[0][own[1]]), partial(self._unroll, batch.observations, *own)
+                places, is_filled = rows[:, chosen], filled[:, chosen]
+                read = partial(self._unroll, batch.observations, places, is_filled)
+                yield batch.take(places[is_filled]), read
 
     def _unroll(self, observations: Tensor, rows: Tensor, filled: Tensor, trunk: Trunk) -> Tensor:
         inputs = trunk(observations[rows.flatten()]).unflatten(0, rows.shape)

@@ -16,6 +16,7 @@ from metaopt.inputs.references import is_reference, reference_to, resolve
 from metaopt.objectives.parsing import problem_set
 from metaopt.training.learner import Diverged, Learner, open_learner
 from metaopt.training.logs import LogRow
+from metaopt.training.preflight import require_room_to_learn
 from metaopt.training.tasks import OptimizerTask
 from metaopt.training.tuning.space import Values
 from metaopt.workers.local import usual_torch_defaults
@@ -61,7 +62,8 @@ class MemberTrainer:
     def __call__(self, job: RoundJob) -> RoundResult:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            with open_learner(self._config(job.values), *job.labels) as learner:
+            config = self._config(job.values)
+            with open_learner(config, *job.labels, require_room=require_room_to_learn) as learner:
                 if isinstance(learner.task, OptimizerTask):
                     learner.task.validation.rival_runs = self._rival_runs
                 if job.state is not None:

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from metaopt.inputs.errors import InputError
+from metaopt.training.tuning import TuningSettings
 from metaopt.training.tuning.pb2 import MOST_GAINS, Bandit
-from metaopt.training.tuning.settings import TuningSettings
 from metaopt.training.tuning.space import SearchSpace, Values
 
 _TRIES = 20  # at values that are possible together

@@ -15,14 +15,13 @@ from metaopt.kernels.arrays import Floats
 from metaopt.results.elo import duel_points
 from metaopt.results.ranks import spans_of
 from metaopt.solvers.trained import policy_of
-from metaopt.training.footprint import require_room_to_tune
 from metaopt.training.logs import LogRow
-from metaopt.training.preflight import first_learner, keep_config
+from metaopt.training.preflight import first_learner, keep_config, require_room_to_tune
 from metaopt.training.tasks import Task
+from metaopt.training.tuning import TuningConfig
 from metaopt.training.tuning.member import MemberTrainer, RoundJob, RoundResult
 from metaopt.training.tuning.population import AgentPopulation
 from metaopt.training.tuning.record import MemberHistory, TuningRecord, is_checkpoint_round
-from metaopt.training.tuning.settings import TuningConfig
 from metaopt.workers.local import ProgressBar, one_thread
 from metaopt.workers.pool import Failure, Workers
 from metaopt.workers.worker import one_line
