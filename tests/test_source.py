@@ -2,7 +2,11 @@
 
 import ast
 import functools
+import graphlib
+from collections import Counter
 from pathlib import Path
+
+import grimp
 
 import metaopt
 
@@ -15,7 +19,7 @@ def nodes():
         (path.relative_to(PACKAGE).as_posix(), node)
         for path in PACKAGE.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(node, ast.Call | ast.ImportFrom)
+        if isinstance(node, ast.Call | ast.ImportFrom | ast.ClassDef)
     ]
 
 
@@ -49,3 +53,16 @@ def test_lasting_files_are_written_whole():
 def test_no_import_is_relative():
     """The digest of a kernel's sources would not follow it."""
     assert [file for file, node in nodes() if isinstance(node, ast.ImportFrom) and node.level] == []
+
+
+def test_no_two_classes_share_a_name():
+    counts = Counter(node.name for _, node in nodes() if isinstance(node, ast.ClassDef))
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_no_imports_form_a_cycle():
+    """Imports inside functions count. The root module only names the public parts."""
+    graph = grimp.build_graph("metaopt", cache_dir=None)
+    modules = graph.modules - {"metaopt"}
+    imports = {name: graph.find_modules_directly_imported_by(name) & modules for name in modules}
+    assert len([*graphlib.TopologicalSorter(imports).static_order()]) == len(modules)

@@ -28,6 +28,7 @@ from metaopt.files.formats import (
 from metaopt.files.journal import is_unfinished
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.references import is_unnamed
+from metaopt.inputs.settings import as_list
 from metaopt.objectives.problem_set import PROBLEMS_SHAPE
 
 KIND, FORMAT = "checkpoint", 1
@@ -35,7 +36,7 @@ BEST, LAST = "best.pt", "last.pt"
 PERIODIC_FOLDER = "checkpoints"
 BEST_MEMBER = "best"  # the training folder inside a tuning's folder
 
-_PARTS = ("agent", "actions", "features")  # the code that it takes to minimise a function
+_PARTS = ("agent", "actions", "features", "pool")  # the code that it takes to minimise a function
 _SHAPE = {
     "config": {"agent": str, "env": str}, "steps": int, "features": [str], "actions": [str],
     "action_space": dict, "actor": {str: torch.Tensor}, "seconds": float, "kept_as": str,
@@ -66,7 +67,8 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         table = replace(self, kept_as=path.stem).table()
-        for key in (key for key in _PARTS if is_unnamed(table["config"].get(key))):
+        names = {key: as_list(table["config"].get(key)) for key in _PARTS}
+        for key in (key for key in _PARTS if any(map(is_unnamed, names[key]))):
             warnings.warn(
                 f"only this program can use the checkpoints, since what it gave as {key} has no "
                 "name; assign that to a variable at the top of a module of its own",
@@ -77,7 +79,7 @@ class Checkpoint:
 
 
 def load_checkpoint(path: Path, with_parts: bool = False) -> Checkpoint:
-    """A user's agent must be imported already, and `with_parts`, their actions and features."""
+    """A user's agent must be imported already, and `with_parts`, the other parts too."""
     with read_tensor_file(file := checkpoint_file(path), KIND, FORMAT) as stored:
         check_shape(stored, _SHAPE)
         if with_parts:

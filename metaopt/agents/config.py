@@ -58,7 +58,7 @@ _UNSET_OPTIONS: dict[str, dict[str, Any]] = {
     "parameter": {"optimizer": "de"},
 }
 
-_NAMING_CODE = ("agent", "actions", "features", "reward", "repair", "baselines", "methods")
+_NAMING_CODE = ("agent", *_USER_PARTS, "reward", "repair", "baselines", "methods", "pool")
 # The last two are paths. The problems count in their resolved form instead.
 _OUTSIDE_THE_RECIPE = ("seed", "device", "problems", "cec_data")
 
@@ -80,7 +80,9 @@ class RunSettings(Settings):
     features: str | None = setting(None, "your own features, as module:attribute")
     period: int | None = setting(None, "evaluations between decisions (portfolio, rl-das)", 1)
     optimizer: str | None = setting(None, "de or pso (parameter)")
-    pool: tuple[str, ...] | None = setting(None, "the optimizers to choose from (rl-das)")
+    pool: tuple[str, ...] | None = setting(
+        None, "the optimizers to choose from, as in jso,jade:pbest=0.2 (portfolio, rl-das)"
+    )
     cec_data: str | None = setting(None, "the folder of official CEC files, for instance 0")
     steps: int = setting(200_000, "environment steps to train for", 1)
     seed: int = setting(0, "of the networks, the actions and the episodes", high=MAX_SEED)
@@ -114,6 +116,10 @@ class RunSettings(Settings):
     def action_options(self) -> dict[str, Any]:
         options = {key: getattr(self, key) for key in ACTION_OPTIONS}
         options |= {key: resolve(getattr(self, key)) for key in _USER_PARTS}  # objects can travel
+        if self.pool:
+            from metaopt.optimizers.catalogue import imported_methods  # loads Numba
+
+            options["pool"] = imported_methods(self.pool)
         defaults = {} if self.actions else _UNSET_OPTIONS.get(self.env, {})
         return defaults | {key: value for key, value in options.items() if value is not None}
 
@@ -251,10 +257,10 @@ def _storable(given: dict[str, Any]) -> dict[str, Any]:
     """With the user's objects replaced by text. The imports are late since they load Numba."""
     for key in given.keys() & {*_USER_PARTS, "reward"}:
         given[key] = _by_module(given[key])
-    if "baselines" in given:
+    for key in given.keys() & {"baselines", "pool"}:
         from metaopt.optimizers.catalogue import split_methods
 
-        given["baselines"] = [*map(_by_module, split_methods(given["baselines"]))]
+        given[key] = [*map(_by_module, split_methods(given[key]))]
     if not isinstance(given.get("problems", ""), str):
         from metaopt.objectives.parsing import problems_text
 

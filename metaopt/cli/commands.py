@@ -132,6 +132,7 @@ def check(parser: Parser, words: Words) -> None:
 
 def list_built_ins(parser: Parser, words: Words) -> None:
     parser.read(words)
+    from metaopt.envs.portfolio.environment import MEMBERS
     from metaopt.envs.rewards import REWARDS
     from metaopt.objectives.suites import SUITES
     from metaopt.optimizers.catalogue import OPTIMIZERS, describe_params, optimizer_class
@@ -139,6 +140,7 @@ def list_built_ins(parser: Parser, words: Words) -> None:
     print("methods:", *metaopt.methods())
     print("agents:", *AGENTS)
     print("environments:", *ENVIRONMENTS)
+    print("portfolio members, besides the classical methods:", *MEMBERS)
     print("rewards:", *REWARDS)
     print("suites:", *SUITES)
     print("\nThe methods' parameters, with their defaults. Set them as in de:f=0.7,cr=0.3.")

@@ -47,7 +47,7 @@ def _take(actions: Any, which: Any) -> Any:
     return tuple(part[which] for part in actions) if isinstance(actions, tuple) else actions[which]
 
 
-class _Runner:
+class _EpisodeServer:
     """Episodes, behind calls that take and give plain data."""
 
     def __init__(self, make: Callable[[int], Episodes], suites: Sequence[Suite], size: int) -> None:
@@ -73,7 +73,7 @@ class _Runner:
         return episodes.observations[rows].tobytes(), status.tobytes()
 
 
-def _warm_runner(recipe: Callable[[int], _Runner], size: int) -> _Runner:
+def _warm_server(recipe: Callable[[int], _EpisodeServer], size: int) -> _EpisodeServer:
     """Loads the first kernels before it takes rows, so that the learner does not wait for that."""
     with contextlib.suppress(InputError):  # BBOB lacks this dimension
         episodes = recipe(1).episodes
@@ -100,7 +100,7 @@ class Runners:
         suites = list({id(group.suite): group.suite for group in problems.groups}.values())
         self._suites = suites
         self._suite_numbers = {id(suite): number for number, suite in enumerate(suites)}
-        self.recipe = functools.partial(_Runner, make, suites)
+        self.recipe = functools.partial(_EpisodeServer, make, suites)
         self._here = self.recipe(size)
         self.local = self._here.episodes
         self.observations: Observations = self.local.observations.copy()
@@ -120,7 +120,7 @@ class Runners:
         if len(ends) < 2:
             return
         self._workers = workers
-        maker = functools.partial(_warm_runner, self.recipe, -(-size // count))
+        maker = functools.partial(_warm_server, self.recipe, -(-size // count))
         self._maker = workers.pack(maker, workers.caller_works)
         for number, (first, end) in enumerate(itertools.pairwise(ends) if self._maker else ()):
             worker = workers.worker(number)

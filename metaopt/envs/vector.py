@@ -28,6 +28,7 @@ from metaopt.inputs.limits import MAX_ENVS, array_bytes, require_memory
 from metaopt.inputs.references import resolve
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.objectives.parsing import ProblemsLike, problem_set
+from metaopt.optimizers.catalogue import imported_methods
 from metaopt.workers.pool import Workers
 
 
@@ -104,6 +105,8 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         options |= {
             part: resolve(options[part]) for part in ("actions", "features") if part in options
         }
+        if options.get("pool"):
+            options["pool"] = imported_methods(options["pool"])
         largest = self.budgets.largest(dims[-1])
         make_episodes = functools.partial(Episodes, env, dims=dims, budget=largest, **options)
         name = f"{self.num_envs:,} environment{'s' * (self.num_envs > 1)} in {dims[-1]:,}-D"

@@ -63,8 +63,8 @@ def resume(
 
     Stored names are never imported, so import your modules first. Objects that no module holds,
     such as lambdas, and files that have moved, are given `again`: as `methods`, `problems`,
-    `baselines`, `cec_data`, `reward`, `actions`, `features` or `repair`. Code or data that has
-    changed since the run began is refused.
+    `baselines`, `pool`, `cec_data`, `reward`, `actions`, `features` or `repair`. Code or data
+    that has changed since the run began is refused.
     """
     folder, again = given_path("folder", folder), _checked_again(again)
     progress = true_or_false("progress", progress)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from metaopt.inputs.errors import InputError, choose, fold
-from metaopt.inputs.references import is_reference
+from metaopt.inputs.references import is_reference, resolve
 from metaopt.inputs.settings import as_list
 from metaopt.optimizers.base import Optimizer, OptimizerParams
 
@@ -108,6 +108,12 @@ def split_methods(given: Any) -> list[Any]:
         else:
             methods.append(part)
     return methods
+
+
+def imported_methods(given: Any) -> tuple[Any, ...]:
+    """`split_methods`, with its object for each `module:attribute`, which a worker may not find."""
+    methods = split_methods(given)
+    return tuple(resolve(m) if is_reference(m) and not names_optimizer(m) else m for m in methods)
 
 
 def _is_parameter(name: str, key: str) -> bool:

@@ -11,12 +11,12 @@ from metaopt.inputs.errors import fold
 from metaopt.inputs.references import is_reference, is_unnamed, reference_to
 from metaopt.objectives.parsing import problems_text, set_file, terms
 from metaopt.objectives.set_files import read_set_file
-from metaopt.optimizers.catalogue import split_methods
+from metaopt.optimizers.catalogue import imported_methods, split_methods
 from metaopt.solvers.lookup import BUILT_IN, TRAINED, USER, listed_methods, method_kind
 
 _LINE_UPS = ("methods", "baselines")
 _PARTS = ("reward", "actions", "features", "repair")
-NAMING_THINGS = (*_LINE_UPS, "problems", "cec_data", *_PARTS)
+NAMING_THINGS = (*_LINE_UPS, "pool", "problems", "cec_data", *_PARTS)
 _MOST_NAMED_ONE_BY_ONE = 100
 
 
@@ -49,6 +49,9 @@ def as_text(key: str, given: Any) -> Any:
     if key in _LINE_UPS:
         given = split_methods(given) if key == "baselines" and isinstance(given, str) else given
         return [*map(_method_text, listed_methods(given))]
+    if key == "pool":
+        members = imported_methods(given)
+        return [fold(each) if isinstance(each, str) else reference_to(each) for each in members]
     if key == "problems":
         is_long = isinstance(given, list | tuple) and len(given) > _MOST_NAMED_ONE_BY_ONE
         return reference_to(given) if is_long else problems_text(given)

@@ -71,6 +71,8 @@ def _method_parts(method: Method) -> dict[str, str]:
     if isinstance(method, PolicyMethod):
         training = method.about.training
         parts = {key: method.options.get(key) for key in ("actions", "features")}
+        members = enumerate(method.options.get("pool", ()), 1)
+        parts |= {f"member {k}": each for k, each in members if not isinstance(each, str)}
         if ":" in (agent := training.get("config", {}).get("agent", "")):
             parts["agent"] = resolve(agent)
         return {

@@ -32,7 +32,7 @@ FORMAT = 1
 RETURNS_FILE, STATES_FILE, STATES_KIND = "operators.csv", "states.npz", "operator states"
 
 
-class _Trial(NamedTuple):
+class _Candidate(NamedTuple):
     """A member, or a child of the members at `parents`."""
 
     operator: str
@@ -91,35 +91,35 @@ def _try_operators(
     settings: ERLSettings,
     play: Callable[[Tensor], Rollouts],
     rng: np.random.Generator,
-) -> Iterator[_Trial]:
+) -> Iterator[_Candidate]:
     """The members in order, then their mutants, then each one's children with the next."""
     members, returns = [], []
     for slot, head in enumerate(actor.heads.detach()[: actor.members]):
         played = play(head)
         members.append(Individual(head, played.states(0)[-operators.STATES_KEPT :]))
         returns.append(played.returns[0])
-        yield _Trial("member", (slot,), played)
+        yield _Candidate("member", (slot,), played)
 
     shares = settings.mutation_fraction, settings.large_mutation_probability
     for slot, member in enumerate(members):
-        yield _Trial(
+        yield _Candidate(
             "row-mutation", (slot,), play(operators.mutate_rows(member, *shares, rng).head)
         )
         for magnitude in _MAGNITUDES:
             mutant = operators.mutate_proximally(member, magnitude, actor, rng)
-            yield _Trial("proximal-mutation", (slot,), play(mutant.head), magnitude)
+            yield _Candidate("proximal-mutation", (slot,), play(mutant.head), magnitude)
 
     for slot in range(len(members) if len(members) > 2 else 1):
         pair = tuple(sorted((slot, (slot + 1) % len(members)), key=lambda k: -returns[k]))
         stronger, weaker = (members[k] for k in pair)
         for child in operators.cross_rows(stronger, weaker, rng):
-            yield _Trial("row-crossover", pair, play(child.head))
+            yield _Candidate("row-crossover", pair, play(child.head))
         if actor.critic is not None:
             child = operators.distil(stronger, weaker, actor, rng)
-            yield _Trial("distillation", pair, play(child.head))
+            yield _Candidate("distillation", pair, play(child.head))
 
 
-def _row(number: int, trial: _Trial, returns: list[float]) -> dict[str, Any]:
+def _row(number: int, trial: _Candidate, returns: list[float]) -> dict[str, Any]:
     row = {"policy": number, "operator": trial.operator, "magnitude": trial.magnitude}
     row["return"] = returns[number]
     parents = () if trial.operator == "member" else trial.parents

@@ -103,6 +103,9 @@ def _hold_to_code(learner: Learner, journal: Journal) -> None:
     config, run = learner.config, learner.config.run
     names = {f"the {key}": getattr(run, key) for key in ("actions", "features", "reward")}
     names["the agent"] = config.agent
+    if run.pool:
+        names["the pool's size"] = str(len(run.pool))
+        names |= {f"the pool's member {k}": name for k, name in enumerate(run.pool, 1)}
     journal.hold_to_code(lambda: {key: _part_fingerprint(name) for key, name in names.items()})
     if run.baselines:
         baselines = find_methods(run.baselines)

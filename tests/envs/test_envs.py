@@ -260,7 +260,7 @@ def test_stable_baselines_ppo_trains_on_environments_that_it_makes_by_id():
         ("metaopt/Portfolio-v0", {"budgt": 5}, "did you mean 'budget'"),
         ("metaopt/Portfolio-v0", {"budget": 0}, "budget must be from 1"),
         ("metaopt/Portfolio-v0", {"reward": "logerror"}, "did you mean 'log-error'"),
-        ("metaopt/Portfolio-v0", {"pool": ["jade"]}, "pool does not apply"),
+        ("metaopt/Operator-v0", {"pool": ["jade"]}, "pool does not apply"),
         ("metaopt/Portfolio-v0", {"autoreset_mode": AutoresetMode.SAME_STEP}, "autoreset mode"),
         ("metaopt/RLDAS-v0", {"problems": "bbob:d2,3"}, "one dimension at a time"),
         ("metaopt/RLDAS-v0", {"pool": ["cma-es"]}, "cannot share"),

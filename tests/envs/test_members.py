@@ -39,7 +39,7 @@ class Climber:
 
 def begun(members, problem=None, budget=4000):
     problem = problem or metaopt.problem("bbob", 15, 1001, 4)
-    episodes = Episodes("portfolio", 1, [problem.dim], budget, members=members)
+    episodes = Episodes("portfolio", 1, [problem.dim], budget, pool=members)
     episodes.begin(ROW, [problem], [0])
 
     def step(action):
@@ -68,7 +68,7 @@ def play(episodes, rows, problems, actions):
 @pytest.mark.parametrize("member", [*MEMBERS, *OPTIMIZERS, Climber])
 def test_a_member_takes_turns_alike_alone_and_in_a_used_batch(member):
     def make(runs, dims):
-        return Episodes("portfolio", runs, dims, 3000, members=[member, "de:population=9"])
+        return Episodes("portfolio", runs, dims, 3000, pool=[member, "de:population=9"])
 
     problems = [metaopt.problem("bbob", f, 1001, dim) for f, dim in ((24, 9), (23, 2), (16, 3))]
     batch, rows = make(3, [2, 3, 9]), np.arange(3)
@@ -83,7 +83,7 @@ def test_a_member_takes_turns_alike_alone_and_in_a_used_batch(member):
 @pytest.mark.parametrize("member", [*MEMBERS, *OPTIMIZERS])
 @pytest.mark.parametrize("fun", [lambda x: np.floor(x[0]), lambda x: x[0] if x[0] < 0 else np.nan])
 def test_a_member_copes_with_one_dimension_and_awkward_values(member, fun):
-    episodes = Episodes("portfolio", 1, [1], 400, members=[member])
+    episodes = Episodes("portfolio", 1, [1], 400, pool=[member])
     actions = np.random.default_rng(0).integers(len(episodes.actions.names), size=40)
     seen = play(episodes, ROW, [metaopt.function_problem(fun, [(-2, 2)])], actions)
     assert np.abs(seen).max() <= 1 and episodes.engine.used[0] == 400
@@ -120,7 +120,7 @@ def test_a_local_search_polishes_what_a_global_one_has_found():
 def test_members_add_their_actions_and_features_to_the_usual_ones():
     usual = gymnasium.make("metaopt/Portfolio-v0").unwrapped
     more = [*V0_MEMBERS, "DE", "de:F=.7", functools.partial(Climber, step=0.5)]
-    env = gymnasium.make("metaopt/Portfolio-v0", members=more, budget=300).unwrapped
+    env = gymnasium.make("metaopt/Portfolio-v0", pool=more, budget=300).unwrapped
     gymnasium.utils.env_checker.check_env(env, skip_render_check=True)
     assert env.action_names[:14] == usual.action_names
     assert env.action_names[14::2] == ("de", "de:f=0.7", "climber(step=0.5)")
@@ -141,4 +141,4 @@ def test_members_add_their_actions_and_features_to_the_usual_ones():
 )
 def test_a_bad_list_is_refused(members, cause):
     with pytest.raises(InputError, match=cause):
-        gymnasium.make("metaopt/Portfolio-v0", members=members)
+        gymnasium.make("metaopt/Portfolio-v0", pool=members)

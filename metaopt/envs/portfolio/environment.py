@@ -21,8 +21,8 @@ from metaopt.optimizers.base import Board, Optimizer, Turn, ask_uniform
 from metaopt.optimizers.catalogue import OPTIMIZERS, names_optimizer, parse_optimizer, split_methods
 from metaopt.optimizers.random_search import RandomSearch
 
-# A line here lets `members` name a subclass of `Member`, and puts it through the shared tests.
-# Every optimizer in `OPTIMIZERS` is a member without one.
+# A line here lets the option `pool` name a subclass of `Member`, and puts it through the shared
+# tests. Every optimizer in `OPTIMIZERS` is a member without one.
 MEMBERS = {
     "small-de": "metaopt.envs.portfolio.standard:SmallDE",
     "small-cma": "metaopt.envs.portfolio.standard:SmallCMA",
@@ -30,7 +30,7 @@ MEMBERS = {
     "newton": "metaopt.envs.portfolio.standard:Newton",
     "coordinate": "metaopt.envs.portfolio.standard:Coordinate",
 }
-# Checkpoints that name no members mean these, so another list needs another version of the id.
+# Checkpoints that name no pool mean these, so another list needs another version of the id.
 V0_MEMBERS = ("small-de", "small-cma", "large-cma", "newton", "coordinate")
 
 
@@ -68,8 +68,9 @@ def _ask_uniform(board: Board, counts: Ints, rows: Ints) -> None:
 class PortfolioActions(PeriodicActions):
     baselines = ("l-shade", "ipop-cma-es")
 
-    def __init__(self, members: Any = V0_MEMBERS, period: int | None = None) -> None:
-        self.members = [find_member(each) for each in split_methods(members)]
+    def __init__(self, pool: Any = None, period: int | None = None) -> None:
+        listed = V0_MEMBERS if pool is None else split_methods(pool)
+        self.members = [find_member(each) for each in listed]
         if not self.members:
             raise InputError("a portfolio needs at least one member")
         self.names = tuple(name for member in self.members for name in member.actions)

@@ -56,6 +56,7 @@ class MemberTrainer:
         self._spec = gymnasium.registry.get(run.env)
         names = {key: getattr(run, key) for key in ("actions", "features", "reward")}
         self._parts = {key: resolve(name) for key, name in names.items() if is_reference(name)}
+        self._pool = run.action_options.get("pool")
         if run.problems is not None:
             self._parts["problems"] = problem_set(run.problems, run.cec_data)
 
@@ -83,6 +84,8 @@ class MemberTrainer:
         if self._spec is not None:
             gymnasium.registry.setdefault(self._spec.id, self._spec)
         names: dict[str, Any] = {key: reference_to(part) for key, part in self._parts.items()}
+        if self._pool:
+            names["pool"] = [m if isinstance(m, str) else reference_to(m) for m in self._pool]
         run = replace(self._base.run, cec_data=None, **names)
         return Config(reference_to(self._agent), run, replace(self._base.learning, **values))
 
