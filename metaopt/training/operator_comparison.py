@@ -10,8 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from metaopt.agents.config import require_code_loaded, stored_config
-from metaopt.agents.erl import ERLSettings
-from metaopt.agents.erl import evolution as operators
+from metaopt.agents.erl import ERLSettings, evolution
 from metaopt.agents.erl.evolution import Individual
 from metaopt.agents.erl.networks import ERLActor
 from metaopt.agents.erl.play import Rollouts, play_heads
@@ -96,26 +95,26 @@ def _try_operators(
     members, returns = [], []
     for slot, head in enumerate(actor.heads.detach()[: actor.members]):
         played = play(head)
-        members.append(Individual(head, played.states(0)[-operators.STATES_KEPT :]))
+        members.append(Individual(head, played.states(0)[-evolution.STATES_KEPT :]))
         returns.append(played.returns[0])
         yield _Candidate("member", (slot,), played)
 
     shares = settings.mutation_fraction, settings.large_mutation_probability
     for slot, member in enumerate(members):
         yield _Candidate(
-            "row-mutation", (slot,), play(operators.mutate_rows(member, *shares, rng).head)
+            "row-mutation", (slot,), play(evolution.mutate_rows(member, *shares, rng).head)
         )
         for magnitude in _MAGNITUDES:
-            mutant = operators.mutate_proximally(member, magnitude, actor, rng)
+            mutant = evolution.mutate_proximally(member, magnitude, actor, rng)
             yield _Candidate("proximal-mutation", (slot,), play(mutant.head), magnitude)
 
     for slot in range(len(members) if len(members) > 2 else 1):
         pair = tuple(sorted((slot, (slot + 1) % len(members)), key=lambda k: -returns[k]))
         stronger, weaker = (members[k] for k in pair)
-        for child in operators.cross_rows(stronger, weaker, rng):
+        for child in evolution.cross_rows(stronger, weaker, rng):
             yield _Candidate("row-crossover", pair, play(child.head))
         if actor.critic is not None:
-            child = operators.distil(stronger, weaker, actor, rng)
+            child = evolution.distil(stronger, weaker, actor, rng)
             yield _Candidate("distillation", pair, play(child.head))
 
 

@@ -7,8 +7,7 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from metaopt.agents.erl import ERLSettings
-from metaopt.agents.erl import evolution as operators
+from metaopt.agents.erl import ERLSettings, evolution
 from metaopt.agents.erl.evolution import HeadPopulation, Individual, operator_statistics, select
 from metaopt.agents.erl.networks import ERLActor, act
 from metaopt.agents.networks.actions import ActionLayout
@@ -37,7 +36,7 @@ def test_crossover_moves_whole_rows_and_nothing_else(rng):
     first, second = population_of(2)[0].members
     before, moved = torch.stack([first.head, second.head]), np.zeros((400, 2, ACTIONS), bool)
     for trial in moved:
-        after = torch.stack([child.head for child in operators.cross_rows(first, second, rng)])
+        after = torch.stack([child.head for child in evolution.cross_rows(first, second, rng)])
         trial[:] = (after == before.flip(0)).all(dim=2)
         assert (trial ^ (after == before).all(dim=2).numpy()).all()  # bias and weights go together
     assert torch.equal(torch.stack([first.head, second.head]), before)
@@ -50,7 +49,7 @@ def test_mutating_one_action_changes_only_that_action(rng):
     population, actor = population_of(2)
     parent = population.members[0]
     head = parent.head.clone()
-    operators.mutate_row(head.numpy()[1, :-1], 0.7, 0.05, rng)
+    evolution.mutate_row(head.numpy()[1, :-1], 0.7, 0.05, rng)
     assert (head != parent.head).sum(dim=1).tolist() == [0, 7, 0]
     features = actor.encoder(parent.states)
     assert (act(head, features) != act(parent.head, features)).any(dim=0).tolist() == [0, 1, 0]
@@ -59,7 +58,7 @@ def test_mutating_one_action_changes_only_that_action(rng):
 @pytest.mark.parametrize(("fraction", "count"), [(0, 0), (0.29, 2), (0.7, 7), (1, 10)])
 def test_mutation_changes_a_share_of_each_row_and_no_bias(fraction, count, rng):
     parent = population_of(2)[0].members[0]
-    changed = operators.mutate_rows(parent, fraction, 0.2, rng).head != parent.head
+    changed = evolution.mutate_rows(parent, fraction, 0.2, rng).head != parent.head
     assert changed.sum(dim=1).tolist() == [count] * ACTIONS
     assert not changed[:, -1].any()
 
@@ -67,12 +66,12 @@ def test_mutation_changes_a_share_of_each_row_and_no_bias(fraction, count, rng):
 def test_each_row_mutates_in_one_of_three_ways(rng):
     rows = np.full((1_000, 400), 50.0)
     for row in rows:
-        operators.mutate_row(row, 1.0, 0.2, rng)
+        evolution.mutate_row(row, 1.0, 0.2, rng)
     for mean, deviation, share in ((50, 500, 0.2), (0, 1, 0.2), (50, 5, 0.6)):
         alike = np.isclose(rows.std(axis=1), deviation, rtol=0.2)
         assert alike.mean() == pytest.approx(share, abs=0.04)
         assert rows[alike].mean() == pytest.approx(mean, abs=0.02 * deviation)
-    operators.mutate_row(huge := np.full(50, 1e6), 1.0, 0.0, rng)
+    evolution.mutate_row(huge := np.full(50, 1e6), 1.0, 0.0, rng)
     assert huge.max() == 1e6
 
 
@@ -84,10 +83,10 @@ def test_proximal_noise_is_divided_by_the_jacobians_norm(rng):
     jacobian = torch.autograd.functional.jacobian(lambda h: act(h, features).sum(0), parent.head)
     expected = jacobian.square().sum(dim=0).sqrt()[:, :-1]
     expected[:, 0], expected[:, 1] = 1.0, 0.01
-    torch.testing.assert_close(operators.sensitivity(parent.head, features), expected)
+    torch.testing.assert_close(evolution.sensitivity(parent.head, features), expected)
 
-    scale = operators.sensitivity(parent.head, actor.encoder(parent.states))
-    mutants = [operators.mutate_proximally(parent, 0.05, actor, rng).head for _ in range(100)]
+    scale = evolution.sensitivity(parent.head, actor.encoder(parent.states))
+    mutants = [evolution.mutate_proximally(parent, 0.05, actor, rng).head for _ in range(100)]
     changes = torch.stack(mutants) - parent.head
     assert (changes[..., :-1] * scale).std().item() == pytest.approx(0.05, rel=0.05)
     assert not changes[..., -1].any()
@@ -98,7 +97,7 @@ def test_distillation_imitates_the_parent_that_the_critic_prefers_in_each_state(
     up, down = (each._replace(head=torch.zeros_like(each.head)) for each in population.members)
     up.head[:, -1], down.head[:, -1] = 0.1, -0.1
     actor.critic.forward = lambda states, actions, first: (states[:, 0] * actions[:, 0])[None]
-    child = operators.distil(up, down, actor, rng)
+    child = evolution.distil(up, down, actor, rng)
     kept = torch.cat([up.states[-4_000:], down.states[-4_000:]])
     assert torch.equal(child.states[:, 0].sort().values, kept[:, 0].sort().values)
     actions = act(child.head, actor.encoder(kept))
@@ -113,7 +112,7 @@ def test_distillation_takes_the_best_pairs_first(pairs, monkeypatch, rng):
     for member, place in zip(population.members, places, strict=True):
         member.head[:], member.head[:, -1] = 0, np.arctanh(place)  # its actions are `place`
     slots = {id(member): slot for slot, member in enumerate(population.members)}
-    monkeypatch.setattr(operators, "distil", lambda stronger, *_: stronger)
+    monkeypatch.setattr(evolution, "distil", lambda stronger, *_: stronger)
     elites, winners, _ = select(fitness, np.random.default_rng(1))
     variations = population.evolve(fitness, np.random.default_rng(1))
     taken = [[slots[id(p)] for p in parents] for parents, _ in variations if len(parents) == 2]

@@ -171,3 +171,8 @@ def test_a_tilde_is_the_home_folder_in_every_path(tmp_path, monkeypatch):
     assert "a@0" in metaopt.load_results("~/league").methods
     assert metaopt.load_policy("~/a/last.pt").steps >= 2
     assert [path.name for path in tmp_path.iterdir()] == ["home"]
+
+
+def test_a_comparison_of_baselines_loads_no_torch():
+    script = "import sys, metaopt; metaopt.compare('de', 'bbob:f1:i1:d2', 20); print(*sys.modules)"
+    assert "torch" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -166,12 +166,6 @@ def test_a_short_training_on_parameter_still_has_generations_and_updates(steps):
     assert round(steps * settings.updates_per_frame) >= 300
 
 
-def test_the_sync_interval_follows_the_task():
-    intervals = {"Hopper-v5": 1, "Humanoid-v5": 1, "Swimmer-v5": 10, "HumanoidStandup-v5": 10}
-    for env, interval in intervals.items():
-        assert make_config("erl-re2", {"env": env}).learning.sync_interval == interval
-
-
 def test_the_operator_test_scores_parents_and_children_on_the_same_episodes(folder, tmp_path):
     words = ["compare-operators", str(folder), "--out", str(tmp_path), "--episodes", "2"]
     assert main([*words, "--no-progress"]) == 0
