@@ -96,6 +96,8 @@ def test_the_files_names_and_commands_in_the_prose_exist(page):
             pkgutil.resolve_name(found[0])
         elif re.fullmatch(rf"({'|'.join(FOLDERS)})/[a-z\d_./*-]*", code):
             assert code.startswith("runs/out") or any(ROOT.glob(code)), code
+        elif re.fullmatch(r"\w+/\w+\.py", code):  # a module of the package
+            assert (ROOT / "metaopt" / code).exists(), code
 
 
 def test_the_index_lists_every_page():

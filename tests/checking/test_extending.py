@@ -31,7 +31,7 @@ def blocks(page, language):
 
 PYTHON = blocks("how-to/extend.md", "python")
 FILES = {found[1]: block for block in PYTHON if (found := re.match(r"# (\w+)\.py\n", block))}
-COMPARING, TRAINING = (block.splitlines() for block in blocks("how-to/extend.md", "sh"))
+COMPARING, _, TRAINING = (block.splitlines() for block in blocks("how-to/extend.md", "sh"))
 
 
 def forget_modules():
