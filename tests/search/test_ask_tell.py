@@ -154,6 +154,14 @@ def test_a_file_of_format_1_opens_whole():
     assert advance(search, fun=holed).result().nfev == 300
 
 
+@pytest.mark.filterwarnings("ignore:.*no longer repeats")
+def test_a_file_of_format_2_goes_on_with_its_parameters():
+    search = AskTell.load(Path(__file__).parents[1] / "data" / "search-format-2.npz")
+    np.testing.assert_equal(search.values, [bowl(x) for x in search.points])
+    assert (search.result().nfev, len(search.ask())) == (36, 12)
+    assert advance(search).result().nfev == 300
+
+
 def test_it_opens_without_its_method_and_imports_nothing(file, tmp_path, monkeypatch):
     search = advance(AskTell(BOX, budget=90, method=Scatter), 2)
     search.ask()
