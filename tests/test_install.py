@@ -77,7 +77,7 @@ def test_every_requirement_has_a_pin_that_satisfies_it():
 
 
 def test_importing_and_using_it_changes_no_global_state(tmp_path):
-    assert json.loads(python(ROOT / "tests/global_state.py", folder=tmp_path)) == {
+    assert json.loads(python(ROOT / "tests/support/global_state.py", folder=tmp_path)) == {
         "import": ["gymnasium.registry"],
         "heavy libraries loaded": [],
         "the public names": [],

@@ -188,7 +188,7 @@ def test_a_searchs_config_comes_back_from_its_file(tmp_path, strategy, members, 
     config.save(tmp_path)
     again = make_tuning_config(strategy, {}, tmp_path / CONFIG_FILE)
     assert again.table() == config.table()
-    assert again.search.members == members
+    assert again.tuning.members == members
     assert [list(each.points) for each in again.space.ranges.values()] == [epochs, rates]
 
 

@@ -69,7 +69,7 @@ def test_the_traps_spring_when_the_user_names_them(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("key", ["agent", "actions", "features"])
+@pytest.mark.parametrize("key", ["agent", "actions", "features", "pool"])
 def test_a_checkpoint_is_refused_until_its_parts_are_imported(key, name):
     with pytest.raises(InputError, match=r"loading runs no code.*--import"):
         metaopt.minimize(bowl, BOX, method=store(**{key: name}))
@@ -86,8 +86,6 @@ def test_what_a_checkpoint_does_not_need_is_not_imported(name):
     assert metaopt.minimize(bowl, BOX, budget=60, method=file).fun == expected
     file = store(env="trap:Env-v0", actions=name, features=name)
     assert metaopt.load_policy(file).config["features"] == name
-    with pytest.raises(InputError, match="unknown optimizer"):
-        metaopt.minimize(bowl, BOX, method=store(env="rl-das", pool=(name,)))
 
 
 @pytest.mark.parametrize("key", ["reward", "problems", "env"])
