@@ -200,8 +200,10 @@ class CsvTable:
     def _sniff(self, header: str) -> str:
         """The delimiter. Only the header is asked, since rows may be full of decimal commas."""
         frequent = "".join(d for d in _DELIMITERS if header.count(d) >= len(self._required) - 1)
+        sniffer = csv.Sniffer()
+        sniffer.preferred = [*";|,\t"]  # a name may hold commas, and tabs may pad any delimiter
         with contextlib.suppress(csv.Error):
-            delimiter = csv.Sniffer().sniff(header, frequent).delimiter
+            delimiter = sniffer.sniff(header, frequent).delimiter
             (cells,) = csv.reader([header], delimiter=delimiter, skipinitialspace=True)
             if not self._missing(cells):
                 return delimiter

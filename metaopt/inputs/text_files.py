@@ -20,6 +20,7 @@ from metaopt.inputs.limits import MAX_STORED_BYTES, MAX_TEXT_BYTES, require_memo
 PathLike = str | os.PathLike[str]
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_UTF_8_ACCENT = re.compile(rb"\xef\xbb\xbf|[\xc2\xc3][\x80-\xbf]")  # cp1252 would show é as Ã©
 
 _MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}\.000")
 _KEY_OR_HEADER = re.compile(r"\s*(?:\[\[?([^\[\],]+)\]\]?\s*(?:#|$)|([^=#\[{]+)=)")
@@ -68,6 +69,8 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     match = min(valid, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
         raise InputError(f"{path}: it is not text in UTF-8, UTF-16 or cp1252; save it as UTF-8")
+    if match.encoding == "cp1252" and _UTF_8_ACCENT.search(match.raw):
+        raise InputError(f"{path}: it mixes UTF-8 with another encoding; save it all as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -6,10 +6,12 @@ move the point, so on other functions the memory is merely out of date.
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from metaopt.inputs.settings import setting
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, padded, record_type
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.lanes import (
@@ -29,6 +31,14 @@ from metaopt.kernels.maths import minimum
 from metaopt.kernels.streams import uniform
 from metaopt.optimizers.base import Board, LocalSearch, OptimizerParams, copy_point
 
+
+@dataclass(frozen=True)
+class CoordinateParams(OptimizerParams):
+    bisect_every: int = setting(
+        6, "sweeps between splits of the wider interval beside the point; 0 for none", high=100
+    )
+
+
 _MEMORY = 64  # points per line
 _LIFETIME = 220  # sweeps, after which the lines are forgotten
 _ELSEWHERE = 0.02  # a better point closer than this in every coordinate is the same one, polished
@@ -37,6 +47,7 @@ _AMBITION = 1e-3  # the gain that STEP looks for, as a share of a line's mean ri
 
 _SEARCH = record_type(
     value=np.float64,
+    bisect_every=np.int64,
     sweeps=np.int64,  # since the lines were last forgotten
     combining=np.bool_,  # whether the next generation tries all of the sweep's gains together
     interaction=np.float64,  # how far such gains were from adding up, as a share of their sum
@@ -110,13 +121,25 @@ def _split_easiest(positions: Floats, rises: Floats, count: int, share: float) -
 
 
 @inline
+def _split_beside(positions: Floats, count: int, point: float, share: float) -> float:
+    """Beside a penalty or a NaN, neither parabolas nor STEP would ever look towards it."""
+    left = right = point
+    for k in range(count):
+        left = positions[k] if positions[k] < point else left
+        right = positions[k] if right == point < positions[k] else right
+    return point + share * (right - point if right - point > point - left else left - point)
+
+
+@inline
 def _next_position(board: Board, state: Lines, run: int, i: int) -> float:
     search, count = state.searches[run], state.counts[run, i]
     positions, rises = state.positions[run, i], state.rises[run, i]
     if search.sweeps < 2 and abs(state.point[run, i] - (2 * search.sweeps - 1)) > 0.0:
         return 2.0 * search.sweeps - 1.0
     position, share = math.nan, uniform(board.streams[run])
-    if search.sweeps % 3 != 2:
+    if search.bisect_every and (search.sweeps + 1) % search.bisect_every == 0:
+        position = _split_beside(positions, count, state.point[run, i], 0.3 + 0.2 * share)
+    elif search.sweeps % 3 != 2:
         position = _lowest_vertex(positions, rises, count, 1e-15 * abs(search.value))
     if math.isnan(position):  # off the middle, so that a line that starts again sees new points
         position = _split_easiest(positions, rises, count, 0.4 + 0.2 * share)
@@ -218,11 +241,13 @@ def _resume(board: Board, state: Lines, rows: Ints) -> None:
 
 
 class CoordinateSearch(LocalSearch):
+    Params = CoordinateParams
+
     @classmethod
-    def capacity(cls, dim: int, budget: int, params: OptimizerParams) -> int:
+    def capacity(cls, dim: int, budget: int, params: CoordinateParams) -> int:
         return max(dim, cls.starting_points)
 
-    def __init__(self, board: Board, max_dim: int, budget: int, params: OptimizerParams) -> None:
+    def __init__(self, board: Board, max_dim: int, budget: int, params: CoordinateParams) -> None:
         super().__init__(board, max_dim, budget, params)
         runs = len(board.status)
         self.state = Lines(
@@ -239,7 +264,7 @@ class CoordinateSearch(LocalSearch):
         self.resume(rows)
 
     def forget(self, rows: Ints) -> None:
-        self.state.searches[rows] = math.nan, 0, False, 0.0, 1.0, 0.0
+        self.state.searches[rows] = math.nan, self.params.bisect_every, 0, False, 0.0, 1.0, 0.0
 
     def resume(self, rows: Ints) -> None:
         """Move to the best point so far, if another optimizer has found it."""

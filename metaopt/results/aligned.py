@@ -16,6 +16,7 @@ import numpy as np
 from metaopt.engine.ledger import log_error
 from metaopt.inputs.errors import InputError, choose
 from metaopt.kernels.arrays import Floats, Ints, Records
+from metaopt.optimizers.catalogue import names_optimizer, parse_optimizer
 from metaopt.results.intervals import Sampling
 from metaopt.results.merging import Source, load_results
 from metaopt.results.ranks import ranks_by_problem, run_ranks, run_spans
@@ -200,7 +201,12 @@ def spelt_as_in(valid: Collection[str], kind: str, names: Names) -> list[str]:
     """One or more of a user's names. An exact match counts first: two may differ in case alone."""
     if not (listed := [names] if isinstance(names, str) else list(names)):
         raise InputError(f"name at least one {kind}")
-    return [str(name) if name in valid else choose(kind, name, valid) for name in listed]
+    return [str(name) if name in valid else choose(kind, _label(name), valid) for name in listed]
+
+
+def _label(name: str) -> str:
+    """A method with parameters, as results spell it."""
+    return parse_optimizer(name).label if names_optimizer(name) and "=" in name else name
 
 
 def _align(results: Results) -> tuple[dict[str, Ints], list[Gap]]:

@@ -143,6 +143,20 @@ def test_accents_in_each_encoding_that_windows_saves(tmp_path, encoding, name):
     assert metaopt.load_results(tmp_path / "runs.csv").runs.tolist() == [(name, *RUN[1:])]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_file_joined_from_two_encodings_is_refused(tmp_path, encoding):
+    text = HEADER + ROW.replace("de", "méthode")
+    (tmp_path / "runs.csv").write_bytes(text.encode(encoding) + text.encode("cp1252"))
+    with pytest.raises(InputError, match="mixes UTF-8 with another encoding"):
+        metaopt.load_results(tmp_path / "runs.csv")
+
+
+def test_padding_and_commas_in_a_name_are_no_delimiter(tmp_path):
+    assert read(tmp_path, (HEADER + ROW).replace(",", ";\t")).runs.tolist() == [RUN]
+    text = f"{'a,' * 9}z;{HEADER.replace(',', ';')};{ROW.replace(',', ';')}"
+    assert read(tmp_path, text).runs.tolist() == [RUN]
+
+
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff"), max_size=30))
 @settings(derandomize=True, deadline=None)
 def test_utf_8_is_never_read_as_something_else(tmp_path_factory, text):

@@ -57,6 +57,17 @@ def test_it_finds_an_optimum_on_a_wall(method):
     assert result.x == pytest.approx([1.0, 0.2, 0.0], abs=1e-6)
 
 
+@pytest.mark.parametrize("outside", [np.nan, 1e10])
+@pytest.mark.parametrize("method", ["bfgs", "nelder-mead", "coordinate-search"])
+def test_a_penalty_along_the_walls_hides_nothing(method, outside):
+    def fun(x):
+        return np.sum((x - 1.234) ** 2) if np.abs(x).max() < 4.9 else outside
+
+    for seed in range(8):
+        result = metaopt.minimize(fun, [(-5, 5)] * 5, budget=1500, method=method, seed=seed)
+        assert result.fun < 1e-12
+
+
 def test_bfgs_needs_about_as_many_evaluations_as_scipys_on_rosenbrock():
     x0 = np.full(6, -0.3)
     theirs = optimize.minimize(optimize.rosen, x0, method="BFGS")

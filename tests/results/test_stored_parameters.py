@@ -88,3 +88,9 @@ def test_a_plot_tells_apart_long_labels_that_differ_in_the_middle():
     plots.plot_final_errors(ax := Figure().add_subplot(), results)
     shown = [label.get_text().replace("\n", "") for label in ax.get_yticklabels()]
     assert sorted(shown) == results.methods
+
+
+def test_a_plot_takes_the_spelling_that_compare_took():
+    typed, ax = "DE:cr=.3,f=1e-5", Figure().subplots()
+    plots.plot_log_error(ax, compare(["de", typed]), methods=[typed])
+    assert ax.get_legend_handles_labels()[1] == ["de:f=1e-05,cr=0.3"]

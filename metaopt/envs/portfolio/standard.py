@@ -17,7 +17,7 @@ from metaopt.optimizers.base import Board
 from metaopt.optimizers.bfgs import BFGS
 from metaopt.optimizers.cma.racing import RacingCMAES, Start
 from metaopt.optimizers.cma.state import FIRST_SIGMA, CMAState, default_size
-from metaopt.optimizers.coordinate import CoordinateSearch
+from metaopt.optimizers.coordinate import CoordinateParams, CoordinateSearch
 from metaopt.optimizers.l_shade import LShade, LShadeParams
 
 
@@ -133,7 +133,7 @@ class _RacingCMA(Member):
         self._trends = np.zeros(len(board.status), _TREND)
 
     def reset(self, rows: Ints) -> None:
-        self.optimizer.tell_first(rows)
+        super().reset(rows)
         self.optimizer.starts[rows], self._trends["born"][rows] = self._first, -1
 
     def hand_over(self, rows: Ints, action: str) -> None:
@@ -219,7 +219,7 @@ def _observe_coordinate(
 class Coordinate(Member):
     """The coordinate search, which moves to the best point when another member has found it."""
 
-    kind, params, prefix = CoordinateSearch, CoordinateSearch.Params(), "coordinate-"
+    kind, params, prefix = CoordinateSearch, CoordinateParams(bisect_every=0), "coordinate-"
     actions: Mapping[str, float] = {"coordinate": 0.7}
     feature_names = (
         "coordinate-gap", "coordinate-interaction", "coordinate-success", "coordinate-sweeps",
