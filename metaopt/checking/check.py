@@ -7,11 +7,12 @@ import numpy as np
 
 from metaopt.checking.findings import Findings
 from metaopt.checking.runs import check_environment, check_runs
+from metaopt.envs.portfolio.environment import MEMBERS
 from metaopt.envs.registry import ENVIRONMENTS
 from metaopt.envs.rewards import Progress
 from metaopt.envs.user_parts import find_reward
 from metaopt.inputs.contracts import class_of
-from metaopt.inputs.errors import InputError, choose
+from metaopt.inputs.errors import InputError, choose, fold
 from metaopt.inputs.references import resolve
 from metaopt.kernels.arrays import Floats
 from metaopt.optimizers.catalogue import names_optimizer
@@ -21,12 +22,13 @@ from metaopt.solvers.method import Baseline
 # The first error, and the errors before and after the step. The first two differ only in the gain.
 _STEPS = [(100, 10, 10), (100, 10, 0.1), (100, 1e-7, 0), (1e300, 1e300, 1e300), (1e300, 1e300, 1)]
 
-# Each role, with the methods that give it away. The first that fits is taken.
-_TELLING_METHODS = {
+# Each role, with the attributes that give it away. The first that fits is taken.
+_TELLING_ATTRIBUTES = {
     "an agent": ("learn",),
-    "a feature set": ("observe",),
     "an action set": ("act", "apply"),
+    "a portfolio member": ("feature_names",),
     "an optimizer": ("ask", "tell"),
+    "a feature set": ("observe",),
 }
 
 # The keywords of `check` that each role can be tried with.
@@ -45,12 +47,12 @@ def check(
     features: Any = None,
     reward: Any = None,
 ) -> None:
-    """Try out your own optimizer, action set, feature set, reward or agent.
+    """Try out your own optimizer, portfolio member, action set, feature set, reward or agent.
 
     Raises an InputError that lists what it breaks. `part` is the class or function, or
-    `module:attribute`, or a built-in optimizer's name. An agent is tried in `env`, with any
-    `actions`, `features` and `reward` that you give. Features take `actions` in the same way, and
-    actions take `features`.
+    `module:attribute`, or a built-in optimizer's or member's name. An agent is tried in `env`, with
+    any `actions`, `features` and `reward` that you give. Features take `actions` in the same way,
+    and actions take `features`.
     """
     given, part, findings = part, find_part(part), Findings()
     role, env = role_of(part), choose("environment", env, ENVIRONMENTS)
@@ -70,6 +72,8 @@ def check(
         check_environment(env, {"features": part} | others, findings, tries_actions=False)
     elif role == "an action set":
         check_environment(env, {"actions": part} | others, findings, tries_actions=True)
+    elif role == "a portfolio member":
+        check_environment(env, {"pool": [part]}, findings, tries_actions=False)
     elif role == "a reward":
         _check_reward(part, findings)
     elif method := findings.attempt(lambda: find_method(part)):
@@ -81,13 +85,15 @@ def check(
 
 
 def find_part(given: Any) -> Any:
-    return find_method(given) if names_optimizer(given) else resolve(given)
+    if names_optimizer(given):
+        return find_method(given)
+    return resolve(MEMBERS.get(fold(given), given) if isinstance(given, str) else given)
 
 
 def role_of(part: Any) -> str:
     if isinstance(part, Baseline):
         return "an optimizer"
-    for role, marks in _TELLING_METHODS.items():
+    for role, marks in _TELLING_ATTRIBUTES.items():
         if any(hasattr(class_of(part), mark) for mark in marks):
             return role
     if callable(part) and not isinstance(class_of(part), type):

@@ -53,7 +53,7 @@ def check_runs(method: Method, findings: Findings, may_read_optimum: bool = Fals
 def check_environment(
     env: str, parts: dict[str, Any], findings: Findings, tries_actions: bool
 ) -> None:
-    """`parts` holds `actions`, `features` or both."""
+    """`parts` holds `actions`, `features` or `pool`."""
     episodes = findings.attempt(lambda: Episodes(env, 1, [_DIM], _BUDGET, **parts))
     if episodes is None:
         return

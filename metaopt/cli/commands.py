@@ -4,8 +4,10 @@ Modules that load Numba or torch are imported only after the flags are read, so 
 a mistyped flag are answered at once.
 """
 
+import dataclasses
+import sys
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import metaopt
@@ -15,6 +17,7 @@ from metaopt.cli.parser import Parser, pick, value_of
 from metaopt.envs.registry import ENVIRONMENTS
 from metaopt.files.folders import REPORT_FILE
 from metaopt.files.journal import is_unfinished
+from metaopt.inputs.errors import choose
 from metaopt.inputs.references import is_reference
 from metaopt.inputs.text_files import given_path
 from metaopt.training.tuning import STRATEGIES, TuningSettings, agent_of
@@ -131,25 +134,44 @@ def check(parser: Parser, words: Words) -> None:
 
 
 def list_built_ins(parser: Parser, words: Words) -> None:
-    parser.read(words)
+    parser.add_argument("method", nargs="?", metavar="METHOD", help="explain its parameters")
+    method = parser.read(words).get("method")
+    # In one piece, so that a reader such as `head` cannot close the pipe halfway.
+    sys.stdout.write("".join(f"{line}\n" for line in (_explain(method) if method else _listing())))
+
+
+def _listing() -> Iterator[str]:
     from metaopt.envs.portfolio.environment import MEMBERS
     from metaopt.envs.rewards import REWARDS
     from metaopt.objectives.suites import SUITES
     from metaopt.optimizers.catalogue import OPTIMIZERS, describe_params, optimizer_class
 
-    print("methods:", *metaopt.methods())
-    print("agents:", *AGENTS)
-    print("environments:", *ENVIRONMENTS)
-    print("portfolio members, besides the classical methods:", *MEMBERS)
-    print("rewards:", *REWARDS)
-    print("suites:", *SUITES)
-    print("\nThe methods' parameters, with their defaults. Set them as in de:f=0.7,cr=0.3.")
-    print("auto stands for the published rule, which depends on the dimension or the budget.")
+    names: dict[str, Iterable[str]] = {
+        "methods": metaopt.methods(),
+        "agents": AGENTS,
+        "environments": ENVIRONMENTS,
+    }
+    names |= {"rewards": REWARDS, "suites": SUITES, "further portfolio members": MEMBERS}
+    yield from (f"{kind}: {' '.join(listed)}" for kind, listed in names.items())
+    yield "\nThe methods' parameters, with their defaults. Set them as in de:f=0.7,cr=0.3."
+    yield "auto stands for a published rule. `metaopt list METHOD` explains each parameter."
     width = max(map(len, OPTIMIZERS)) + 4
     for name in OPTIMIZERS:
         defaults = describe_params(optimizer_class(name).Params) or "none"
         lines = textwrap.wrap(defaults, 100 - width, break_on_hyphens=False)
-        print(f"  {name}".ljust(width) + f"\n{' ' * width}".join(lines))
+        yield f"  {name}".ljust(width) + f"\n{' ' * width}".join(lines)
+
+
+def _explain(method: str) -> Iterator[str]:
+    from metaopt.optimizers.catalogue import OPTIMIZERS, optimizer_class, spell_value
+
+    name = choose("method", method, metaopt.methods())
+    parameters = dataclasses.fields(optimizer_class(name).Params) if name in OPTIMIZERS else ()
+    yield f"{name}'s parameters and defaults:" if parameters else f"{name} has no parameters"
+    for field in parameters:
+        rules = field.metadata
+        allowed = ", ".join(rules["choices"]) or f"{rules['low']:g} to {rules['high']:g}"
+        yield f"  {field.name}={spell_value(field.default)}\n      {rules['help']} ({allowed})"
 
 
 # Each with its line in `metaopt --help`.
@@ -164,7 +186,7 @@ COMMANDS: dict[str, tuple[Callable[[Parser, Words], None], str]] = {
         compare_operators,
         "try each crossover and mutation on the population of an erl-re2 training",
     ),
-    "check": (check, "try out your own optimizer, action set, features, reward or agent"),
+    "check": (check, "try out your own optimizer, member, action set, features, reward or agent"),
     "list": (list_built_ins, "list what is built in, and each method's parameters"),
 }
 

@@ -41,10 +41,10 @@ def compare(
     `workers` is a number of processes, by default the usable cores. `ray` is "local" or a Ray
     cluster's address. Neither changes a result.
     """
-    pool, progress = Workers(workers, ray), true_or_false("progress", progress)
+    processes, progress = Workers(workers, ray), true_or_false("progress", progress)
     plan = Plan(methods, problems, budget, runs, seed, cec_data, controls)
-    with open_journal(out, "compare", plan, pool) as journal:
-        results = run_plan(plan, pool, journal, progress, with_populations=out is not None)
+    with open_journal(out, "compare", plan, processes) as journal:
+        results = run_plan(plan, processes, journal, progress, with_populations=out is not None)
         if journal:
             results.save(journal.folder)  # first, so that no failure to plot loses them
             from metaopt.reports.writer import write_report  # matplotlib is slow to import

@@ -41,11 +41,11 @@ def league(
     A training folder enters all its periodic checkpoints. With `out`, a new or empty folder, the
     runs, league.json and the plots are written there.
     """
-    pool, progress = Workers(workers, ray), true_or_false("progress", progress)
+    processes, progress = Workers(workers, ray), true_or_false("progress", progress)
     players, trainings = _find_players(methods := listed_methods(methods))
     plan = Plan(methods, problems, budget, runs, seed, cec_data, players=players)
-    with open_journal(out, "league", plan, pool) as journal:
-        results = run_plan(plan, pool, journal, progress)
+    with open_journal(out, "league", plan, processes) as journal:
+        results = run_plan(plan, processes, journal, progress)
         if journal:
             results.save(journal.folder)
         ratings = rate_players(results, trainings)

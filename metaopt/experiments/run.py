@@ -81,17 +81,18 @@ class _Collector:
         tester, journal = self.tester, self._journal
         if journal:
             for batch in (batch for method in methods for batch in journal.read(method.name)):
-                tester.add(batch)
-                self._note(batch, bar)
+                self._add(batch, bar)
             journal.probe_values(tester.due(methods))
-        with contextlib.closing(tester.run(methods)) as batches:
-            for batch in batches:
-                if journal:
-                    journal.check_values(batch)
-                    journal.write(batch, (tester.runs[k] for k in batch.runs.tolist()))
-                self._note(batch, bar)
+        for batches in tester.batches(methods), tester.reruns():
+            with contextlib.closing(batches):
+                for batch in batches:
+                    if journal:
+                        journal.check_values(batch)
+                        journal.write(batch, (tester.runs[k] for k in batch.runs.tolist()))
+                    self._add(batch, bar)
 
-    def _note(self, batch: RunBatch, bar: ProgressBar) -> None:
+    def _add(self, batch: RunBatch, bar: ProgressBar) -> None:
+        self.tester.add(batch)
         if batch.recording:
             self.recorders[batch.method].add(batch.recording)
         known = self._fingerprints

@@ -67,7 +67,7 @@ def digests(thing: Any) -> tuple[dict[str, str], bool]:
     }, walk.may_vary
 
 
-def array_bytes(array: Any) -> bytes:
+def array_content(array: Any) -> bytes:
     """To nine digits, since another processor computes the last few differently."""
     array = np.asarray(array)
     flat = np.asarray(array.flat[:: 1 + array.size // _MOST_ENTRIES])
@@ -173,7 +173,7 @@ class _Walk:
         elif isinstance(thing, np.ndarray) and thing.dtype.hasobject:
             self._follow(key, thing.ravel().tolist(), depth)
         elif isinstance(thing, np.ndarray):
-            self._note(key, array_bytes(thing))
+            self._note(key, array_content(thing))
         elif isinstance(thing, tuple | set | frozenset) or id(thing) not in self._visited:
             self._visited[id(thing)] = thing
             if depth <= _DEEPEST_IN_A_LIBRARY:
@@ -246,7 +246,7 @@ class _Walk:
             # Where a base class keeps a torch module's weights.
             self._follow(key, map(attributes.get, ("_parameters", "_buffers", "_modules")), 1)
         elif hasattr(kind, "detach") and hasattr(kind, "cpu"):
-            self._note(key, array_bytes(thing.detach().cpu().double().numpy()))
+            self._note(key, array_content(thing.detach().cpu().double().numpy()))
         elif (library := kind.__module__.partition(".")[0]) in _KNOWN_BY:
             self._note(key, str(getattr(thing, _KNOWN_BY[library])))
         elif hasattr(kind, "to_numpy"):

@@ -62,7 +62,10 @@ class AdaptiveDE(PopulationOptimizer):
     """
 
     nonlinear = False  # whether the population shrinks along t^(1 − t) instead of t
-    can_share = False  # whether it can join a `Pool`; its `tell` must end in `sort_and_reduce`
+    # Whether it can join a `Pool`. Others then change the population between its turns, so it must
+    # call `ensure_sorted` before it reads the order, and end `tell` with `sort_and_reduce`. Members
+    # of one pool that use `population.controls` share them.
+    can_share = False
     first_state: ClassVar[Mapping[str, Any]] = {}  # what else a run keeps, with its first values
 
     population: Population

@@ -75,7 +75,7 @@ class Optimizer(ABC):
 
     Params: ClassVar[type[OptimizerParams]] = OptimizerParams
     starting_points = 1  # how many uniform ones `ask_first` asks for, unless it is overridden
-    redraws = False  # whether it starts again for as long as its starting points give no lead
+    redraws = False  # whether they are drawn again while all values are undefined or on a plateau
 
     @classmethod
     @abstractmethod
@@ -87,7 +87,7 @@ class Optimizer(ABC):
 
     def ask_first(self, rows: Ints) -> None:
         """Ask for the starting points of new runs."""
-        self._run(_ask_starting_points, rows, self.starting_points)
+        self._ask_uniform(rows, np.full(len(rows), self.starting_points))
 
     @abstractmethod
     def tell_first(self, rows: Ints) -> None:
@@ -100,6 +100,9 @@ class Optimizer(ABC):
     @abstractmethod
     def tell(self, rows: Ints) -> None:
         """Learn from `board.values`, which holds the values of those points."""
+
+    def _ask_uniform(self, rows: Ints, counts: Ints) -> None:
+        self._run(_ask_uniform_rows, rows, counts)
 
     def _run(self, step: Callable[..., None], rows: Ints, *state: Any) -> None:
         """A quicker `step(board, *state, rows)`, for a state whose types never change."""
@@ -176,6 +179,6 @@ def ask_uniform(board: Board, run: int, count: int) -> None:
 
 
 @kernel
-def _ask_starting_points(board: Board, count: int, rows: Ints) -> None:
-    for run in rows:
-        ask_uniform(board, run, count)
+def _ask_uniform_rows(board: Board, counts: Ints, rows: Ints) -> None:
+    for k, run in enumerate(rows):
+        ask_uniform(board, run, counts[k])

@@ -1,7 +1,7 @@
 """Differential evolution's operators on one trial: donors, mutation, crossover and repair.
 
 They write the trial in place, and are called from an algorithm's kernels. `ask_pbest_trial` is the
-whole trial of JADE and its descendants.
+whole trial of JADE and its descendants. For crowding, `nearest_column` finds a trial's rival.
 """
 
 import math

@@ -22,7 +22,6 @@ from metaopt.kernels.streams import below
 from metaopt.optimizers.base import (
     Board,
     Optimizer,
-    ask_uniform,
     copy_point,
     progress,
     squared_distance,
@@ -237,12 +236,6 @@ def _reset_census(censuses: Records, rows: Ints) -> None:
 
 
 @kernel
-def _ask_members(board: Board, population: Population, rows: Ints) -> None:
-    for run in rows:
-        ask_uniform(board, run, population.census[run].size)
-
-
-@kernel
 def _adopt_members(board: Board, population: Population, rows: Ints) -> None:
     for run in rows:
         dim = board.status[run].dim
@@ -284,7 +277,7 @@ class PopulationOptimizer(Optimizer):
 
     def ask_first(self, rows: Ints) -> None:
         self.begin(rows)
-        _ask_members(self.board, self.population, rows)
+        self._ask_uniform(rows, self.population.census["size"][rows])
 
     def tell_first(self, rows: Ints) -> None:
         _adopt_members(self.board, self.population, rows)

@@ -22,7 +22,7 @@ from metaopt.inputs.errors import InputError
 from metaopt.inputs.references import resolve
 from metaopt.kernels.arrays import Floats, Records
 from metaopt.objectives.cec.suite import CECSuite
-from metaopt.objectives.code_digest import WRITES_FILES, array_bytes, digests
+from metaopt.objectives.code_digest import WRITES_FILES, array_content, digests
 from metaopt.objectives.problem import Problem
 from metaopt.objectives.problem_set import ProblemSet
 from metaopt.objectives.user_function import FunctionSuite
@@ -37,7 +37,7 @@ State = dict[str, set[str]]  # by fingerprint, the parts that its code changes i
 
 
 def _digest(*arrays: Any) -> str:
-    return hashlib.sha256(b"".join(map(array_bytes, arrays))).hexdigest()[:16]
+    return hashlib.sha256(b"".join(map(array_content, arrays))).hexdigest()[:16]
 
 
 def code_fingerprint(thing: Any) -> Fingerprint:

@@ -120,6 +120,10 @@ def _not_found(text: str, path: Path) -> InputError:
         return InputError(f"unknown method {text!r}; parameters follow a colon, as in de:f=0.7")
     if len(path.parts) > 1:
         return InputError(f"there is no training folder {path}")
+    from metaopt.envs.portfolio.environment import MEMBERS  # only for this message
+
+    if fold(text) in MEMBERS:
+        return InputError(f"{text} is a portfolio's member, not a method; train with it in `pool`")
     return unknown("method", text, methods())
 
 

@@ -98,11 +98,14 @@ class Tester:
         """Which runs each method has yet to make."""
         return {method.name: self.rows(method.name)["evaluations"] == 0 for method in methods}
 
-    def run(self, methods: Sequence[Method]) -> Generator[RunBatch, None, None]:
-        """Make the runs that are due. Each batch is shown to the caller, and then added."""
+    def batches(self, methods: Sequence[Method]) -> Generator[RunBatch, None, None]:
+        """Make the runs that are due. The caller `add`s each batch, and then asks for `reruns`."""
         self._methods += methods
-        yield from self._run(methods, self.due(methods), is_rerun=False)
-        if self.undercut:  # such an optimum counts as unknown, so no run may end there
+        return self._run(methods, self.due(methods), is_rerun=False)
+
+    def reruns(self) -> Generator[RunBatch, None, None]:
+        """Make again the runs that ended at a user's optimum which has proved too high."""
+        if self.undercut:
             is_wrong = np.repeat([p in self.undercut for p in self.runs.listed], self.runs.repeats)
             due = {each.name: is_wrong & _is_solved(self.rows(each.name)) for each in self._methods}
             # Some features cannot do without the optimum. Their refusal should say why it is gone.
@@ -133,10 +136,7 @@ class Tester:
         is_made = ~np.all([*due.values()], axis=0)
         tasks.sort(key=lambda task: not is_made[task.runs].any())
         runner = _Runner(self.runs, methods, self._is_timed)
-        with contextlib.closing(self._workers.map(runner, tasks, runner.prepare)) as batches:
-            for batch in batches:
-                yield batch
-                self.add(batch)
+        yield from self._workers.map(runner, tasks, runner.prepare)
 
     def _check_optima(self, batch: RunBatch) -> None:
         """A user's optimum that is too high ends runs early, and would pass for success."""
@@ -165,8 +165,10 @@ def run_methods(
     run_list = RunList(problems, budget, runs, seed)
     run_list.check(methods)
     tester = Tester(run_list, [method.name for method in methods], workers or Workers(1))
-    for _ in tester.run(methods):
-        pass
+    for batches in tester.batches(methods), tester.reruns():
+        with contextlib.closing(batches):
+            for batch in batches:
+                tester.add(batch)
     return tester
 
 

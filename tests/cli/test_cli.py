@@ -87,7 +87,7 @@ def test_train_then_compare(tmp_path, capsys):
         (COMPARE.replace("budget", "budgt"), "did you mean '--budget'"),
         (f"{COMPARE} --runs -1", "runs must be from 1"),
         (f"{COMPARE} --workers 0", "workers must be from 1"),
-        ("list all", "unrecognized arguments: all"),
+        ("list de pso", "unrecognized arguments: pso"),
     ],
 )
 def test_a_mistake_gets_one_line_and_leaves_nothing(tmp_path, capsys, command, message):
@@ -138,6 +138,11 @@ def test_list_shows_every_method_with_parameters_that_it_takes():
     for name, defaults in listed.items():
         spelt = name if defaults == "none" else f"{name}:{defaults}"
         assert find_method(spelt).parameters == find_method(name).parameters
+
+
+def test_list_explains_one_methods_parameters(capsys):
+    assert main(["list", "L_SHADE"]) == 0 and main(["list", "shade:"]) == 2
+    assert re.search(r"population=auto\n.*18·D.*4 to 100000", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("words", ["train ppo", "tune pbt"])

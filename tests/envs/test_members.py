@@ -134,6 +134,7 @@ def test_members_add_their_actions_and_features_to_the_usual_ones():
         (["newtn"], "unknown member 'newtn'; did you mean 'newton'"),
         (["learned"], "unknown member 'learned'"),
         (["de", "DE"], "two members have the action de"),
+        (["newton:step=1"], "newton has no parameters"),
         (["de:g=1"], "unknown parameter 'g'"),
         ([dict], "no method ask"),
         ([3], "not 3"),
@@ -142,3 +143,15 @@ def test_members_add_their_actions_and_features_to_the_usual_ones():
 def test_a_bad_list_is_refused(members, cause):
     with pytest.raises(InputError, match=cause):
         gymnasium.make("metaopt/Portfolio-v0", pool=members)
+
+
+def test_the_checker_tries_a_member_in_a_portfolio():
+    class Miscounting(Climber):
+        feature_names = ("one", "two")
+
+    metaopt.check(Climber)
+    metaopt.check("Coordinate")
+    with pytest.raises(InputError, match=r"fails as a portfolio member.*a number for each name"):
+        metaopt.check(Miscounting)
+    with pytest.raises(InputError, match="newton is a portfolio's member, not a method"):
+        metaopt.minimize(sum, [(0, 1)], method="newton")

@@ -17,7 +17,7 @@ from metaopt.inputs.errors import InputError, fold, unknown
 from metaopt.inputs.references import is_reference, resolve
 from metaopt.kernels.arrays import Floats, Ints, Records, record_type
 from metaopt.kernels.compile import kernel
-from metaopt.optimizers.base import Board, Optimizer, Turn, ask_uniform
+from metaopt.optimizers.base import Optimizer, Turn
 from metaopt.optimizers.catalogue import OPTIMIZERS, names_optimizer, parse_optimizer, split_methods
 from metaopt.optimizers.random_search import RandomSearch
 
@@ -39,6 +39,8 @@ def find_member(given: Any) -> Member:
     if names_optimizer(given):
         return OptimizerMember(*parse_optimizer(given))
     if isinstance(given, str) and not is_reference(given):
+        if (name := fold(given.partition(":")[0])) in MEMBERS and name != fold(given):
+            raise InputError(f"{name} has no parameters; only the classical methods have them")
         if fold(given) not in MEMBERS:
             raise unknown("member", given, [*MEMBERS, *OPTIMIZERS])
         return pkgutil.resolve_name(MEMBERS[fold(given)])()
@@ -56,13 +58,7 @@ class _StartingPoints(RandomSearch):
 
     def ask_first(self, rows: Ints) -> None:
         status = self.board.status[rows]
-        _ask_uniform(self.board, starting_size(status["dim"], status["budget"]), rows)
-
-
-@kernel
-def _ask_uniform(board: Board, counts: Ints, rows: Ints) -> None:
-    for k, run in enumerate(rows):
-        ask_uniform(board, run, counts[k])
+        self._ask_uniform(rows, starting_size(status["dim"], status["budget"]))
 
 
 class PortfolioActions(PeriodicActions):

@@ -26,10 +26,11 @@ def starting_size(dim: int | Ints, budget: int | Ints) -> Ints:
 
 
 class Member:
-    """An optimizer that takes turns with others. Like it, a member serves a batch of runs.
+    """An `Optimizer` that takes turns with others. Like it, a member serves a batch of runs.
 
     A turn is `hand_over`, then `ask` and `tell` until the period ends. A subclass sets the four
-    attributes without a default, and overrides `reset` and whatever else it needs.
+    attributes without a default, and overrides what it needs. Its `kind` is an optimizer of
+    `metaopt.optimizers`, or a new one that is written beside it.
     """
 
     kind: type[Optimizer]
@@ -47,8 +48,11 @@ class Member:
         self.optimizer: Any = self.kind(board, max_dim, budget, self.params)
 
     def reset(self, rows: Ints) -> None:
-        """Forget earlier runs. The board holds the new ones' starting points and their values."""
-        raise NotImplementedError(f"{type(self).__name__} has no reset")
+        """Forget earlier runs. The board holds the new ones' starting points and their values.
+
+        The default suits an optimizer that sets out from the best point, as a `LocalSearch` does.
+        """
+        self.optimizer.tell_first(rows)
 
     def hand_over(self, rows: Ints, action: str) -> None:
         """A turn begins. `board.best_points` and `board.status` tell what the others have found."""

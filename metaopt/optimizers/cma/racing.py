@@ -20,7 +20,7 @@ _MOST_DOUBLINGS = 5
 class Start(NamedTuple):
     """How a search begins. It holds for every later restart too."""
 
-    share: float  # of the remaining budget that the population is sized to converge in
+    share: float  # the population is sized to converge in this multiple of the remaining budget
     sigma: float
     at_best: bool
 
