@@ -121,7 +121,7 @@ def compare_operators(parser: Parser, words: Words) -> None:
 
 
 def check(parser: Parser, words: Words) -> None:
-    parser.add_argument("part", metavar="MODULE:ATTRIBUTE")
+    parser.add_argument("part", metavar="PART", help="MODULE:ATTRIBUTE, or a built-in name")
     parser.add_argument("--env", metavar="NAME", help="for features or an agent [portfolio]")
     parser.add_argument("--actions", metavar="MODULE:ATTRIBUTE", help="your own, to go with them")
     parser.add_argument("--features", metavar="MODULE:ATTRIBUTE", help="for an agent or actions")

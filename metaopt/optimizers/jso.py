@@ -83,7 +83,7 @@ class JSO(AdaptiveDE):
     first_state: ClassVar = {"fading": 1.0}  # the factor on `pbest`
 
     @classmethod
-    def capacity(cls, dim: int, budget: int, params: JSOParams) -> int:
+    def population_size(cls, dim: int, budget: int, params: JSOParams) -> int:
         dim = max(dim, 2)  # the formula gives no members in one dimension
         return params.population or round_half_up(25 * math.sqrt(dim) * math.log(dim))
 

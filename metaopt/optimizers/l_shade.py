@@ -73,7 +73,7 @@ class LShade(AdaptiveDE):
     first_state: ClassVar = {"fixed_cr": math.nan}
 
     @classmethod
-    def capacity(cls, dim: int, budget: int, params: LShadeParams) -> int:
+    def population_size(cls, dim: int, budget: int, params: LShadeParams) -> int:
         return params.population or 18 * dim
 
     @property

@@ -178,7 +178,7 @@ class LSrtde(AdaptiveDE):
     lookahead = _LOOKAHEAD  # the most trials that it asks for at once; may only be lowered
 
     @classmethod
-    def capacity(cls, dim: int, budget: int, params: LSrtdeParams) -> int:
+    def population_size(cls, dim: int, budget: int, params: LSrtdeParams) -> int:
         return params.population or 20 * dim
 
     def allocate(self) -> None:

@@ -144,7 +144,7 @@ class MadDE(AdaptiveDE):
     first_state: ClassVar = {"odds": [1 / 3] * 3}  # of each mutation
 
     @classmethod
-    def capacity(cls, dim: int, budget: int, params: MadDEParams) -> int:
+    def population_size(cls, dim: int, budget: int, params: MadDEParams) -> int:
         # 2D² is 20,000 members in 100-D, which would spend a small budget on the start alone.
         return params.population or max(min(2 * dim**2, budget // 10), 8)
 

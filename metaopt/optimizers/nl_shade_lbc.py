@@ -107,7 +107,7 @@ class NLShadeLBC(NLShade):
     Params = NLShadeLBCParams
 
     @classmethod
-    def capacity(cls, dim: int, budget: int, params: NLShadeLBCParams) -> int:
+    def population_size(cls, dim: int, budget: int, params: NLShadeLBCParams) -> int:
         return params.population or 23 * dim
 
     def ask(self, rows: Ints) -> None:

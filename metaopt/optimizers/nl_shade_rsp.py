@@ -206,7 +206,7 @@ class NLShadeRSP(NLShade):
     first_state: ClassVar = {"archive_odds": 0.5}
 
     @classmethod
-    def capacity(cls, dim: int, budget: int, params: NLShadeRSPParams) -> int:
+    def population_size(cls, dim: int, budget: int, params: NLShadeRSPParams) -> int:
         return params.population or 30 * dim
 
     def ask(self, rows: Ints) -> None:

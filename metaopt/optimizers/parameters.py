@@ -11,7 +11,7 @@ from metaopt.inputs.settings import setting
 
 
 def population(default: int | None, rule: str = "", low: int = 4) -> Any:
-    """Where the default is None, `rule` tells users what `capacity` then takes."""
+    """Where the default is None, `rule` tells users what `population_size` then takes."""
     text = "members at the start" + f"; auto is {rule}" * bool(rule)
     return setting(default, text, low, MAX_POPULATION)
 

@@ -163,7 +163,7 @@ def _archive_place(
 
 @inline
 def select_by(board: Board, population: Population, run: int, ties: int, eviction: int) -> None:
-    """Set each trial against its parent, and archive the beaten. Only a gain is a success."""
+    """Set trial i against member i, and archive the beaten. Only a gain is a success."""
     stream, census, dim = board.streams[run], population.census[run], board.status[run].dim
     values, gains = population.values[run], population.gains[run]
     census.successes = 0
@@ -251,18 +251,24 @@ def _select(board: Board, population: Population, rows: Ints) -> None:
 
 
 class PopulationOptimizer(Optimizer):
-    """Starts from `capacity` uniform members; by default a trial replaces a parent no better."""
+    """Starts from uniform members; by default a trial replaces a parent no better."""
 
     redraws = True
     archive_rate = 0.0  # archive places per member
+    trials_per_member = 1  # in a generation; with more, it needs a selection of its own
+
+    @classmethod
+    def population_size(cls, dim: int, budget: int, params: Any) -> int:
+        """At the start. Must not fall as `dim` grows."""
+        return params.population
 
     @classmethod
     def capacity(cls, dim: int, budget: int, params: Any) -> int:
-        return params.population
+        return cls.trials_per_member * cls.population_size(dim, budget, params)
 
     def __init__(self, board: Board, max_dim: int, budget: int, params: Any) -> None:
         super().__init__(board, max_dim, budget, params)
-        size = self.capacity(max_dim, budget, params)
+        size = self.population_size(max_dim, budget, params)
         archive_size = math.ceil(self.archive_rate * size)
         self.population = new_population(len(board.status), size, archive_size, max_dim)
         self.population.census["archive_rate"] = self.archive_rate
@@ -271,7 +277,7 @@ class PopulationOptimizer(Optimizer):
         """Size the population of new runs, and forget earlier ones."""
         for run in rows:
             dim, budget = (int(self.board.status[key][run]) for key in ("dim", "budget"))
-            self.population.census["size"][run] = self.capacity(dim, budget, self.params)
+            self.population.census["size"][run] = self.population_size(dim, budget, self.params)
         self.population.gains[rows] = 0.0
         _reset_census(self.population.census, rows)
 

@@ -55,8 +55,9 @@ def score_table(aligned: AlignedResults, names: Sequence[str]) -> Table:
     known, rows = aligned.with_optimum, []
     is_mixed = aligned.is_ranked and not aligned.best_seen.all()
     for name, (mean, low, high) in zip(names, intervals, strict=True):
-        rounding = statistics.LOG_ROUNDING / 2 * (mean > np.log10(TARGET_ERROR))
-        score = Interval(mean, min(low, mean - rounding), max(high, mean + rounding))
+        floor = min(mean, np.log10(TARGET_ERROR))  # no score lies below it
+        rounding = statistics.LOG_ROUNDING / 2 * (mean > floor)
+        score = Interval(mean, max(min(low, mean - rounding), floor), max(high, mean + rounding))
         score = allow_for_unseen(score, aligned.problems, 0, 1) if aligned.is_ranked else score
         rows.append([
             name, *score, statistics.success_rate(known.errors(name)),

@@ -196,3 +196,9 @@ def test_elo_intervals_match_the_binomial(rng):
     shares = np.array(stats.binomtest(300, 400).proportion_ci(method="wilson"))
     expected = 1000 + 200 * np.log10(shares / (1 - shares))
     assert [interval.low[0], interval.high[0]] == pytest.approx(expected, abs=4)
+
+
+def test_a_scores_interval_ends_at_the_lowest_possible_score():
+    aligned = AlignedResults.of(made_up({"a": [[[-8.0], [-8.0], [2.0]]]}))
+    _, mean, low, high, *_ = tables.score_table(aligned, ["a"]).rows[0]
+    assert low == -8 < mean < high

@@ -23,7 +23,7 @@ from metaopt.optimizers.l_shade import LShade, LShadeParams
 
 class _SmallLShade(LShade):
     @classmethod
-    def capacity(cls, dim: int, budget: int, params: LShadeParams) -> int:
+    def population_size(cls, dim: int, budget: int, params: LShadeParams) -> int:
         return int(starting_size(dim, budget))
 
 
