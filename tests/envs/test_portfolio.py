@@ -6,6 +6,7 @@ from scipy import optimize
 
 import metaopt
 from metaopt.envs.episodes import Episodes, make_actions
+from metaopt.inputs.limits import array_bytes
 from metaopt.solvers.method import Run
 from metaopt.solvers.policy_method import ConstantActions, PolicyMethod
 
@@ -139,3 +140,8 @@ def test_a_reused_slot_runs_as_a_fresh_one():
     problem = metaopt.problem("bbob", 23, 1001, 3)
     fresh = Episodes("portfolio", 1, [3], 4000)
     np.testing.assert_array_equal(trace(used, problem), trace(fresh, problem))
+
+
+def test_an_environment_takes_under_200_kilobytes():
+    """The speed benchmark allows 1,000 MB for 4,096 of them, with their problems."""
+    assert array_bytes("it", lambda: Episodes("portfolio", 64, [10], 20_000)) / 64 < 200_000

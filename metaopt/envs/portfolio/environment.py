@@ -86,8 +86,9 @@ class PortfolioActions(PeriodicActions):
     def attach(self, engine: Engine) -> None:
         self._engine, shape = engine, (engine.board, engine.max_dim, engine.budget)
         self._starting_points = _StartingPoints(*shape, _StartingPoints.Params())
-        for member in self.members:
+        for k, member in enumerate(self.members):
             member.attach(*shape)
+            member.share_memory(self.members[:k])
         self._turns = [Turn(member.ask, member.tell) for member in self.members]
         self.latest = np.zeros(len(engine.used), np.int64)  # each run's last action, or −1
 
@@ -100,21 +101,25 @@ class PortfolioActions(PeriodicActions):
     def apply(self, rows: Ints, actions: Ints) -> None:
         engine, numbers = self._engine, self.member_of_action[actions]
         self.latest[rows] = actions
-        for action in np.unique(actions).tolist():
+        for action in set(actions.tolist()):
             member = self.members[self.member_of_action[action]]
             member.hand_over(rows[actions == action], self.names[action])
         uncounted = self.uncounted(rows)
-        ends = self._period_ends(rows, uncounted) - uncounted
-        is_due = np.ones(len(rows), np.bool_)
-        while is_due.any():  # a turn goes on for as many evaluations as did not count
-            for number in np.unique(numbers[is_due]).tolist():
-                turn = is_due & (numbers == number)
-                engine.advance(self._turns[number], rows[turn], (ends + uncounted)[turn])
-            uncounted = self.uncounted(rows)
-            is_due = ~engine.finished[rows] & (engine.used[rows] < ends + uncounted)
+        until = self._period_ends(rows, uncounted)
+        while len(rows):  # a turn goes on for as many evaluations as did not count
+            for number in sorted(set(numbers.tolist())):
+                turn = numbers == number
+                engine.advance(self._turns[number], rows[turn], until[turn])
+            earlier, uncounted = uncounted, self.uncounted(rows)
+            until += uncounted - earlier
+            due = ~engine.finished[rows] & (engine.used[rows] < until)
+            rows, numbers, until, uncounted = rows[due], numbers[due], until[due], uncounted[due]
 
     def uncounted(self, rows: Ints) -> Ints:
-        return np.sum([member.uncounted(rows) for member in self.members], axis=0)
+        total = np.zeros(len(rows), np.int64)
+        for member in self.members:
+            total += member.uncounted(rows)
+        return total
 
 
 _RECORD_NAMES = ("share", "idle", "best-gain", "gain-trend", "found-best")

@@ -5,7 +5,7 @@ and undoes nothing that another has achieved.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,9 @@ class Member:
         self.board = board
         self.optimizer: Any = self.kind(board, max_dim, budget, self.params)
 
+    def share_memory(self, earlier: Sequence["Member"]) -> None:
+        """It may use the others' working space, since only one has a run's turn at a time."""
+
     def reset(self, rows: Ints) -> None:
         """Forget earlier runs. The board holds the new ones' starting points and their values.
 
@@ -70,9 +73,9 @@ class Member:
         `scales[k]`, as `features.level` does, frees it of the objective's units.
         """
 
-    def uncounted(self, rows: Ints) -> Ints:
+    def uncounted(self, rows: Ints) -> int | Ints:
         """How many of its evaluations so far belong to no period."""
-        return np.zeros(len(rows), np.int64)
+        return 0
 
 
 @kernel

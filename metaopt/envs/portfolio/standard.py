@@ -5,7 +5,7 @@ never see CMA-ES converge.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -131,6 +131,12 @@ class _RacingCMA(Member):
     def attach(self, board: Board, max_dim: int, budget: int) -> None:
         super().attach(board, max_dim, budget)
         self._trends = np.zeros(len(board.status), _TREND)
+
+    def share_memory(self, earlier: Sequence[Member]) -> None:
+        """A generation's samples are a quarter of an environment's memory."""
+        for other in (each.optimizer.state for each in earlier if isinstance(each, _RacingCMA)):
+            cma = self.optimizer
+            cma.state = cma.state._replace(normals=other.normals, steps=other.steps)
 
     def reset(self, rows: Ints) -> None:
         super().reset(rows)
