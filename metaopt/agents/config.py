@@ -23,7 +23,7 @@ from metaopt.agents.settings import AgentSettings
 from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS, find_environment
 from metaopt.files.folders import write_whole
 from metaopt.files.journal import digest
-from metaopt.inputs.errors import InputError, by_proper_name, fold
+from metaopt.inputs.errors import InputError, by_proper_name, fold, located
 from metaopt.inputs.limits import MAX_RUNS, MAX_SEED, checked_workers
 from metaopt.inputs.references import (
     is_reference,
@@ -204,10 +204,8 @@ def stored_config(
     run |= {"workers": workers, "ray": ray}  # no file may choose a cluster to connect to
     for key in settings.keys() - kind.settings.names():
         raise InputError(f"{source} has the setting {key!r}, {later}")
-    try:
+    with located(source):
         return Config(kind.name, RunSettings(**run), kind.settings(**settings))
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
 
 
 def recipe_of(training: Mapping[str, Any]) -> str:

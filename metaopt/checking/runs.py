@@ -93,7 +93,7 @@ def _transcript(
     if not isinstance(method, PolicyMethod):
         method.run(runs, budget)
         return probes.notes[function, 1]
-    features = Episodes(method.env, 1, [dim], budget, **method.options).features
+    features = method.unstarted_run(dim, budget).features
 
     def watch(step: int, rows: Ints, observations: Observations, flat: Floats) -> None:
         for row, column in np.argwhere(~(np.abs(observations) <= features.limit)):

@@ -150,8 +150,10 @@ def _listing() -> Iterator[str]:
         "methods": metaopt.methods(),
         "agents": AGENTS,
         "environments": ENVIRONMENTS,
+        "rewards": REWARDS,
+        "suites": SUITES,
+        "further portfolio members": MEMBERS,
     }
-    names |= {"rewards": REWARDS, "suites": SUITES, "further portfolio members": MEMBERS}
     yield from (f"{kind}: {' '.join(listed)}" for kind, listed in names.items())
     yield "\nThe methods' parameters, with their defaults. Set them as in de:f=0.7,cr=0.3."
     yield "auto stands for a published rule. `metaopt list METHOD` explains each parameter."

@@ -1,6 +1,5 @@
 """Runs a plan: the methods and the fixed controls, then the controls that follow from them."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -79,20 +78,21 @@ class _Collector:
 
     def measure(self, methods: Sequence[Method], bar: ProgressBar) -> None:
         tester, journal = self.tester, self._journal
+
+        def keep(batch: RunBatch) -> None:
+            if journal:
+                journal.check_values(batch)
+                journal.write(batch, (tester.runs[k] for k in batch.runs.tolist()))
+            self._note(batch, bar)
+
         if journal:
             for batch in (batch for method in methods for batch in journal.read(method.name)):
-                self._add(batch, bar)
+                tester.add(batch)
+                self._note(batch, bar)
             journal.probe_values(tester.due(methods))
-        for batches in tester.batches(methods), tester.reruns():
-            with contextlib.closing(batches):
-                for batch in batches:
-                    if journal:
-                        journal.check_values(batch)
-                        journal.write(batch, (tester.runs[k] for k in batch.runs.tolist()))
-                    self._add(batch, bar)
+        tester.run(methods, keep)
 
-    def _add(self, batch: RunBatch, bar: ProgressBar) -> None:
-        self.tester.add(batch)
+    def _note(self, batch: RunBatch, bar: ProgressBar) -> None:
         if batch.recording:
             self.recorders[batch.method].add(batch.recording)
         known = self._fingerprints

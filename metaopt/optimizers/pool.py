@@ -21,18 +21,23 @@ DEFAULT_MEMBERS = ("nl-shade-rsp", "madde", "jde21")
 
 def sharers() -> list[str]:
     """The built-in optimizers that can join a pool."""
-    kinds = {name: optimizer_class(name) for name in OPTIMIZERS}
-    return [name for name, kind in kinds.items() if issubclass(kind, AdaptiveDE) and kind.can_share]
+    return [name for name in OPTIMIZERS if _can_share(optimizer_class(name))]
+
+
+def _can_share(kind: type) -> bool:
+    return issubclass(kind, AdaptiveDE) and kind.can_share
 
 
 def member_names(given: Sequence[str]) -> tuple[str, ...]:
     """The label of each optimizer with its parameters, if they can form a pool."""
     if isinstance(given, str) or not isinstance(given, Sequence) or len(given) == 0:
         raise InputError(f"a pool needs a list of one or more optimizers, not {given!r}")
-    names = tuple(parse_optimizer(str(each)).label for each in given)
-    for name in names:
-        if name.partition(":")[0] not in (able := sharers()):
-            raise InputError(f"{name} cannot share a population; choose from {', '.join(able)}")
+    members = [parse_optimizer(str(each)) for each in given]
+    names = tuple(member.label for member in members)
+    for name, kind, _ in members:
+        if not _can_share(kind):
+            able = ", ".join(sharers())  # which imports every optimizer
+            raise InputError(f"{name} cannot share a population; choose from {able}")
         if names.count(name) > 1:
             raise InputError(f"{name} is in the pool more than once")
         if shared := re.search(f"[:,]({'|'.join(PoolParams.names())})=", name):

@@ -113,3 +113,10 @@ class UserOptimizer(Optimizer):
                 self.of_run[run].tell(generation.points, generation.values)
 
     tell_first = tell
+
+
+def as_optimizer(part: Any) -> tuple[type[Optimizer], OptimizerParams]:
+    """What runs a user's class: itself if it is batched already, or else `UserOptimizer`."""
+    if isinstance(part, type) and issubclass(part, Optimizer):
+        return part, part.Params()
+    return UserOptimizer, UserParams(part)  # which refuses what is no ask/tell class

@@ -56,7 +56,10 @@ def area_over_curve(curves: Floats, marks: Ints) -> Floats:
 
 def function_scores(aligned: AlignedResults, names: list[str]) -> Floats:
     """By function, then method."""
-    runs = [aligned.run_scores(name) for name in names]
+    return _by_function(aligned, [aligned.run_scores(name) for name in names])
+
+
+def _by_function(aligned: AlignedResults, runs: list[Floats]) -> Floats:
     return np.array(
         [[each[:, part].mean() for each in runs] for part in aligned.functions.values()]
     )
@@ -235,9 +238,7 @@ def function_standings(aligned: AlignedResults, names: list[str]) -> Floats:
     if aligned.is_ranked:
         pairs = zip(aligned.ranks_of(names), runs, strict=True)
         runs = [np.where(aligned.best_seen, ranks, logs) for ranks, logs in pairs]
-    return np.array(
-        [[each[:, part].mean() for each in runs] for part in aligned.functions.values()]
-    )
+    return _by_function(aligned, runs)
 
 
 def ranks_by_function(scores: Floats) -> Floats:

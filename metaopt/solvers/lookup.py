@@ -10,9 +10,8 @@ from metaopt.inputs.contracts import name_of
 from metaopt.inputs.errors import InputError, fold, is_name, unknown
 from metaopt.inputs.references import is_reference, reference_to, resolve
 from metaopt.inputs.text_files import given_path
-from metaopt.optimizers.base import Optimizer
 from metaopt.optimizers.catalogue import OPTIMIZERS, names_optimizer, parse_optimizer
-from metaopt.optimizers.user import UserOptimizer, UserParams
+from metaopt.optimizers.user import as_optimizer
 from metaopt.solvers.method import LEARNED, Baseline, Method
 
 MethodLike = str | os.PathLike[str] | Method | Callable[..., Any]
@@ -93,10 +92,8 @@ def _warn_of_a_training_folder(text: str) -> None:
 def _user_method(part: Any, name: str | None) -> Method:
     if isinstance(part, Method):
         return part
-    if isinstance(part, type) and issubclass(part, Optimizer):
-        return Baseline(name or name_of(part), part, part.Params())
-    params = UserParams(part)  # refuses what is no ask/tell class
-    return Baseline(name or name_of(part), UserOptimizer, params)
+    optimizer, params = as_optimizer(part)
+    return Baseline(name or name_of(part), optimizer, params)
 
 
 def _trained_method(given: Any, name: str | None) -> Method:

@@ -5,7 +5,7 @@ import copy
 import math
 import time
 import warnings
-from collections.abc import Collection, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import NamedTuple
@@ -63,6 +63,9 @@ class RunBatch(NamedTuple):
     state: State | None = None  # what a worker saw the code change in itself
 
 
+Keep = Callable[[RunBatch], None]
+
+
 class Tester:
     """Gathers the runs of the methods `names`, batch by batch.
 
@@ -98,19 +101,16 @@ class Tester:
         """Which runs each method has yet to make."""
         return {method.name: self.rows(method.name)["evaluations"] == 0 for method in methods}
 
-    def batches(self, methods: Sequence[Method]) -> Generator[RunBatch, None, None]:
-        """Make the runs that are due. The caller `add`s each batch, and then asks for `reruns`."""
+    def run(self, methods: Sequence[Method], keep: Keep | None = None) -> None:
+        """Make the runs that are due. Each batch goes to `keep`, which may refuse it by raising."""
         self._methods += methods
-        return self._run(methods, self.due(methods), is_rerun=False)
-
-    def reruns(self) -> Generator[RunBatch, None, None]:
-        """Make again the runs that ended at a user's optimum which has proved too high."""
-        if self.undercut:
+        self._run(methods, self.due(methods), keep, is_rerun=False)
+        if self.undercut:  # such an optimum counts as unknown, so no run may end there
             is_wrong = np.repeat([p in self.undercut for p in self.runs.listed], self.runs.repeats)
             due = {each.name: is_wrong & _is_solved(self.rows(each.name)) for each in self._methods}
             # Some features cannot do without the optimum. Their refusal should say why it is gone.
             with located([*self.undercut.values()][-1].partition(". ")[0]):
-                yield from self._run(self._methods, due, is_rerun=True)
+                self._run(self._methods, due, keep, is_rerun=True)
 
     def add(self, batch: RunBatch) -> None:
         """Enter a batch, which may also be one from before an interruption."""
@@ -126,8 +126,12 @@ class Tester:
         self.rows(batch.method)[batch.runs] = rows
 
     def _run(
-        self, methods: Sequence[Method], due: Mapping[str, NDArray[np.bool_]], is_rerun: bool
-    ) -> Generator[RunBatch, None, None]:
+        self,
+        methods: Sequence[Method],
+        due: Mapping[str, NDArray[np.bool_]],
+        keep: Keep | None,
+        is_rerun: bool,
+    ) -> None:
         tasks = [
             _Task(name, numbers, is_rerun, is_recorded=name in self._recorded and not is_rerun)
             for name, numbers in self.runs.batches(due, self._workers.count, self._is_saved)
@@ -136,7 +140,11 @@ class Tester:
         is_made = ~np.all([*due.values()], axis=0)
         tasks.sort(key=lambda task: not is_made[task.runs].any())
         runner = _Runner(self.runs, methods, self._is_timed)
-        yield from self._workers.map(runner, tasks, runner.prepare)
+        with contextlib.closing(self._workers.map(runner, tasks, runner.prepare)) as batches:
+            for batch in batches:
+                if keep:
+                    keep(batch)
+                self.add(batch)
 
     def _check_optima(self, batch: RunBatch) -> None:
         """A user's optimum that is too high ends runs early, and would pass for success."""
@@ -165,10 +173,7 @@ def run_methods(
     run_list = RunList(problems, budget, runs, seed)
     run_list.check(methods)
     tester = Tester(run_list, [method.name for method in methods], workers or Workers(1))
-    for batches in tester.batches(methods), tester.reruns():
-        with contextlib.closing(batches):
-            for batch in batches:
-                tester.add(batch)
+    tester.run(methods)
     return tester
 
 

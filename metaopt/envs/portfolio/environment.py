@@ -17,9 +17,10 @@ from metaopt.inputs.errors import InputError, fold, unknown
 from metaopt.inputs.references import is_reference, resolve
 from metaopt.kernels.arrays import Floats, Ints, Records, record_type
 from metaopt.kernels.compile import kernel
-from metaopt.optimizers.base import Optimizer, Turn
+from metaopt.optimizers.base import Turn
 from metaopt.optimizers.catalogue import OPTIMIZERS, names_optimizer, parse_optimizer, split_methods
 from metaopt.optimizers.random_search import RandomSearch
+from metaopt.optimizers.user import UserOptimizer, as_optimizer
 
 # A line here lets the option `pool` name a subclass of `Member`, and puts it through the shared
 # tests. Every optimizer in `OPTIMIZERS` is a member without one.
@@ -46,9 +47,8 @@ def find_member(given: Any) -> Member:
         return pkgutil.resolve_name(MEMBERS[fold(given)])()
     if derives_from(part := resolve(given), Member):
         return part()
-    if derives_from(part, Optimizer):
-        return OptimizerMember(name_of(part), part, part.Params())
-    return UserMember(part)
+    kind, params = as_optimizer(part)
+    return (UserMember if kind is UserOptimizer else OptimizerMember)(name_of(part), kind, params)
 
 
 class _StartingPoints(RandomSearch):
@@ -94,8 +94,9 @@ class PortfolioActions(PeriodicActions):
 
     def start(self, rows: Ints) -> None:
         self._engine.start(self._starting_points, rows)
+        going = rows[~self._engine.finished[rows]]
         for member in self.members:
-            member.reset(rows[~self._engine.finished[rows]])
+            member.reset(going)
         self.latest[rows] = -1
 
     def apply(self, rows: Ints, actions: Ints) -> None:

@@ -13,11 +13,10 @@ from numpy.typing import NDArray
 
 from metaopt.envs.features import decades, level
 from metaopt.envs.user_parts import checked_features
-from metaopt.inputs.contracts import check_contract, checked_names, class_of, name_of
+from metaopt.inputs.contracts import check_contract, checked_names, class_of
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.compile import kernel
 from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, squared_distance
-from metaopt.optimizers.user import UserOptimizer, UserParams
 
 
 def starting_size(dim: int | Ints, budget: int | Ints) -> Ints:
@@ -155,13 +154,12 @@ class OptimizerMember(Member):
 class UserMember(OptimizerMember):
     """A user's ask/tell class. With `feature_names` and `observe()`, it adds features."""
 
-    def __init__(self, part: Any) -> None:
-        params = UserParams(part)  # refuses what is no ask/tell class
-        super().__init__(name_of(part), UserOptimizer, params)
+    def __init__(self, name: str, kind: type[Optimizer], params: Any) -> None:
+        super().__init__(name, kind, params)
         self._reported: tuple[str, ...] = ()
-        if hasattr(kind := class_of(part), "feature_names"):
-            check_contract("a member with features", part, {"observe": ()})
-            self._reported = checked_names(kind, "feature_names")
+        if hasattr(users := class_of(params.kind), "feature_names"):
+            check_contract("a member with features", params.kind, {"observe": ()})
+            self._reported = checked_names(users, "feature_names")
         self.feature_names += tuple(self.prefix + each for each in self._reported)
 
     def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:

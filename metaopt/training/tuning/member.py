@@ -14,6 +14,7 @@ from metaopt.agents.catalogue import find_agent
 from metaopt.agents.config import Config
 from metaopt.inputs.references import is_reference, reference_to, resolve
 from metaopt.objectives.parsing import problem_set
+from metaopt.solvers.arguments import as_text
 from metaopt.training.learner import Diverged, Learner, open_learner
 from metaopt.training.logs import LogRow
 from metaopt.training.preflight import require_room_to_learn
@@ -56,7 +57,7 @@ class MemberTrainer:
         self._spec = gymnasium.registry.get(run.env)
         names = {key: getattr(run, key) for key in ("actions", "features", "reward")}
         self._parts = {key: resolve(name) for key, name in names.items() if is_reference(name)}
-        self._pool = run.action_options.get("pool")
+        self._pool = run.pool and run.action_options["pool"]
         if run.problems is not None:
             self._parts["problems"] = problem_set(run.problems, run.cec_data)
 
@@ -84,8 +85,7 @@ class MemberTrainer:
         if self._spec is not None:
             gymnasium.registry.setdefault(self._spec.id, self._spec)
         names: dict[str, Any] = {key: reference_to(part) for key, part in self._parts.items()}
-        if self._pool:
-            names["pool"] = [m if isinstance(m, str) else reference_to(m) for m in self._pool]
+        names["pool"] = as_text("pool", self._pool)
         run = replace(self._base.run, cec_data=None, **names)
         return Config(reference_to(self._agent), run, replace(self._base.learning, **values))
 
