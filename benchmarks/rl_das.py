@@ -1,91 +1,83 @@
-"""RL-DAS with both agents and both rewards, beside its three optimizers and random selection.
+"""RL-DAS on all of CEC2021: is it significantly better, what does it choose, and what is there?
 
-Each policy is held against random selection by a one-sided Wilcoxon test on the log errors of the
-same unseen instances and seeds. Holm's correction covers all eight policies. The one with the
-lowest p-value is then retested on fresh instances, where having been picked is no advantage.
+It uses the trainings and runs of agents.py. Each trained policy meets random selection and each DE
+alone in the verdict's two-sided paired t test. Holm's correction covers all these pairs.
 """
 
-import argparse
-import itertools
-import time
-from pathlib import Path
-
 import numpy as np
-from scipy import stats
+from agents import CEC, QUIET, TASKS, compared, options, results_of, seed_scores, trained
 
 import metaopt
-from metaopt.agents.networks.actions import ActionLayout
-from metaopt.engine.ledger import log_error
-from metaopt.envs.episodes import make_actions
-from metaopt.results.results import collect_results
+from metaopt.kernels.arrays import Floats
+from metaopt.results.aligned import AlignedResults
+from metaopt.results.intervals import t_interval
 from metaopt.results.statistics import holm
 from metaopt.solvers.lookup import find_method
-from metaopt.solvers.method import Method
-from metaopt.solvers.policy_method import PolicyMethod, RandomActions
-from metaopt.solvers.tester import run_methods
+from metaopt.solvers.method import Run
 
-BUDGET = 200_000
-# What to train on, and the 500 instances to test on.
-TASKS = {
-    "mixed": ("cec2021:d10", "cec2021:i1-50:d10"),
-    "schwefel": ("cec2021:f2:d10", "cec2021:f2:i1-500:d10"),
+LEVELS = np.geomspace(1e-9, 1, 400, endpoint=False)
+# One seed each. The agent, then what differs from its defaults.
+OTHERS = {
+    "papers-observations": ("rl-das", {}),
+    "papers-reward": ("ppo", {"env": "rl-das", "reward": "descent"}),
 }
-FRESH = {"mixed": "cec2021:i51-200:d10", "schwefel": "cec2021:f2:i501-999:d10"}
-# RL-DAS's own reward has the early-finish factor for DQN only.
-POLICIES = [
-    ("ppo", "descent"),
-    ("ppo", "log-error"),
-    ("dqn", "descent-early"),
-    ("dqn", "log-error"),
-]
+HEADROOM_PROBLEMS, WATCHED_INSTANCES = "cec2021:i1-40:d10", range(1, 9)
 
 
-def log_errors(method: Method, problems: str) -> np.ndarray:
-    tester = run_methods([method], metaopt.problem_set(problems), BUDGET)
-    return log_error(collect_results(tester).runs["error"])
+def p_value(aligned: AlignedResults, gains: Floats) -> float:
+    """The level at which the interval reaches 0; or 1 for a loss."""
+    return next((a for a in LEVELS if t_interval(gains[None], aligned.sampling, a).low > 0), 1.0)
 
 
-def p_value(own: np.ndarray, chance: np.ndarray) -> float:
-    """1 if all runs tie, as when the best checkpoint is the untrained one."""
-    return stats.wilcoxon(own, chance, alternative="less").pvalue if (own != chance).any() else 1.0
+def print_tests(aligned: AlignedResults) -> None:
+    agents = aligned.with_role("agent")
+    rivals = [*aligned.with_role("random", agents[0]), *TASKS["rl-das"].baselines]
+    gains = {
+        (member, rival): gain
+        for agent in agents
+        for rival in rivals
+        for member, gain in zip(
+            aligned.groups[agent].members, aligned.gains(agent, rival), strict=True
+        )
+    }
+    p_values = dict(zip(gains, holm([p_value(aligned, g) for g in gains.values()]), strict=True))
+    for name in [*rivals, *agents]:
+        print(f"{name}: {seed_scores(aligned, name)}")
+    for member in dict.fromkeys(member for member, _ in gains):
+        cells = (f"{r} {gains[member, r].mean():.2f} (p {p_values[member, r]:.1g})" for r in rivals)
+        print(f"{member} gains over", ", ".join(cells))
+    for finding in metaopt.verdict(aligned):
+        print(f"{finding.method}: {finding}")
 
 
-def confirm(folder: Path, random: Method) -> None:
-    fresh = FRESH[folder.name.partition("-")[0]]
-    own, chance = log_errors(find_method(folder), fresh), log_errors(random, fresh)
-    p = p_value(own, chance)
-    print(f"{folder.name} on {fresh}: {own.mean():.3f} against {chance.mean():.3f}, p = {p:.2g}")
+def print_choices(folders: list) -> None:
+    """The share of each optimizer in each tenth of the budget, over all runs that get there."""
+    counts = np.zeros((10, 3))
+    problems = [
+        metaopt.problem("cec2021", f, i, 10) for f in range(1, 11) for i in WATCHED_INSTANCES
+    ]
+    for folder in folders:
+        find_method(folder).run(
+            [Run(problem, 0) for problem in problems],
+            CEC["budget"],
+            lambda step, rows, _, flat: np.add.at(counts[step], flat[:, 0].astype(int), 1),
+        )
+    for name, shares in zip(TASKS["rl-das"].baselines, counts.T / counts.sum(axis=1), strict=True):
+        print(f"| `{name}` | {' | '.join(f'{100 * share:.0f}' for share in shares)} |")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("runs/out/rl-das-benchmark"))
-    out = parser.parse_args().out
-
-    actions = make_actions("rl-das", {})
-    random = PolicyMethod("random", "rl-das", {}, RandomActions(ActionLayout(actions.space)))
-    chance = {task: log_errors(random, test) for task, (_, test) in TASKS.items()}
-    for task, (_, test) in TASKS.items():
-        print(f"{task} random selection: {chance[task].mean():.3f}", flush=True)
-        for name in actions.names:
-            print(f"{task} {name}: {log_errors(find_method(name), test).mean():.3f}", flush=True)
-
-    p_values = {}
-    for task, (agent, reward) in itertools.product(TASKS, POLICIES):
-        (training, test), name = TASKS[task], f"{task}-{agent}-{reward}"
-        began = time.process_time()
-        metaopt.train(
-            agent, out / name, env="rl-das", problems=training, reward=reward, workers=1,
-            progress=False,
-        )  # fmt: skip
-        minutes = (time.process_time() - began) / 60
-        own = log_errors(find_method(out / name), test)
-        p_values[name] = p = p_value(own, chance[task])
-        print(f"{name}: {own.mean():.3f}, p = {p:.2g}, {minutes:.1f} CPU-minutes", flush=True)
-
-    for name, adjusted in zip(p_values, holm(list(p_values.values())), strict=True):
-        print(f"{name}: Holm's p = {adjusted:.2g}")
-    confirm(out / min(p_values, key=p_values.__getitem__), random)
+    out = options(__doc__).parse_args().out
+    folders = [
+        trained(agent, out / "rl-das" / name, **settings)
+        for name, (agent, settings) in OTHERS.items()
+    ]
+    others = compared(folders, out / "rl-das/others", controls=False, **CEC)
+    print_tests(AlignedResults.of(metaopt.load_results(results_of("rl-das", out), others)))
+    for agent in ("ppo", "dqn"):
+        print(f"\n{agent} chooses, in percent:")
+        print_choices(sorted((out / "rl-das").glob(f"{agent}-?")))
+    print(f"\n{metaopt.headroom('rl-das', HEADROOM_PROBLEMS, runs=1, **QUIET)}")
 
 
 if __name__ == "__main__":

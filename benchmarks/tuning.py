@@ -1,38 +1,49 @@
-"""PBT, PB2 and random search on `portfolio`, with 4 members and equal steps, on test instances."""
+"""PBT and PB2 against random search, at equal steps and from the same first draws in a wide space.
 
-import argparse
-from pathlib import Path
+The test is a two-sided paired t test on the seeds' test scores, with Holm's correction for the
+two strategies.
+"""
+
+import time
 
 import numpy as np
+from agents import QUIET, options
 from scipy import stats
 
 import metaopt
+from metaopt.results.statistics import holm
 
-TEST, BUDGET, RUNS, SEEDS = "bbob:f1-24:i1-10:d3", 2_000, 3, (0, 1, 2)
+TEST, BUDGET, RUNS, SEEDS = "bbob:f1-24:i1-15:d5", 3_000, 2, range(12)
+SPACE = {
+    "learning_rate": "log:1e-5:1e-1", "entropy": "log:1e-4:1", "clip": "log:0.02:0.8",
+    "gae_lambda": "linear:0:1",
+}  # fmt: skip
 SEARCH = {
-    "problems": "bbob:d3", "budget": BUDGET, "members": 4, "steps": 49_152, "interval": 8_192,
-    "envs": 64, "validation_episodes": 144, "baselines": [], "workers": 1, "progress": False,
+    "env": "operator", "problems": "bbob:d5", "budget": BUDGET, "period": 300, "space": SPACE,
+    "members": 4, "quantile": 0.5, "steps": 38_400, "interval": 3_840, "envs": 128, "fragment": 10,
+    "minibatches": 4, "validation_episodes": 240, "baselines": [],
 }  # fmt: skip
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("runs/out/tuning"))
-    out = parser.parse_args().out
-    scores = {"pbt": [], "pb2": [], "random": []}
+    out = options(__doc__).parse_args().out / "tuning"
+    scores: dict[str, list[float]] = {"pbt": [], "pb2": [], "random": []}
     for seed in SEEDS:
         for strategy, own in scores.items():
-            folder = metaopt.tune(strategy, out / f"{strategy}-{seed}", seed=seed, **SEARCH)
-            results = metaopt.compare(
-                [folder], TEST, BUDGET, runs=RUNS, controls=False, workers=1, progress=False
-            )
+            folder, began = out / f"{strategy}-{seed}", time.perf_counter()
+            if folder.exists():
+                metaopt.resume(folder, **QUIET)
+            else:
+                metaopt.tune(strategy, folder, seed=seed, **SEARCH, **QUIET)
+            results = metaopt.compare([folder], TEST, BUDGET, runs=RUNS, controls=False, **QUIET)
             own.append(results.scores()[folder.name])
-            print(f"{strategy} seed {seed}: {own[-1]:.2f}", flush=True)
-    for strategy, own in scores.items():
-        line = f"{strategy}: {np.mean(own):.2f}"
-        if strategy != "random":
-            line += f", p = {stats.ttest_rel(own, scores['random']).pvalue:.2f} against random"
-        print(line)
+            print(f"{folder.name}: {own[-1]:.2f} ({time.perf_counter() - began:.0f} s)", flush=True)
+    random = np.array(scores.pop("random"))
+    p_values = holm([stats.ttest_rel(own, random).pvalue for own in scores.values()])
+    print(f"random: {random.mean():.2f}")
+    for (strategy, own), p in zip(scores.items(), p_values, strict=True):
+        wins = f"better with {(own < random).sum()} of {len(own)} seeds"
+        print(f"{strategy}: {np.mean(own):.2f}, {wins}, p = {p:.2g}")
 
 
 if __name__ == "__main__":

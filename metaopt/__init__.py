@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from metaopt.agents.settings import AgentSettings as AgentSettings
     from metaopt.checking.check import check as check
     from metaopt.experiments.compare import compare as compare
+    from metaopt.experiments.headroom import headroom as headroom
     from metaopt.experiments.league import league as league
     from metaopt.experiments.resume import resume as resume
     from metaopt.inputs.settings import setting as setting
@@ -45,6 +46,7 @@ _HOMES = {
     "compare": "experiments.compare",
     "compare_operators": "training.operator_comparison",
     "function_problem": "objectives.user_function",
+    "headroom": "experiments.headroom",
     "league": "experiments.league",
     "load_policy": "solvers.trained",
     "load_results": "results.merging",

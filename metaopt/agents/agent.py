@@ -85,6 +85,10 @@ class Agent(ABC):
         """Go on from `state`. In a tuning, the settings may have changed since."""
         restore(self, state)
 
+    def start_from(self, weights: dict[str, torch.Tensor]) -> None:
+        """Begin with a checkpoint's actor, where nothing more of its training was kept."""
+        self.actor.load_state_dict(weights)
+
     def abandon_episodes(self) -> None:  # noqa: B027
         """Forget the episodes under way, after a `restore` into environments that start afresh."""
 

@@ -7,7 +7,7 @@ from metaopt.agents.dqn import DQNSettings
 from metaopt.agents.erl import ERLSettings
 from metaopt.agents.ppo import PPOSettings, RecurrentPPOSettings
 from metaopt.agents.settings import AgentSettings
-from metaopt.inputs.errors import InputError, choose
+from metaopt.inputs.errors import InputError, choose, fold
 from metaopt.inputs.references import is_reference, reference_to, resolve
 
 if TYPE_CHECKING:
@@ -39,10 +39,26 @@ AGENTS = {
 }
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """A published method, as an agent on an environment. Its settings are the preset there."""
+
+    agent: str
+    env: str
+
+
+RECIPES = {"rl-das": Recipe("ppo", "metaopt/RLDAS-v0")}
+
+
+def find_recipe(given: object) -> Recipe | None:
+    return RECIPES.get(fold(given)) if isinstance(given, str) else None
+
+
 def find_agent(given: AgentLike) -> AgentKind:
-    """A built-in agent by name, or a subclass of `Agent`, itself or as `module:attribute`."""
+    """By its name or a recipe's, or a subclass of `Agent`, itself or as `module:attribute`."""
     if isinstance(given, str) and not is_reference(given):
-        return AGENTS[choose("agent", given, AGENTS)]
+        name = choose("agent", given, [*AGENTS, *RECIPES])
+        return AGENTS[RECIPES[name].agent if name in RECIPES else name]
     from metaopt.agents.agent import Agent
 
     agent = resolve(given)

@@ -10,7 +10,7 @@ import os
 import sys
 import types
 import typing
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -18,12 +18,19 @@ from typing import Any
 
 import tomli_w
 
-from metaopt.agents.catalogue import AGENTS, AgentKind, AgentLike, find_agent
+from metaopt.agents.catalogue import AGENTS, AgentKind, AgentLike, find_agent, find_recipe
 from metaopt.agents.settings import AgentSettings
-from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS, find_environment
+from metaopt.envs.registry import (
+    ACTION_OPTIONS,
+    ENVIRONMENTS,
+    find_entry,
+    find_gymnasium_id,
+    is_ours,
+    names_version,
+)
 from metaopt.files.folders import write_whole
 from metaopt.files.journal import digest
-from metaopt.inputs.errors import InputError, by_proper_name, fold, located
+from metaopt.inputs.errors import InputError, by_proper_name, fold, located, whole_number
 from metaopt.inputs.limits import MAX_RUNS, MAX_SEED, checked_workers
 from metaopt.inputs.references import (
     is_reference,
@@ -34,7 +41,13 @@ from metaopt.inputs.references import (
     resolve,
 )
 from metaopt.inputs.settings import Settings, convert, setting
-from metaopt.inputs.text_files import PathLike, checked_table, given_path, read_toml
+from metaopt.inputs.text_files import (
+    PathLike,
+    checked_table,
+    given_path,
+    read_toml,
+    toml_with_format,
+)
 
 FORMAT = 1
 CONFIG_FILE = "config.toml"
@@ -43,8 +56,8 @@ MACHINE_SETTINGS = ("workers", "ray")  # results do not depend on them, and they
 
 _USER_PARTS = ("actions", "features")
 _NOT_FOR_GYMNASIUM = (
-    "problems", "budget", "budget_per_dim", "reward", "cec_data", "baselines", "best_by",
-    *_USER_PARTS, *ACTION_OPTIONS,
+    "env_version", "problems", "budget", "budget_per_dim", "reward", "cec_data", "baselines",
+    "best_by", *_USER_PARTS, *ACTION_OPTIONS,
 )  # fmt: skip
 _BUDGETS = {"budget", "budget_per_dim"}  # either replaces the other
 # Every config.toml that a training or a tuning wrote has these. One written by hand hardly does.
@@ -52,11 +65,6 @@ _ALWAYS_WRITTEN = {
     "env", "steps", "seed", "validation_episodes", "device", "network", "hidden", "activation",
     "critic_sees_error",
 }  # fmt: skip
-# What an unset option stands for. Stored configs rely on it, so another default goes in a preset.
-_UNSET_OPTIONS: dict[str, dict[str, Any]] = {
-    "rl-das": {"period": 2500, "pool": ("nl-shade-rsp", "madde", "jde21")},
-    "parameter": {"optimizer": "de"},
-}
 
 _NAMING_CODE = ("agent", *_USER_PARTS, "reward", "repair", "baselines", "methods", "pool")
 # The last two are paths. The problems count in their resolved form instead.
@@ -68,6 +76,7 @@ class RunSettings(Settings):
     """What a training needs whatever its agent: the task, its length, validation, the machine."""
 
     env: str = setting("portfolio", f"{', '.join(ENVIRONMENTS)}, or any Gymnasium id")
+    env_version: int | None = setting(None, "an older version of one of metaopt's environments")
     problems: str | None = setting(
         None, "SUITE[:fLIST][:iLIST][:dLIST], a TOML file or module:attribute"
     )
@@ -78,8 +87,10 @@ class RunSettings(Settings):
     reward: str | None = setting(None, "a name from `metaopt list`, or module:attribute")
     actions: str | None = setting(None, "your own action set, as module:attribute")
     features: str | None = setting(None, "your own features, as module:attribute")
-    period: int | None = setting(None, "evaluations between decisions (portfolio, rl-das)", 1)
-    optimizer: str | None = setting(None, "de or pso (parameter)")
+    period: int | None = setting(None, "evaluations between decisions", 1)
+    optimizer: str | None = setting(
+        None, "what is steered, as in de:population=30 or pso (operator, parameter, mixed)"
+    )
     pool: tuple[str, ...] | None = setting(
         None, "the optimizers to choose from, as in jso,jade:pbest=0.2 (portfolio, rl-das)"
     )
@@ -104,6 +115,8 @@ class RunSettings(Settings):
         super().__post_init__()
         if self.workers is not None:
             checked_workers(self.workers)
+        if self.is_ours:
+            find_entry(self.env, self.env_version or 0)
         for key in ("reward", "optimizer", "pool", "device"):
             object.__setattr__(self, key, _one_spelling(getattr(self, key)))
 
@@ -113,6 +126,11 @@ class RunSettings(Settings):
         return self.env in ENVIRONMENTS
 
     @property
+    def env_id(self) -> str:
+        """With its version. Version 0 is stored as none, as it was before there were others."""
+        return find_entry(self.env, self.env_version or 0).id if self.is_ours else self.env
+
+    @property
     def action_options(self) -> dict[str, Any]:
         options = {key: getattr(self, key) for key in ACTION_OPTIONS}
         options |= {key: resolve(getattr(self, key)) for key in _USER_PARTS}  # objects can travel
@@ -120,8 +138,8 @@ class RunSettings(Settings):
             from metaopt.optimizers.catalogue import imported_methods  # loads Numba
 
             options["pool"] = imported_methods(self.pool)
-        defaults = {} if self.actions else _UNSET_OPTIONS.get(self.env, {})
-        return defaults | {key: value for key, value in options.items() if value is not None}
+        defaults = find_entry(self.env_id).options if self.is_ours and not self.actions else {}
+        return {**defaults} | {key: value for key, value in options.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -147,13 +165,40 @@ def make_config(
 ) -> Config:
     """`settings` override the file, which overrides the preset and the general defaults."""
     kind = find_agent(agent)
-    flags, from_file = _by_proper_name(kind, settings), {}
+    flags, from_file = with_recipe(agent, _by_proper_name(kind, settings)), {}
     if file is not None:
         path = given_path("config", file)
         check = partial(check_setting, kind, overridden=flags)
-        from_file = checked_table(path, read_toml(path, FORMAT), check)
+        from_file = checked_config(path, check)
         from_file.pop("agent", None)
     return combine_settings(kind, flags, from_file)
+
+
+def with_recipe(agent: object, flags: dict[str, Any]) -> dict[str, Any]:
+    """If `agent` names a recipe, the flags with its environment."""
+    if not (recipe := find_recipe(agent)):
+        return flags
+    entry, given = find_entry(recipe.env), flags.get("env", recipe.env)
+    if not is_ours(given) or find_entry(given, entry.version) is not entry:
+        raise InputError(f"{agent} trains on {entry.id}; for {given}, train {recipe.agent}")
+    return flags | {"env": entry.id}
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    return read_toml(path, FORMAT)
+
+
+def checked_config(path: Path, check: Callable[[str, Any], str]) -> dict[str, Any]:
+    """A user's file under the proper names, with the version of the environment that it means.
+
+    One that states its format, or that a training wrote, keeps its meaning: without a version, it
+    is of version 0.
+    """
+    table, stated = toml_with_format(path, FORMAT)
+    table = checked_table(path, table, check)
+    if (stated or table.keys() >= _ALWAYS_WRITTEN) and not names_version(table.get("env")):
+        table.setdefault("env_version", 0)
+    return table
 
 
 def combine_settings(
@@ -161,14 +206,18 @@ def combine_settings(
 ) -> Config:
     """The config for two tables of properly spelt settings, of which the first wins."""
     replaced = _BUDGETS if _BUDGETS & flags.keys() else set()
-    given = _storable({k: value for k, value in from_file.items() if k not in replaced} | {**flags})
-    env = given["env"] = find_environment(given.get("env", agent.settings.default_env))
+    given = storable({k: value for k, value in from_file.items() if k not in replaced} | {**flags})
+    if "env" in flags and "env_version" not in flags:
+        given.pop("env_version", None)
+    env = _settle_environment(given, agent.settings.default_env)
     table = _defaults(agent, given, is_complete=from_file.keys() >= _ALWAYS_WRITTEN) | given
     run = RunSettings(**{key: table.pop(key) for key in RunSettings.names() if key in table})
     learning = agent.settings(**table)
     for key, reason in learning.overruled().items():
         if key in flags or (key in given and reason not in flags):
             raise InputError(f"{key} does not apply with this value of {reason}")
+    if learning.network == "rl-das" and run.env == "rl-das" and run.env_version:
+        raise InputError("the rl-das network reads the paper's observations; set env_version to 0")
     misplaced = [key for key in _NOT_FOR_GYMNASIUM if key in given]
     misplaced += ["critic_sees_error"] if learning.critic_sees_error else []
     if misplaced and not run.is_ours:
@@ -181,7 +230,10 @@ def check_setting(agent: AgentKind, key: str, value: Any, overridden: Collection
     rules = {field.name: field for field in (*fields(RunSettings), *fields(agent.settings))}
     name = next(iter(_by_proper_name(agent, {key: value})), "agent")
     if name not in ("agent", *overridden):
-        (find_environment if name == "env" else partial(convert, rules[name]))(value)
+        if name != "env":
+            convert(rules[name], value)
+        elif not is_ours(value):
+            find_gymnasium_id(value)
     return name
 
 
@@ -251,7 +303,7 @@ def _by_proper_name(agent: AgentKind, table: Mapping[str, Any]) -> dict[str, Any
     return {name: value for name, value in found.items() if value is not None}
 
 
-def _storable(given: dict[str, Any]) -> dict[str, Any]:
+def storable(given: dict[str, Any]) -> dict[str, Any]:
     """With the user's objects replaced by text. The imports are late since they load Numba."""
     for key in given.keys() & {*_USER_PARTS, "reward"}:
         given[key] = _by_module(given[key])
@@ -272,17 +324,33 @@ def _by_module(given: Any) -> Any:
     return given if is_text and ".py:" not in str(given) else reference_to(given)
 
 
+def _settle_environment(given: dict[str, Any], default: str) -> str:
+    """Put the proper `env` and `env_version` into the settings. Returns the first."""
+    name = given.get("env", default)
+    if not is_ours(name):
+        given["env"] = find_gymnasium_id(name)
+        if given.get("env_version") == 0:
+            del given["env_version"]
+    else:
+        version = given.get("env_version")
+        entry = find_entry(name, None if version is None else whole_number("env_version", version))
+        given["env"], given["env_version"] = entry.name, entry.version or None
+    return given["env"]
+
+
 def _defaults(agent: AgentKind, given: Mapping[str, Any], is_complete: bool) -> dict[str, Any]:
     """The environment's task and the agent's preset. A config that was stored takes no preset."""
     task: dict[str, Any] = {}
-    if entry := ENVIRONMENTS.get(given["env"]):
+    if is_ours(env := given["env"]):
+        entry = find_entry(env, given["env_version"] or 0)
+        env = entry.name if entry is ENVIRONMENTS[entry.name] else f"{env}-v{entry.version}"
         task = {"problems": entry.problems, "reward": entry.reward, "validation_episodes": 240}
         task["budget"] = None if "budget_per_dim" in given else entry.budget
     if is_complete:
         return _unset(RunSettings, agent.settings) | task
-    if "steps" in given:
-        given = {**given, "steps": RunSettings(steps=given["steps"]).steps}
-    return task | agent.settings.preset(given["env"], given)
+    sizes = {key: given[key] for key in given.keys() & {"steps", "budget"}}
+    given = {**given, **{key: getattr(RunSettings(**sizes), key) for key in sizes}}
+    return task | agent.settings.preset(env, given)
 
 
 def _unset(*kinds: type[Settings]) -> dict[str, Any]:

@@ -1,24 +1,22 @@
-"""An agent's experience: transitions from a vector environment, and a buffer to replay them."""
+"""An agent's experience: transitions from a vector environment."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import iterate
 from numpy.typing import NDArray
 
-from metaopt.agents.networks.actions import ActionLayout
+from metaopt.agents.networks.actions import ActionLayout, Flags
 from metaopt.inputs.contracts import without_tensors
 from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats
 from metaopt.workers.local import TorchDefaults, torch_defaults
 
 Singles = NDArray[np.float32]
-Flags = NDArray[np.bool_]
 EnvMaker = Callable[[int, str | None], VectorEnv[Any, Any, Any]]  # takes a count and a render mode
 
 
@@ -40,6 +38,9 @@ class Experience:
     The `info` entries named in `hints` are privileged: they follow an observation's `visible`
     columns, and only a critic may read them. Those named in `logged` are noted at the end of each
     episode. `make_envs` makes more environments of the same kind, for `spare`.
+
+    `masks` go with `observations`, and `next_masks` with the latest transition's
+    `next_observations`. Both are None until an environment gives an `info["action_mask"]`.
     """
 
     def __init__(
@@ -75,11 +76,23 @@ class Experience:
         self._returns = np.zeros(self.count)
         self.waiting = np.zeros(self.count, np.bool_)
         self.is_under_way = False  # whether any environment is in the middle of an episode
-        self.observations = self._reset(seed=seed)
+        self.masks: Flags | None = None
+        self.next_masks: Flags | None = None
+        self.observations = self._reset(~self.waiting, seed=seed)
 
-    def _reset(self, **keywords: Any) -> Singles:
+    def _reset(self, rows: Flags, **keywords: Any) -> Singles:
         with torch_defaults(**self._defaults):
-            return self._flatten(*self.envs.reset(**keywords))
+            raw, info = self.envs.reset(**keywords)
+        self._note_masks(info, rows, rows)
+        return self._flatten(raw, info)
+
+    def _note_masks(self, info: dict[str, Any], rows: Flags, acting: Flags) -> None:
+        """Renew the masks of these rows, of which the `acting` ones must have a choice left."""
+        if self.masks is not None:
+            self.masks = self.masks | rows[:, None]
+        if "action_mask" in info and self.layout.choices:
+            given = self.layout.read_masks(info["action_mask"], rows & info["_action_mask"], acting)
+            self.masks = given if self.masks is None else self.masks & given
 
     def step(self, actions: Floats, together: bool = False) -> Transition:
         """With `together`, no new episode counts until every environment has ended its own."""
@@ -95,6 +108,8 @@ class Experience:
         self.steps += int(valid.sum())
         self._returns += rewards
         self._note_episodes(ended & valid, info)
+        self._note_masks(info, np.ones_like(ended), ~ended)
+        self.next_masks = self.masks
 
         restart = ended
         if together:
@@ -106,7 +121,7 @@ class Experience:
         self.observations, self.is_under_way = after, not restart.all()
         if restart.any():
             self._returns[restart] = 0.0
-            fresh = self._reset(options={"reset_mask": restart})
+            fresh = self._reset(restart, options={"reset_mask": restart})
             self.observations = np.where(restart[:, None], fresh, after)
         return transition
 
@@ -155,10 +170,11 @@ class Experience:
 
     def snapshot(self) -> tuple[Any, ...]:
         """Its part in the episodes under way."""
-        return self.observations, self._returns, self.waiting, self.is_under_way
+        return self.observations, self._returns, self.waiting, self.is_under_way, self.masks
 
     def restore(self, snapshot: tuple[Any, ...]) -> None:
-        self.observations, self._returns, self.waiting, self.is_under_way = snapshot
+        self.observations, self._returns, self.waiting, self.is_under_way = snapshot[:4]
+        self.masks = snapshot[4] if len(snapshot) > 4 else self.masks
 
     def _note_episodes(self, ended: Flags, info: dict[str, Any]) -> None:
         if not ended.any():
@@ -176,92 +192,3 @@ class Experience:
             ]
         columns = [np.reshape(raw, (self.count, -1)), *(info[key] for key in self._hint_keys)]
         return np.column_stack(columns).astype(np.float32)
-
-
-class Sample(NamedTuple):
-    """Arrays or tensors. The target is `returns + discounts · value(later_observations)`."""
-
-    observations: Any
-    actions: Any
-    returns: Any
-    discounts: Any  # 0 after a termination
-    later_observations: Any
-
-
-class ReplayBuffer:
-    """The latest `capacity` n-step transitions."""
-
-    def __init__(self, capacity: int, n_step: int, gamma: float) -> None:
-        self._capacity, self._n_step, self._gamma = capacity, n_step, gamma
-        self._window: deque[Transition] = deque(maxlen=n_step)
-        self._columns: list[NDArray[np.float32]] = []
-        self._added = 0
-
-    def __len__(self) -> int:
-        return min(self._added, self._capacity)
-
-    def add(self, transition: Transition) -> None:
-        """Take a step of every environment, and store the one from n − 1 steps before."""
-        self._window.append(transition)
-        if len(self._window) == self._n_step:
-            self._store(self._oldest())
-
-    def add_episodes(self, steps: Transition) -> None:
-        """Store every valid step, from arrays by episode and time. They need not have ended."""
-        rewards = np.where(steps.valid, steps.rewards, 0)
-        returns = rewards.copy()
-        for ahead in range(1, min(self._n_step, rewards.shape[1])):
-            returns[:, :-ahead] += self._gamma**ahead * rewards[:, ahead:]
-        now = episodes, times = np.nonzero(steps.valid)
-        summed = np.minimum(self._n_step, steps.valid.sum(axis=1)[episodes] - times)
-        last = episodes, times + summed - 1
-        discounts, later = self._gamma**summed * ~steps.terminated[last], steps.next_observations
-        self._store(
-            Sample(
-                steps.observations[now], steps.actions[now], returns[now], discounts, later[last]
-            )
-        )
-
-    def sample(self, count: int, rng: np.random.Generator) -> Sample:
-        places = rng.integers(len(self), size=count)
-        return Sample(*(column[places] for column in self._columns))
-
-    def abandon_episodes(self) -> None:
-        self._window.clear()
-
-    def state_dict(self) -> dict[str, Any]:
-        return {
-            "added": self._added,
-            "columns": [torch.from_numpy(column[: len(self)]) for column in self._columns],
-            "window": [[torch.tensor(x, device="cpu") for x in step] for step in self._window],
-        }
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._added, self._columns = state["added"], self._allocate(state["columns"])
-        for column, stored in zip(self._columns, state["columns"], strict=True):
-            column[: len(stored)] = stored.numpy()
-        self._window.clear()
-        self._window.extend(
-            Transition(*(part.numpy() for part in step)) for step in state["window"]
-        )
-
-    def _store(self, rows: Sample) -> None:
-        self._columns = self._columns or self._allocate(rows)
-        places = (self._added + np.arange(len(rows.returns))) % self._capacity
-        for column, entries in zip(self._columns, rows, strict=True):
-            column[places] = entries
-        self._added += len(places)
-
-    def _allocate(self, like: Iterable[Any]) -> list[NDArray[np.float32]]:
-        return [np.zeros((self._capacity, *column.shape[1:]), np.float32) for column in like]
-
-    def _oldest(self) -> Sample:
-        """Sum backwards through the window, starting afresh wherever an episode ended."""
-        newest = self._window[-1]
-        returns, discounts = np.zeros(len(newest.rewards)), np.ones(len(newest.rewards))
-        later = newest.next_observations
-        for step in reversed(self._window):
-            returns = step.rewards + self._gamma * ~step.ended * returns
-            discounts = self._gamma * np.where(step.ended, ~step.terminated, discounts)
-            later = np.where(step.ended[:, None], step.next_observations, later)
-        return Sample(step.observations, step.actions, returns, discounts, later)

@@ -18,14 +18,19 @@ HIDDEN, ACTIVATIONS = "widths of the hidden layers", ("tanh", "relu")
 OR_A_SCHEDULE = "or a schedule such as 0:1e-3,1e6:1e-4"
 GRADIENT_NORM = "gradients are clipped to this; 0 is off"
 
-Presets = Mapping[str, Mapping[str, Any]]  # by environment; they may hold a run's settings too
-PER_GENERATION = ("operator", "parameter", "mixed")  # the environments that decide each generation
-STEPS_PER_EPISODE = 400  # roughly
-# RL-DAS's network, with settings that learn in minutes. The authors' are in runs/rl-das-*.toml.
-RL_DAS_PRESET = {
-    "envs": 128, "network": "rl-das", "hidden": (64, 16), "activation": "tanh",
-    "steps": 300_000, "validations": 3, "validation_episodes": 100,
+# By environment, or as "operator-v0" for an older version. They may hold a run's settings too.
+Presets = Mapping[str, Mapping[str, Any]]
+STEERING = ("operator", "parameter", "mixed")
+PER_GENERATION = tuple(f"{env}-v0" for env in STEERING)  # these decide in every generation
+STEPS_PER_ENV = 400  # the fewest in a short training, so that episodes end
+# An episode is costly and its outcome noisy, so one large validation picks better than many small.
+RL_DAS_PRESET = {"envs": 128, "steps": 60_000, "validations": 1, "validation_episodes": 400}
+# The paper's observations and network. Its reward and its 80 decisions hide what a choice is worth.
+RL_DAS_V0_PRESET = {
+    "network": "rl-das", "hidden": (64, 16), "activation": "tanh", "problems": "cec2021:d10",
+    "reward": "log-error", "period": 20_000,
 }  # fmt: skip
+_RL_DAS_DECISIONS = 10
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,8 @@ class AgentSettings(Settings):
     default_env: ClassVar[str] = "portfolio"
     presets: ClassVar[Presets] = {
         "portfolio": {"envs": 256, "gamma": 1.0, "steps": 1_000_000},
-        "rl-das": {"envs": 128, "gamma": 1.0, "steps": 300_000},
+        **{env: RL_DAS_PRESET | {"gamma": 1.0} for env in ("rl-das", "rl-das-v0")},
+        **{env: {"envs": 256, "gamma": 1.0, "steps": 300_000} for env in STEERING},
         **{env: {"envs": 256, "gamma": 1.0, "steps": 6_000_000} for env in PER_GENERATION},
     }
     default_space: ClassVar[Mapping[str, str]] = {}  # what `tune` varies unless told otherwise
@@ -54,11 +60,15 @@ class AgentSettings(Settings):
         """The preset for `env`, if there is one, fitted to the settings that the user has `given`.
 
         A short run gets fewer environments, so that episodes end. Of the given values, only
-        `steps` has been converted yet.
+        `steps` and `budget` have been converted yet.
         """
         preset = dict(cls.presets.get(env, {}))
         if "envs" in preset and "steps" in given:
-            preset["envs"] = min(preset["envs"], max(1, given["steps"] // STEPS_PER_EPISODE))
+            preset["envs"] = min(preset["envs"], max(1, given["steps"] // STEPS_PER_ENV))
+        if "period" in preset and "budget" in given:
+            preset["period"] = -(-given["budget"] // _RL_DAS_DECISIONS)
+        elif "budget_per_dim" in given:
+            preset.pop("period", None)
         return preset
 
     @property

@@ -8,11 +8,11 @@ import numpy as np
 from metaopt.checking.findings import Findings
 from metaopt.checking.runs import check_environment, check_runs
 from metaopt.envs.portfolio.environment import MEMBERS
-from metaopt.envs.registry import ENVIRONMENTS
+from metaopt.envs.registry import find_entry
 from metaopt.envs.rewards import Progress
 from metaopt.envs.user_parts import find_reward
 from metaopt.inputs.contracts import class_of
-from metaopt.inputs.errors import InputError, choose, fold
+from metaopt.inputs.errors import InputError, fold
 from metaopt.inputs.references import resolve
 from metaopt.kernels.arrays import Floats
 from metaopt.optimizers.catalogue import names_optimizer
@@ -55,10 +55,11 @@ def check(
     and actions take `features`.
     """
     given, part, findings = part, find_part(part), Findings()
-    role, env = role_of(part), choose("environment", env, ENVIRONMENTS)
+    role, entry = role_of(part), find_entry(env)
+    env = entry.id
     keywords = {"actions": actions, "features": features, "reward": reward}
     others = {key: each for key, each in keywords.items() if each is not None}
-    for key in others if env == "portfolio" else [*others, "env"]:
+    for key in others if entry.name == "portfolio" else [*others, "env"]:
         if key not in _KEYWORDS.get(role, ()):
             roles = " or ".join(sorted(each for each, keys in _KEYWORDS.items() if key in keys))
             verb = "apply" if key.endswith("s") else "applies"

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import metaopt
-from metaopt.agents.catalogue import AGENTS, AgentKind, find_agent
+from metaopt.agents.catalogue import AGENTS, RECIPES, find_agent
 from metaopt.agents.config import RunSettings, make_config
 from metaopt.cli.parser import Parser, pick, value_of
-from metaopt.envs.registry import ENVIRONMENTS
+from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS
 from metaopt.files.folders import REPORT_FILE
 from metaopt.files.journal import is_unfinished
 from metaopt.inputs.errors import choose
@@ -26,14 +26,15 @@ Words = Sequence[str]
 
 
 def train(overview: Parser, words: Words) -> None:
+    names = [*AGENTS, *RECIPES]
     overview.usage = (
-        f"%(prog)s {{{','.join(AGENTS)},module:attribute}} --out DIR [--env NAME] [--problems SET] "
+        f"%(prog)s {{{','.join(names)},module:attribute}} --out DIR [--env NAME] [--problems SET] "
         "[--steps N] [--seed N] [--workers N] [--device NAME] [--config FILE] ..."
     )
     overview.epilog = "`metaopt train ppo --help` lists an agent's options."
-    agent = words[0] if words and is_reference(words[0]) else pick(overview, "agent", AGENTS, words)
+    agent = words[0] if words and is_reference(words[0]) else pick(overview, "agent", names, words)
     parser = _training_parser(f"train {agent}", "Train an agent.")
-    _add_training_settings(parser, find_agent(agent), words)
+    _add_training_settings(parser, agent, words)
     arguments = parser.read(words[1:])
     print(f"The checkpoints and logs are in {metaopt.train(agent, **arguments)}")
 
@@ -56,7 +57,7 @@ def tune(overview: Parser, words: Words) -> None:
         'epochs=integer:2:10 shuffle=list:true,false"',
     )
     parser.add_settings("the tuning", TuningSettings, vars(TuningSettings()))
-    agent = agent_of(value_of("--agent", words), value_of("--config", words))
+    agent = value_of("--agent", words) or agent_of(None, value_of("--config", words)).name
     _add_training_settings(parser, agent, words)
     arguments = parser.read(words[1:])
     folder = metaopt.tune(strategy, **arguments)
@@ -75,12 +76,22 @@ def compare(parser: Parser, words: Words) -> None:
     _print_report(metaopt.summary(metaopt.compare(**arguments)), arguments["out"])
 
 
+def headroom(parser: Parser, words: Words) -> None:
+    parser.add_argument("env", metavar="ENV", help=", ".join(ENVIRONMENTS))
+    _add_runs(parser, required=False)
+    for field in dataclasses.fields(RunSettings):
+        if field.name in (*ACTION_OPTIONS, "actions"):
+            parser.add_argument(f"--{field.name}", metavar="X", help=field.metadata["help"])
+    print(metaopt.headroom(**parser.read(words)))
+
+
 def resume(parser: Parser, words: Words) -> None:
     parser.add_argument("folder", metavar="DIR", help="the folder that was its --out")
+    parser.add_number("--steps", "a larger total for a train or a tune, even a finished one")
     _add_workers(parser, "as before")
     _add_progress(parser)
     arguments = parser.read(words)
-    had_work = is_unfinished(given_path("folder", arguments["folder"]))
+    had_work = is_unfinished(given_path("folder", arguments["folder"])) or "steps" in arguments
     folder = metaopt.resume(**arguments)
     if had_work and (folder / REPORT_FILE).is_file():
         _print_report(metaopt.summary(folder), folder)
@@ -149,6 +160,7 @@ def _listing() -> Iterator[str]:
     names: dict[str, Iterable[str]] = {
         "methods": metaopt.methods(),
         "agents": AGENTS,
+        "recipes": RECIPES,
         "environments": ENVIRONMENTS,
         "rewards": REWARDS,
         "suites": SUITES,
@@ -180,8 +192,9 @@ def _explain(method: str) -> Iterator[str]:
 COMMANDS: dict[str, tuple[Callable[[Parser, Words], None], str]] = {
     "train": (train, "train an agent"),
     "tune": (tune, "train a population of agents, and tune their settings as they learn"),
+    "headroom": (headroom, "measure whether an environment has anything to learn"),
     "compare": (compare, "run agents and baselines on the same problems, and write a report"),
-    "resume": (resume, "finish a train, tune, compare or league that was interrupted"),
+    "resume": (resume, "finish an interrupted train, tune, compare or league; or train for longer"),
     "report": (report, "merge stored results and write their report, without running anything"),
     "league": (league, "give checkpoints and baselines Elo ratings from duels"),
     "compare-operators": (
@@ -201,8 +214,9 @@ def _training_parser(command: str, description: str) -> Parser:
     return parser
 
 
-def _add_training_settings(parser: Parser, agent: AgentKind, words: Words) -> None:
-    defaults = make_config(agent.name, {"env": value_of("--env", words)}).table()
+def _add_training_settings(parser: Parser, name: str, words: Words) -> None:
+    chosen = {key: value_of(f"--{key}", words) for key in ("env", "env-version", "optimizer")}
+    agent, defaults = find_agent(name), make_config(name, chosen).table()
     parser.description = (
         f"{parser.description} Defaults in brackets are those of the {defaults['env']} "
         "environment; add --env to see another's."
@@ -219,14 +233,18 @@ def _add_comparison(parser: Parser) -> None:
         help="a name, with any parameters as in de:f=0.7,cr=0.3; a training folder, a checkpoint "
         "or module:attribute",
     )
+    _add_out(parser)
+    _add_runs(parser, required=True)
+
+
+def _add_runs(parser: Parser, required: bool) -> None:
     parser.add_argument(
         "--problems",
         metavar="SET",
-        required=True,
+        required=required,
         help="SUITE[:fLIST][:iLIST][:dLIST], a TOML file or module:attribute; join with ' + '",
     )
-    parser.add_number("--budget", "evaluations per run", required=True)
-    _add_out(parser)
+    parser.add_number("--budget", "evaluations per run", required=required)
     parser.add_number("--runs", "runs per problem [3]")
     parser.add_number("--seed", "the first run's seed [0]")
     _add_workers(parser, "the usable cores")

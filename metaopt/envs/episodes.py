@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from metaopt.engine.engine import Engine
 from metaopt.envs.parts import ActionSet, FeatureSet
-from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS
+from metaopt.envs.registry import ACTION_OPTIONS, find_entry
 from metaopt.envs.user_parts import find_actions, make_features
-from metaopt.inputs.errors import InputError, choose, unknown, whole_number
+from metaopt.inputs.errors import InputError, unknown, whole_number
 from metaopt.inputs.limits import checked_budget
 from metaopt.kernels.arrays import Ints
 from metaopt.objectives.problem import Problem
@@ -27,8 +27,9 @@ Observations = NDArray[np.float32]
 
 def make_actions(env: str, options: Mapping[str, Any]) -> ActionSet:
     """The action set that the options of `Episodes` describe."""
-    kind = find_actions(options.get("actions") or pkgutil.resolve_name(ENVIRONMENTS[env].actions))
-    owner = "this action set" if options.get("actions") else f"the {env} environment"
+    entry, given = find_entry(env), options.get("actions")
+    kind, env = find_actions(given or pkgutil.resolve_name(entry.actions)), entry.name
+    owner = "this action set" if given else f"the {env} environment"
     options = {key: options[key] for key in options if key not in ("actions", "features")}
     accepted = list(inspect.signature(kind).parameters)
     for name in options:
@@ -37,7 +38,8 @@ def make_actions(env: str, options: Mapping[str, Any]) -> ActionSet:
                 raise InputError(f"{name} does not apply to {owner}")
             general = ["problems", "budget", "budget_per_dim", "reward", "actions", "features"]
             raise unknown(f"{env} option", name, accepted + general)
-    return kind(**options)
+    unset = {key: entry.options[key] for key in entry.options if options.get(key) is None}
+    return kind(**options | ({} if given else unset))
 
 
 class Episodes:
@@ -57,7 +59,6 @@ class Episodes:
         features: Any = None,
         **options: Any,
     ) -> None:
-        env = choose("environment", env, ENVIRONMENTS)
         budget, max_dim = checked_budget(budget), max(dims)
         self.actions = make_actions(env, options | {"actions": actions})
         self.engine = Engine(runs, max_dim, budget, self.actions.capacity(max_dim, budget))

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from metaopt.kernels.arrays import LANES, Floats, Ints, Records, record_type
+from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, record_type
 from metaopt.kernels.compile import helper, kernel
-from metaopt.kernels.lanes import lane_sum, load, splat
-from metaopt.optimizers.base import Board
+from metaopt.kernels.lanes import lane_sum, load, splat, store
+from metaopt.optimizers.base import Board, squared_distance
 from metaopt.optimizers.population import Population, sort_members
 
 _RUN_HISTORY = record_type(
@@ -148,3 +148,136 @@ class PopulationFeatures:
     def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:
         """Fill the first columns of `out`."""
         _observe_population(self._status, self._population, self._histories, scales, rows, out)
+
+
+_LANDSCAPE_NAMES = (
+    "coordinate-correlation", "rank-distance-correlation", "elite-diversity", "median-gain",
+    "spread-trend", "diversity-trend",
+)  # fmt: skip
+_LANDSCAPE_HISTORY = record_type(
+    observed=np.int64,
+    median=np.float64,
+    spread=np.float64,
+    variance=np.float64,
+    first=(np.float64, 3),  # of the starting points
+    recent=(np.float64, len(_LANDSCAPE_NAMES)),  # moving averages
+)
+_FORGETTING = 0.25
+
+
+@helper
+def _variances(
+    members: Floats, order: Ints, count: int, dim: int, centre: Floats, variances: Floats
+) -> float:
+    """Of the best `count` members, along each axis. Returns the sum."""
+    for start in range(0, dim, LANES):
+        sums = squares = splat(0.0)
+        for i in order[:count]:
+            sums += load(members[i], start)
+        store(centre, start, sums / count)
+        for i in order[:count]:
+            offset = load(members[i], start) - sums / count
+            squares += offset * offset
+        store(variances, start, squares / count)
+    return variances[:dim].sum()
+
+
+@helper
+def _coordinate_correlation(
+    members: Floats, size: int, dim: int, centre: Floats, variances: Floats
+) -> float:
+    """The mean squared correlation of each axis with the next two, less what chance gives.
+
+    It is high where the population lies along a rotated valley. All pairs would cost D² a member.
+    """
+    total, pairs = 0.0, 0
+    for one in range(dim):
+        for other in range(one + 1, min(one + 3, dim)):
+            covariance = 0.0
+            for i in range(size):
+                covariance += (members[i, one] - centre[one]) * (members[i, other] - centre[other])
+            product = variances[one] * variances[other]
+            if product > 0.0:
+                total, pairs = total + (covariance / size) ** 2 / product, pairs + 1
+    return total / pairs - 1 / (size - 1) if pairs else 0.0
+
+
+@helper
+def _rank_distance_correlation(members: Floats, order: Ints, size: int, dim: int) -> float:
+    """Between a member's rank and its distance to the best one. It is high within one basin."""
+    count, sums, squares, products = size - 1, 0.0, 0.0, 0.0
+    for rank in range(1, size):
+        square = squared_distance(members[order[rank]], members[order[0]], dim)
+        sums, squares = sums + math.sqrt(square), squares + square
+        products += (rank - size / 2) * math.sqrt(square)
+    spreads = (squares - sums * sums / count) * (count**3 - count) / 12
+    return products / math.sqrt(spreads) if spreads > 0.0 else 0.0
+
+
+@kernel
+def _observe_landscape(
+    statuses: Records,
+    population: Population,
+    histories: Records,
+    centre: Floats,
+    variances: Floats,
+    rows: Ints,
+    out: Floats,
+) -> None:
+    for k, run in enumerate(rows):
+        history, size, dim = histories[run], population.census[run].size, statuses[run].dim
+        members, values, order = (
+            population.members[run],
+            population.values[run],
+            population.order[run],
+        )
+        median, now = values[order[size // 2]], out[k]
+        spread = median - values[order[0]]
+        of_elite = _variances(members, order, max(2, size // 4), dim, centre, variances)
+        variance = _variances(members, order, size, dim, centre, variances)
+        correlation = _coordinate_correlation(members, size, dim, centre, variances)
+        now[0] = 2 * math.sqrt(min(max(correlation, 0.0), 1.0)) - 1
+        now[1] = min(max(_rank_distance_correlation(members, order, size, dim), -1.0), 1.0)
+        now[2] = decades(of_elite / variance, -1.0, 0.5)
+        if history.observed:
+            now[3] = decades((history.median - median) / history.spread, -2.5, 1.5)
+            now[4] = decades(spread / history.spread, -1.5, 1.5) if history.spread > 0 else 0.0
+            now[5] = decades(variance / history.variance, -1.5, 1.5) if history.variance else 0.0
+        else:
+            history.first[0], history.first[1] = now[1], now[2]
+            history.first[2] = decades((values[order[size - 1]] - median) / spread, -0.5, 3.0)
+        history.observed += 1
+        history.median, history.spread, history.variance = median, spread, variance
+        count = len(history.recent)
+        for i in range(count):
+            history.recent[i] += max(_FORGETTING, 1 / history.observed) * (
+                now[i] - history.recent[i]
+            )
+            now[count + i] = history.recent[i]
+        for i in range(len(history.first)):
+            now[2 * count + i] = history.first[i]
+
+
+class LandscapeFeatures:
+    """What kind of function it is: how the population lies and moves, now, lately and at first."""
+
+    names = (
+        *_LANDSCAPE_NAMES,
+        *(f"recent:{name}" for name in _LANDSCAPE_NAMES),
+        *("first:rank-distance-correlation", "first:elite-diversity", "first:skew"),
+    )
+
+    def __init__(self, board: Board, population: Population) -> None:
+        self._status, self._population = board.status, population
+        self._histories = np.zeros(len(board.status), _LANDSCAPE_HISTORY)
+        self._by_axis = aligned_zeros(2, board.best_points.shape[1])
+
+    def reset(self, rows: Ints) -> None:
+        self._histories[rows] = 0
+
+    def observe(self, rows: Ints) -> Floats:
+        """The population must be sorted, as `PopulationFeatures` leaves it."""
+        out, (centre, variances) = np.zeros((len(rows), len(self.names))), self._by_axis
+        state = self._status, self._population, self._histories
+        _observe_landscape(*state, centre, variances, rows, out)
+        return out

@@ -10,8 +10,6 @@ from metaopt.engine.engine import Engine
 from metaopt.inputs.errors import whole_number
 from metaopt.kernels.arrays import Floats, Ints
 
-_DEFAULT_PERIODS = 40
-
 
 class ActionSet(ABC):
     """Owns the optimizers, and runs them as told. It is made from the environment's options."""
@@ -43,8 +41,9 @@ class ActionSet(ABC):
 
 
 class PeriodicActions(ActionSet):
-    """Decides every `period` evaluations; by default, 40 times in a budget."""
+    """Decides every `period` evaluations; by default, `decisions` times in a budget."""
 
+    decisions = 40
     _engine: Engine
 
     def __init__(self, period: int | None) -> None:
@@ -59,7 +58,7 @@ class PeriodicActions(ActionSet):
         return ((used // periods + 1) * periods + uncounted).astype(np.int64)
 
     def _periods(self, rows: Ints) -> int | Ints:
-        return self._period or -(-self._engine.budgets[rows] // _DEFAULT_PERIODS)
+        return self._period or -(-self._engine.budgets[rows] // self.decisions)
 
 
 class FeatureSet(ABC):

@@ -12,8 +12,8 @@ import numpy as np
 from gymnasium import spaces
 
 from metaopt.engine.engine import Engine
+from metaopt.envs.features import LandscapeFeatures, PopulationFeatures, RunFeatures
 from metaopt.envs.parts import FeatureSet, PeriodicActions
-from metaopt.inputs.errors import whole_number
 from metaopt.kernels.arrays import LANES, Floats, Ints, aligned_zeros, padded
 from metaopt.kernels.compile import helper, kernel
 from metaopt.kernels.lanes import lane, lane_numbers, lane_sum, load, splat, sqrt, where
@@ -24,10 +24,12 @@ from metaopt.optimizers.population import Population, sort_members
 
 
 class PoolActions(PeriodicActions):
-    def __init__(self, pool: Sequence[str] = DEFAULT_MEMBERS, period: int = 2500) -> None:
+    decisions = 10  # with more, what one choice changes is lost in a run's luck
+
+    def __init__(self, pool: Sequence[str] = DEFAULT_MEMBERS, period: int | None = None) -> None:
         self.names = self.baselines = member_names(pool)
         self.space = spaces.Discrete(len(self.names))
-        super().__init__(whole_number("period", period, 1))
+        super().__init__(period)
 
     def capacity(self, dim: int, budget: int) -> int:
         return Pool.capacity(dim, budget, Pool.Params())
@@ -216,3 +218,30 @@ class RLDASFeatures(FeatureSet):
         self._periods[moved, member] += 1
         self._extremes[rows] = extremes
         return self._moves[rows] / np.maximum(self._periods[rows], 1)
+
+
+class PoolFeatures(FeatureSet):
+    """The run, the population, the landscape, and how each optimizer has been used."""
+
+    def __init__(self, engine: Engine, actions: PoolActions) -> None:
+        board, population = engine.board, actions.pool.population
+        self._actions, self._run = actions, RunFeatures(board)
+        self._population = PopulationFeatures(board, population)
+        self._landscape = LandscapeFeatures(board, population)
+        use = (f"{kind}:{name}" for kind in ("last", "share") for name in actions.names)
+        self.names = (*RunFeatures.names, *PopulationFeatures.names, *LandscapeFeatures.names, *use)
+        self._turns = np.zeros((len(engine.used), len(actions.names)))
+
+    def reset(self, rows: Ints) -> None:
+        for part in (self._run, self._population, self._landscape):
+            part.reset(rows)
+        self._turns[rows] = 0.0
+
+    def observe(self, rows: Ints) -> Floats:
+        run = np.zeros((len(rows), len(RunFeatures.names)))
+        population = np.zeros((len(rows), len(PopulationFeatures.names)))
+        self._population.observe(rows, self._run.observe(rows, run), population)
+        last = self._actions.latest[rows, None] == np.arange(self._turns.shape[1])
+        self._turns[rows] += last
+        shares = self._turns[rows] / np.maximum(self._turns[rows].sum(axis=1, keepdims=True), 1)
+        return np.hstack([run, population, self._landscape.observe(rows), last, shares])

@@ -17,7 +17,7 @@ from gymnasium import spaces
 
 from metaopt.engine.engine import Engine
 from metaopt.envs.parts import ActionSet, FeatureSet, PeriodicActions
-from metaopt.envs.registry import ENVIRONMENTS
+from metaopt.envs.registry import find_entry
 from metaopt.envs.rewards import REWARDS, Progress, Reward
 from metaopt.inputs.contracts import (
     accepts,
@@ -194,7 +194,7 @@ def find_actions(given: Any) -> Callable[..., ActionSet]:
 
 def make_features(given: Any, env: str, engine: Engine, actions: ActionSet) -> FeatureSet:
     if given is None:
-        entry = ENVIRONMENTS[env]
+        entry = find_entry(env)
         # An environment's features read the state of its action set.
         if isinstance(actions, pkgutil.resolve_name(entry.actions)):
             return pkgutil.resolve_name(entry.features)(engine, actions)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from metaopt.engine.ledger import log_error
 from metaopt.envs.episodes import Budgets, Episodes, Observations
-from metaopt.envs.registry import ENVIRONMENTS
+from metaopt.envs.registry import find_entry
 from metaopt.envs.rewards import BestSeen, Progress, Reward
 from metaopt.envs.runners import NO_ROWS, Runners
 from metaopt.envs.user_parts import find_reward
@@ -87,13 +87,13 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         ray: str | None = None,
         **options: Any,
     ) -> None:
-        entry = ENVIRONMENTS[choose("environment", env, ENVIRONMENTS)]
+        entry = find_entry(env)
         modes = {name: mode for mode in _AUTORESET_MODES for name in (mode.value, mode.name)}
         mode = getattr(autoreset_mode, "value", autoreset_mode)
         self.autoreset_mode = modes[choose("autoreset mode", mode, modes)]
         self.metadata = {"autoreset_mode": self.autoreset_mode, "ended_rows_rest": True}
         if render_mode is not None:
-            raise InputError(f"{env} has no render mode, so not {render_mode!r}")
+            raise InputError(f"{entry.name} has no render mode, so not {render_mode!r}")
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_ENVS)
         self.problems = problem_set(entry.problems if problems is None else problems, cec_data)
         reward = entry.reward if reward is None else reward

@@ -1,4 +1,4 @@
-"""Continues a training, a search, a comparison or a league that was cut short."""
+"""Continues a training, a search, a comparison or a league that was cut short, or trains on."""
 
 import contextlib
 import re
@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from metaopt.agents.config import CONFIG_FILE, FORMAT, require_code_loaded
+from metaopt.agents.config import CONFIG_FILE, RunSettings, read_config, require_code_loaded
 from metaopt.experiments.compare import compare
 from metaopt.experiments.journal import unmarked
 from metaopt.experiments.league import league
@@ -23,7 +23,7 @@ from metaopt.files.journal import (
 )
 from metaopt.inputs.errors import InputError, by_proper_name, fold, true_or_false
 from metaopt.inputs.references import NotAskedFor
-from metaopt.inputs.text_files import PathLike, given_path, read_toml
+from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.objectives.parsing import problem_set, read_set, unread_data
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES, describe_problems, spell_problems
 from metaopt.results.elo import LEAGUE_FILE
@@ -51,6 +51,7 @@ _ARGUMENTS = {
 def resume(
     folder: PathLike,
     *,
+    steps: int | None = None,
     workers: int | None = None,
     ray: str | None = None,
     progress: bool = True,
@@ -59,7 +60,8 @@ def resume(
     """Finish the interrupted `train`, `tune`, `compare` or `league` in `folder`, and return that.
 
     The result is that of an uninterrupted run. A finished folder is left as it is. `workers`
-    defaults to the run's own; `ray` has to be given again.
+    defaults to the run's own; `ray` has to be given again. `steps` is a new and larger total for a
+    `train` or a `tune`, which then goes on, even if it had finished.
 
     Stored names are never imported, so import your modules first. Objects that no module holds,
     such as lambdas, and files that have moved, are given `again`: as `methods`, `problems`,
@@ -68,16 +70,47 @@ def resume(
     """
     folder, again = given_path("folder", folder), _checked_again(again)
     progress = true_or_false("progress", progress)
-    if not is_unfinished(folder):
+    steps = None if steps is None else RunSettings(steps=steps).steps
+    if is_unfinished(folder):
+        reopen = reopened_journal
+    else:
         Workers(workers, ray)  # checks them
         _check_finished(folder)
-        if key := next((key for key in again if not _is_as_it_ran(folder, key, again)), None):
-            raise InputError(f"the run in {folder} has finished, with other {key} than those given")
-        return folder
-    with reopened_journal(folder, _check_job) as journal:
+        if not _has_more_to_do(folder, steps):
+            if key := next((key for key in again if not _is_as_it_ran(folder, key, again)), None):
+                raise InputError(
+                    f"the run in {folder} has finished, with other {key} than those given"
+                )
+            return folder
+        from metaopt.training.final_state import revived_journal as reopen  # loads torch
+
+    with reopen(folder, _check_job) as journal:
+        if steps is not None:
+            _check_steps(folder, steps, journal.job.arguments.get("steps"))
+            journal.job.arguments["steps"] = steps
         machine = {"workers": journal.job.workers if workers is None and not ray else workers}
         _continue(journal, _arguments(journal, again), machine | {"ray": ray}, progress)
     return folder
+
+
+def _has_more_to_do(folder: Path, steps: int | None) -> bool:
+    """Whether `steps` takes a finished run further."""
+    if steps is None:
+        return False
+    config = read_config(file) if (file := folder / CONFIG_FILE).is_file() else {}
+    _check_steps(folder, steps, config.get("steps"))
+    # If `steps` was edited there, the run's own record will refuse that.
+    return steps > config["steps"]
+
+
+def _check_steps(folder: Path, steps: int, planned: object) -> None:
+    if not isinstance(planned, int):
+        raise InputError(f"steps applies to a training or a tuning, and {folder} holds neither")
+    if steps < planned:
+        raise InputError(
+            f"steps is the new total, so it must be at least the {planned:,} that the run in "
+            f"{folder} had planned, not {steps:,}"
+        )
 
 
 def _checked_again(again: dict[str, Any]) -> dict[str, Any]:
@@ -85,7 +118,7 @@ def _checked_again(again: dict[str, Any]) -> dict[str, Any]:
     for key in again:
         if fold(key) not in map(fold, NAMING_THINGS):
             raise InputError(
-                f"resume takes no {key}: a run keeps its settings, and only "
+                f"resume takes no {key}: a run keeps its settings but for steps, and only "
                 f"{', '.join(NAMING_THINGS)} can be given again"
             )
     proper = by_proper_name("argument", again, NAMING_THINGS)
@@ -154,7 +187,7 @@ def _check_finished(folder: Path) -> None:
 def _is_as_it_ran(folder: Path, key: str, again: dict[str, Any]) -> bool:
     """Whether an argument for a finished run only repeats the run's, as a job's script would."""
     if (file := folder / CONFIG_FILE).is_file():
-        texts = as_text(key, again[key]), read_toml(file, FORMAT).get(key)
+        texts = as_text(key, again[key]), read_config(file).get(key)
         return len({re.sub(r"#\d+", "", str(each)) for each in texts}) == 1
     if not (results := read_results(folder)).jobs:
         return False

@@ -80,7 +80,8 @@ class CsvTable:
         self._columns = {fold(column): column for column in kinds} | dict(synonyms)
         self._header_line, header = self._find_header()
         self._delimiter = self._sniff(header)
-        self._names = self._column_names(next(self._records())[1])
+        self.header = next(self._records())[1]  # as it is spelt
+        self._names = self._column_names(self.header)
 
     @property
     def most_rows(self) -> int:

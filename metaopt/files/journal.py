@@ -124,7 +124,7 @@ def new_journal(out: PathLike, job: Job) -> Iterator[Journal]:
         journal = Journal(folder, job)
         journal.save()
         try:
-            with _until_finished(journal):
+            with until_finished(journal):
                 yield journal
         except Exception as error:
             if not resume_hint(error) and not journal.has_work():
@@ -139,15 +139,21 @@ def reopened_journal(folder: Path, check: Callable[[Job], None]) -> Iterator[Jou
         if not is_unfinished(folder):
             raise InputError(f"another run has just finished in {folder}")
         with read_json(folder / JOB_FILE, _KIND, FORMAT) as table:
-            check_shape(table, _SHAPE)
-            check(job := replace(Job(**table), fingerprints=from_stored(table)))
+            job = stored_job(table, check)
         remove_partial_files(folder)
-        with _until_finished(Journal(folder, job)) as journal:
+        with until_finished(Journal(folder, job)) as journal:
             yield journal
 
 
+def stored_job(table: dict[str, Any], check: Callable[[Job], None]) -> Job:
+    check_shape(table, _SHAPE)
+    check(job := replace(Job(**table), fingerprints=from_stored(table)))
+    return job
+
+
 @contextlib.contextmanager
-def _until_finished(journal: Journal) -> Iterator[Journal]:
+def until_finished(journal: Journal) -> Iterator[Journal]:
+    """Removes the journal if the block ends well."""
     try:
         yield journal
     except BaseException as error:

@@ -70,23 +70,26 @@ def array_bytes(name: str, make: Callable[[], object]) -> int:
     The system gives zeros no memory until they are written, so this costs little at any size.
     """
     try:
-        waiting = [make()]
+        made = make()
     except MemoryError as error:
         raise InputError(f"there is not enough memory for {name}: {error}") from None
-    seen: dict[int, object] = {}
-    total = 0
+    return sum(p.nbytes for p in parts_of(made) if isinstance(p, np.ndarray) and p.base is None)
+
+
+def parts_of(whole: object, but: tuple[type, ...] = ()) -> Iterator[object]:
+    """Each object that it holds, at any depth, and the arrays that its arrays are views of."""
+    waiting, seen = [whole], dict[int, object]()
     while waiting:
-        if id(part := waiting.pop()) in seen:
+        if id(part := waiting.pop()) in seen or isinstance(part, but):
             continue
         seen[id(part)] = part
+        yield part
         if isinstance(part, np.ndarray):
-            total += part.nbytes * (part.base is None)
             waiting.append(part.base)
         elif isinstance(part, tuple | list | dict):
             waiting += part.values() if isinstance(part, dict) else part
         elif not (callable(part) or isinstance(part, types.ModuleType)):
             waiting += getattr(part, "__dict__", {}).values()
-    return total
 
 
 def usable_memory(root: Path = Path("/")) -> int:

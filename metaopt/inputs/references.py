@@ -36,7 +36,7 @@ _LIBRARIES = {
 # Our own parts, which a user may have named. They only compute.
 _OUR_PARTS = tuple(
     f"metaopt.{each}"
-    for each in ("envs.generation", "envs.portfolio", "envs.rl_das", "envs.rewards", "optimizers")
+    for each in ("envs.steering", "envs.portfolio", "envs.rl_das", "envs.rewards", "optimizers")
 )
 
 

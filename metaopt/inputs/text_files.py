@@ -76,6 +76,12 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
     """A file's table without its `format` key, which a hand-written file may leave out."""
+    return toml_with_format(path, newest_format)[0]
+
+
+def toml_with_format(path: Path, newest_format: int) -> tuple[dict[str, Any], int | None]:
+    """The same, and the format if the file states one."""
+    version = None
     text = read_text(path)
     try:
         table = tomllib.loads(text, parse_float=_parse_float)
@@ -85,7 +91,7 @@ def read_toml(path: Path, newest_format: int) -> dict[str, Any]:
         with located(path), at_key(path, key):
             version = whole_number("format", table.pop(key))
         check_format(path, version, newest_format)
-    return table
+    return table, version
 
 
 def _parse_float(text: str) -> float | Decimal:

@@ -66,17 +66,16 @@ def names_optimizer(given: object) -> bool:
     return not (Path(given).exists() or (is_reference(given) and is_module))
 
 
-def parse_optimizer(text: str) -> OptimizerSpec:
-    name, colon, rest = text.partition(":")
+def parse_optimizer(text: str, defaults: Mapping[str, Any] | None = None) -> OptimizerSpec:
+    """`defaults` replace the optimizer's own, and are not part of the label."""
+    name, _, rest = text.partition(":")
     name = choose("optimizer", name, OPTIMIZERS)
     optimizer = optimizer_class(name)
-    if not (colon and rest.strip()):
-        return OptimizerSpec(name, optimizer, optimizer.Params())
-    if not (names := optimizer.Params.names()):
+    if not (names := optimizer.Params.names()) and rest.strip():
         raise InputError(f"{name} has no parameters, so it cannot take {rest.strip()!r}")
     try:
         given = _read_pairs(rest, optimizer.Params)
-        params = optimizer.Params(**given)
+        params = optimizer.Params(**{**(defaults or {}), **given})
     except InputError as error:
         raise InputError(f"{name}: {error}; its parameters are {', '.join(names)}") from None
     label = spell(name, {key: getattr(params, key) for key in names if key in given})

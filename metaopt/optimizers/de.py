@@ -1,7 +1,8 @@
 """Differential evolution (Storn and Price, 1997), with a choice of mutation and crossover.
 
 Each run's `settings` begin as the parameters. An agent steers it by writing them between
-generations.
+generations. It can also take three parts of L-SHADE: a shrinking population, an archive, and an F
+and a CR for each trial.
 """
 
 from dataclasses import dataclass
@@ -10,9 +11,9 @@ import numpy as np
 
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.settings import setting
-from metaopt.kernels.arrays import Floats, Ints, Record, Records, record_type
+from metaopt.kernels.arrays import Ints, Record, Records, record_type
 from metaopt.kernels.compile import inline, kernel
-from metaopt.kernels.streams import below
+from metaopt.kernels.streams import below, cauchy, normal
 from metaopt.optimizers import parameters
 from metaopt.optimizers.base import Board, OptimizerParams
 from metaopt.optimizers.operators import (
@@ -21,9 +22,16 @@ from metaopt.optimizers.operators import (
     cross_binomial,
     cross_exponential,
     draw_other,
+    draw_with_archive,
     repair_midpoint,
 )
-from metaopt.optimizers.population import Population, PopulationOptimizer, sort_members
+from metaopt.optimizers.population import (
+    EVICT_ANY,
+    Population,
+    PopulationOptimizer,
+    sort_and_reduce,
+    sort_members,
+)
 
 MUTATIONS = (
     "rand/1", "rand/2", "best/1", "best/2", "current-to-rand/1", "current-to-best/1",
@@ -44,29 +52,41 @@ class DEParams(OptimizerParams):
     population: int = parameters.population(50)
     mutation: str = setting("rand/1", "how a mutant is made", choices=MUTATIONS)
     crossover: str = setting("bin", "binomial or exponential", choices=CROSSOVERS)
+    final_population: int | None = parameters.final_population(
+        None, help="members at the end, after shrinking linearly; auto keeps them all"
+    )
+    archive: float = parameters.archive(0.0)
+    dither: float = setting(0.0, "how far each trial's F and CR scatter around f and cr", high=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.mutation.endswith("/2") and self.population < 6:  # a parent and five donors
+        if (self.final_population or 0) > self.population:
             raise InputError(
-                f"population must be at least 6 for {self.mutation}, not {self.population}"
+                f"final_population must be at most population, {self.population}, "
+                f"not {self.final_population}"
             )
+        name = "final_population" if self.final_population else "population"
+        if self.mutation.endswith("/2") and (size := getattr(self, name)) < 6:  # and five donors
+            raise InputError(f"{name} must be at least 6 for {self.mutation}, not {size}")
+
+
+@inline
+def _dithered(stream: Record, chosen: Record, dither: float) -> tuple[float, float]:
+    """As in JADE, F is Cauchy and CR is normal. F passes 1 only as far as its centre does."""
+    f = 0.0
+    while f <= 0.0:
+        f = chosen.f + dither * cauchy(stream)
+    return min(f, max(chosen.f, 1.0)), min(max(chosen.cr + dither * normal(stream), 0.0), 1.0)
 
 
 @inline
 def _mutate(
-    stream: Record,
-    chosen: Record,
-    trial: Floats,
-    x: Floats,
-    order: Ints,
-    size: int,
-    i: int,
-    dim: int,
+    board: Board, population: Population, run: int, i: int, mutation: int, f: float
 ) -> None:
-    mutation, f = chosen.mutation, chosen.f
+    stream, dim, size = board.streams[run], board.status[run].dim, population.census[run].size
+    trial, x, order = board.points[run, i], population.members[run], population.order[run]
     r1 = draw_other(stream, size, i)
-    r2 = draw_other(stream, size, i, r1)
+    r2 = draw_with_archive(stream, population, run, i, r1)
     r3 = draw_other(stream, size, i, r1, r2)
     if mutation in (RAND_1, RAND_2, RAND_TO_BEST_2):
         base = r3
@@ -87,31 +107,40 @@ def _mutate(
 
 
 @kernel
-def _ask(board: Board, population: Population, settings: Records, rows: Ints) -> None:
+def _ask(
+    board: Board, population: Population, settings: Records, dither: float, rows: Ints
+) -> None:
     for run in rows:
         stream, chosen, dim = board.streams[run], settings[run], board.status[run].dim
-        members, size = population.members[run], population.census[run].size
-        if chosen.mutation not in (RAND_1, RAND_2, TO_RAND_1):
+        members, census = population.members[run], population.census[run]
+        # Shrinking waits until here, so that an environment can still read the last trials.
+        if census.final_size < census.size:
+            sort_and_reduce(board, population, run, EVICT_ANY)
+        elif chosen.mutation not in (RAND_1, RAND_2, TO_RAND_1):
             sort_members(population, run)
-        for i in range(size):
+        for i in range(census.size):
+            f, cr = _dithered(stream, chosen, dither) if dither else (chosen.f, chosen.cr)
+            population.controls[run, i, 0], population.controls[run, i, 1] = f, cr
+            _mutate(board, population, run, i, chosen.mutation, f)
             trial = board.points[run, i]
-            _mutate(stream, chosen, trial, members, population.order[run], size, i, dim)
             if chosen.crossover == BINOMIAL:
-                cross_binomial(stream, trial, members[i], chosen.cr, dim)
+                cross_binomial(stream, trial, members[i], cr, dim)
             else:
-                cross_exponential(stream, trial, members[i], chosen.cr, dim)
+                cross_exponential(stream, trial, members[i], cr, dim)
             repair_midpoint(trial, members[i], dim)
-        board.asked[run] = size
+        board.asked[run] = census.size
 
 
 class DE(PopulationOptimizer):
     Params = DEParams
 
     def __init__(self, board: Board, max_dim: int, budget: int, params: DEParams) -> None:
+        self.archive_rate = params.archive
         super().__init__(board, max_dim, budget, params)
+        self.population.census["final_size"] = params.final_population or params.population
         operators = MUTATIONS.index(params.mutation), CROSSOVERS.index(params.crossover)
         self.settings = np.zeros(len(board.status), _SETTINGS)
         self.settings[:] = *operators, params.f, params.cr
 
     def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.settings)
+        self._run(_ask, rows, self.population, self.settings, self.params.dither)

@@ -1,5 +1,8 @@
 """Puts a user's ask/tell class on the board, with one instance for each run."""
 
+import contextlib
+import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,14 +81,14 @@ class UserOptimizer(Optimizer):
         super().__init__(board, max_dim, budget, params)
         self._piece = self.capacity(max_dim, budget, params)
         self.of_run: dict[int, Any] = {}
+        self._generators: dict[int, np.random.Generator] = {}
         self._waiting: dict[int, _Generation] = {}
 
     def ask_first(self, rows: Ints) -> None:
-        entropy = np.empty((len(rows), 2))
-        fill_uniform(self.board.streams, rows, entropy)
-        for run, bits in zip(rows.tolist(), entropy.view(np.uint64).tolist(), strict=True):
+        self._generators |= self._new_generators(rows)
+        for run in rows.tolist():
             dim, budget = (int(self.board.status[key][run]) for key in ("dim", "budget"))
-            self.of_run[run] = self.params.kind(dim, budget, np.random.default_rng(bits))
+            self.of_run[run] = self.params.kind(dim, budget, self._generators[run])
             self._waiting.pop(run, None)
         self.ask(rows)
 
@@ -113,6 +116,29 @@ class UserOptimizer(Optimizer):
                 self.of_run[run].tell(generation.points, generation.values)
 
     tell_first = tell
+
+    @contextlib.contextmanager
+    def on_copies(self, rows: Ints) -> Iterator[None]:
+        """In the block, copies stand in for these runs' instances, with generators of their own."""
+        originals = self.of_run, self._waiting, self._generators
+        fresh = {
+            id(self._generators.get(run)): new for run, new in self._new_generators(rows).items()
+        }
+        try:
+            self.of_run, self._waiting, self._generators = copy.deepcopy(originals, fresh)
+        except Exception as error:
+            name = class_of(self.params.kind).__name__
+            raise InputError(f"{name} cannot be copied with copy.deepcopy: {error}") from None
+        try:
+            yield
+        finally:
+            self.of_run, self._waiting, self._generators = originals
+
+    def _new_generators(self, rows: Ints) -> dict[int, np.random.Generator]:
+        entropy = np.empty((len(rows), 2))
+        fill_uniform(self.board.streams, rows, entropy)
+        generators = map(np.random.default_rng, entropy.view(np.uint64).tolist())
+        return dict(zip(rows.tolist(), generators, strict=True))
 
 
 def as_optimizer(part: Any) -> tuple[type[Optimizer], OptimizerParams]:

@@ -9,9 +9,9 @@ from fractions import Fraction
 import numpy as np
 
 from metaopt.agents.networks.actions import ActionLayout
-from metaopt.envs.episodes import Observations
+from metaopt.envs.episodes import Episodes
 from metaopt.envs.parts import ActionSet
-from metaopt.kernels.arrays import Floats
+from metaopt.kernels.arrays import Floats, Ints
 from metaopt.solvers.method import TUNED
 from metaopt.solvers.policy_method import Chooser, ConstantActions, PolicyMethod, RandomActions
 
@@ -80,8 +80,8 @@ class Blind(PolicyMethod):
     # By dimension, then step: the agent's flat actions, a row per run.
     schedule: Mapping[int, Sequence[Floats]] = field(default_factory=dict)
 
-    def _choose(self, step: int, dim: int, observations: Observations, uniforms: Floats) -> Floats:
-        if not (steps := self.schedule.get(dim)):  # every run ended on its starting points
-            return super()._choose(step, dim, observations, uniforms)
+    def _choose(self, step: int, episodes: Episodes, rows: Ints, uniforms: Floats) -> Floats:
+        if not (steps := self.schedule.get(episodes.engine.max_dim)):  # no run got to a step
+            return super()._choose(step, episodes, rows, uniforms)
         taken = steps[min(step, len(steps) - 1)]
         return taken[(uniforms[:, 0] * len(taken)).astype(np.int64)].astype(np.float64)

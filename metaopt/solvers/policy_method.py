@@ -93,7 +93,7 @@ class PolicyMethod(Method):
                 flat = self.chooser.act(observations, uniforms, held)  # type: ignore[call-arg]
                 memory[rows] = held
             else:
-                flat = self._choose(step, episodes.engine.max_dim, observations, uniforms)
+                flat = self._choose(step, episodes, rows, uniforms)
             if watch:
                 watch(step, rows, observations, flat)
             episodes.step(rows, layout.to_space(flat))
@@ -103,8 +103,8 @@ class PolicyMethod(Method):
     def action_set(self, dim: int, budget: int) -> ActionSet:
         return self._episodes(1, [dim], budget).actions
 
-    def _choose(self, step: int, dim: int, observations: Observations, uniforms: Floats) -> Floats:
-        return self.chooser.act(observations, uniforms)
+    def _choose(self, step: int, episodes: Episodes, rows: Ints, uniforms: Floats) -> Floats:
+        return self.chooser.act(episodes.observations[rows], uniforms)
 
     def _episodes(self, runs: int, dims: Sequence[int], budget: int) -> Episodes:
         episodes = Episodes(self.env, runs, dims, budget, **self.options)

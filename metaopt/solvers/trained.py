@@ -51,12 +51,16 @@ class TrainedPolicy(Policy):
         self.action_space = self.layout.space
         self.config, self.steps = checkpoint.config.table(), checkpoint.steps
         self._name, self._rng = name, np.random.default_rng(seed)
+        self._env_id = checkpoint.config.run.env_id
         self._has_names = checkpoint.config.run.is_ours  # other environments' are only numbered
 
-    def __call__(self, observations: ArrayLike, memory: Floats | None = None) -> Any:
+    def __call__(
+        self, observations: ArrayLike, memory: Floats | None = None, *, action_mask: Any = None
+    ) -> Any:
         """Actions for a vector environment's observations, or one action for one observation.
 
-        A recurrent policy needs `memory` from `new_memory`, and updates it in place.
+        A recurrent policy needs `memory` from `new_memory`, and updates it in place. `action_mask`
+        is the entry of that name in the environment's `info`.
         """
         given = real_array("observations", observations, "an array of numbers")
         rows = given[None] if given.ndim == 1 else given
@@ -64,13 +68,22 @@ class TrainedPolicy(Policy):
         if memory is not None and getattr(memory, "shape", None) != shape:
             raise InputError("memory must come from new_memory, with a row for each observation")
         uniforms = self._rng.random((*rows.shape[:1], self.layout.width))
-        actions = self.layout.to_space(self.act(rows, uniforms, memory))
+        masks = None
+        if action_mask is not None:
+            every = np.ones(len(rows), np.bool_)  # a row that has ended may allow nothing
+            batch = [action_mask] if given.ndim == 1 else action_mask
+            masks = self.layout.read_masks(batch, every, ~every)
+        actions = self.layout.to_space(self.act(rows, uniforms, memory, masks))
         if given.ndim == 1:
             return next(iterate(batch_space(self.action_space), actions))
         return actions
 
     def act(
-        self, observations: NDArray[Any], uniforms: Floats, memory: Floats | None = None
+        self,
+        observations: NDArray[Any],
+        uniforms: Floats,
+        memory: Floats | None = None,
+        masks: NDArray[np.bool_] | None = None,
     ) -> Floats:
         count = len(self.feature_names)
         if observations.shape[1:] != (count,):
@@ -78,7 +91,7 @@ class TrainedPolicy(Policy):
                 f"{self._name} was trained on {self.config['env']} with {count} features, so "
                 f"observations must have shape (n, {count}), not {observations.shape}"
             )
-        return super().act(observations, uniforms, memory)
+        return super().act(observations, uniforms, memory, masks)
 
     def check_fit(
         self, place: str, features: Sequence[str], actions: Sequence[str], space: Space[Any]
@@ -91,7 +104,7 @@ class TrainedPolicy(Policy):
             if trained != found:
                 raise InputError(
                     f"{self._name} was trained with other {kind} than those of {place}: "
-                    f"{_first_difference(trained, found)}"
+                    f"{_first_difference(trained, found)}; it trained on {self._env_id}"
                 )
         self._check_space(place, space)
 
@@ -145,7 +158,9 @@ def load_agent(path: Path, name: str) -> PolicyMethod:
     if _is_unfinished(checkpoint, path):
         name, training = name.removesuffix(UNFINISHED) + UNFINISHED, about.training
         about = replace(about, recipe=training["weights"], training=training | {"unfinished": True})
-    return PolicyMethod(name, run.env, run.action_options, policy, about, _folder_with_logs(path))
+    return PolicyMethod(
+        name, run.env_id, run.action_options, policy, about, _folder_with_logs(path)
+    )
 
 
 @functools.cache

@@ -127,6 +127,12 @@ class Learner:
         self.agent.restore(state["agent"])
         self.times, self._episodes_logged = dict(state["times"]), self.experience.episodes
 
+    @usual_torch_defaults()
+    def start_from(self, checkpoint: Checkpoint, episodes: int) -> None:
+        self.agent.start_from(checkpoint.actor)
+        self.experience.steps, self.times["seconds"] = checkpoint.steps, checkpoint.seconds
+        self.experience.episodes = self._episodes_logged = episodes
+
     def snapshot(self) -> State:
         """All that the next iteration depends on."""
         log = self._episodes_logged, self._averager.snapshot()

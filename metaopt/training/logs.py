@@ -64,6 +64,17 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     write_csv(path, [columns, *([row.get(key, math.nan) for key in columns] for row in rows)])
 
 
+def read_table(path: Path) -> list[LogRow]:
+    """The inverse of `write_table`."""
+    columns = [name for name in CsvTable(path, {"steps": int}).header if name]
+    table = CsvTable(path, dict.fromkeys(columns, float))
+
+    def row(cells: Cells) -> LogRow:
+        return {k: int(x) if x.isdecimal() else table.real(k, x) for k, x in cells.items()}
+
+    return [*table.read(row)]
+
+
 def read_history(folder: Path) -> Trace:
     """Rows of (steps, value) for the return and the validation score, where their logs exist."""
     history = {}

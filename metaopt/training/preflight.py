@@ -17,7 +17,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
 
-from metaopt.agents.config import CONFIG_FILE, FORMAT, Config
+from metaopt.agents.config import CONFIG_FILE, Config, read_config
 from metaopt.agents.experience import Experience
 from metaopt.agents.ppo import PPOSettings
 from metaopt.agents.settings import AgentSettings
@@ -26,7 +26,6 @@ from metaopt.files.journal import Journal, digest
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.limits import array_bytes, require_memory
 from metaopt.inputs.references import is_reference, resolve
-from metaopt.inputs.text_files import read_toml
 from metaopt.objectives.parsing import problem_set
 from metaopt.solvers.arguments import paths_from, problem_digests
 from metaopt.solvers.fingerprints import (
@@ -63,9 +62,15 @@ def keep_config(config: Config | TuningConfig, journal: Journal) -> None:
     """Write config.toml. An edit to it would have no effect, so it is refused."""
     if isinstance(config, TuningConfig):
         journal.hold_to_code(lambda: {"the repair": _part_fingerprint(config.tuning.repair)})
-    if not (file := journal.folder / CONFIG_FILE).exists():
-        config.save(journal.folder)
-    journal.hold_to({CONFIG_FILE: digest(read_toml(file, FORMAT))})
+    file = journal.folder / CONFIG_FILE
+    if CONFIG_FILE in journal.job.inputs and file.exists():
+        journal.hold_to({CONFIG_FILE: digest(written := read_config(file))})
+        if written["steps"] == journal.job.arguments["steps"]:
+            return
+    journal.job.inputs.pop(CONFIG_FILE, None)
+    journal.save()  # so that a kill before the new digest is noted does not look like an edit
+    config.save(journal.folder)
+    journal.hold_to({CONFIG_FILE: digest(read_config(file))})
 
 
 def must_repeat(journal: Journal) -> str | None:

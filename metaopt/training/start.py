@@ -29,8 +29,9 @@ def train(
     """Train an agent into the new or empty folder `out`, and return that folder.
 
     `agent` is "ppo", "recurrent-ppo", "dqn", "erl-re2", or a subclass of `Agent`, itself or as
-    `module:attribute`. `settings` are the keys of a config file, such as `env`, `problems`,
-    `steps`, `seed` and `learning_rate`. They override the file `config`.
+    `module:attribute`. "rl-das" stands for PPO with that paper's environment and network.
+    `settings` are the keys of a config file, such as `env`, `problems`, `steps`, `seed` and
+    `learning_rate`. They override the file `config`.
     """
     return _start(make_config(agent, settings, config), out, progress, settings)
 

@@ -85,13 +85,16 @@ class OptimizerTask(Task):
             make_envs=self._make_envs,
         )
         chooser = RandomActions(self.experience.layout, actions.prior)
-        rivals = [PolicyMethod("random-actions", run.env, run.action_options, chooser), *baselines]
+        rivals = [
+            PolicyMethod("random-actions", run.env_id, run.action_options, chooser),
+            *baselines,
+        ]
         self.validation = Validation(
             envs.problems, envs.budgets, run.validation_episodes, rivals, workers
         )
 
     def validate(self, policy: Policy) -> Figures:
-        agent = PolicyMethod("agent", self._run.env, self._run.action_options, policy)
+        agent = PolicyMethod("agent", self._run.env_id, self._run.action_options, policy)
         runs = self.validation.run(agent)
         if runs["best_seen"].any() and not self._is_validated:
             warnings.warn(
@@ -124,7 +127,7 @@ class OptimizerTask(Task):
     def _make_envs(self, count: int, render_mode: Any = None) -> OptimizerVectorEnv:
         run = self._run
         return OptimizerVectorEnv(
-            count, run.env, run.problems, run.budget, run.reward, run.cec_data,
+            count, run.env_id, run.problems, run.budget, run.reward, run.cec_data,
             AutoresetMode.DISABLED, render_mode, run.budget_per_dim, **run.action_options,
         )  # fmt: skip
 
@@ -155,7 +158,9 @@ class GymnasiumTask(Task):
         experience.layout = policy.layout
         rng, shape = np.random.default_rng(seed), (count, experience.layout.width)
         memory = policy.new_memory(count)
-        steps = experience.whole_episodes(lambda seen: policy.act(seen, rng.random(shape), memory))
+        steps = experience.whole_episodes(
+            lambda seen: policy.act(seen, rng.random(shape), memory, experience.masks)
+        )
         experience.close()
         returns = np.sum([step.rewards * step.valid for step in steps], axis=0)
         self.outcomes = np.column_stack([-returns, np.zeros((count, 2))])

@@ -11,10 +11,11 @@ from toy_tasks import Aim, Corridor, Endless, experience_of, trained
 
 from metaopt.agents.dqn import DQNSettings
 from metaopt.agents.dqn.agent import DQN
-from metaopt.agents.experience import ReplayBuffer, Transition
+from metaopt.agents.experience import Transition
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.ppo import PPOSettings
 from metaopt.agents.ppo.agent import PPO, advantages
+from metaopt.agents.replay import ReplayBuffer
 
 SMALL_PPO = {"hidden": 32, "fragment": 16, "learning_rate": 5e-3, "epochs": 4, "minibatches": 2}
 SMALL_DQN = {"hidden": 32, "learning_rate": 1e-2, "target_interval": 10, "updates_per_step": 1}

@@ -13,7 +13,7 @@ from metaopt.agents.erl import ERLSettings
 from metaopt.agents.erl.agent import ERL
 from metaopt.agents.erl.networks import act
 from metaopt.agents.erl.play import play_heads, surrogate_fitness
-from metaopt.agents.experience import ReplayBuffer
+from metaopt.agents.replay import ReplayBuffer
 
 SMALL = {"hidden": 6, "critic_hidden": 16, "embedding_width": 8, "batch_size": 32}
 

@@ -18,8 +18,8 @@ from metaopt import InputError
 from metaopt.agents.agent import Agent
 from metaopt.checking.agents import _BRIEFLY
 from metaopt.cli.main import main
-from metaopt.envs.generation import OperatorActions
 from metaopt.envs.parts import FeatureSet
+from metaopt.envs.steering import OperatorActions
 from metaopt.inputs.references import reference_to, resolve
 from metaopt.optimizers.de import DE
 

@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.env_util import make_vec_env
 
 import metaopt
-from metaopt.envs.registry import ENVIRONMENTS
+from metaopt.envs.registry import VERSIONS
 from metaopt.envs.rewards import REWARDS, Progress
 from metaopt.envs.runners import NO_ROWS
 from metaopt.optimizers.base import new_board
@@ -20,8 +20,9 @@ from metaopt.optimizers.de import DE, MUTATIONS
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
 
-IDS = [entry.id for entry in ENVIRONMENTS.values()]
-SCALE_FREE = [id for id in IDS if "RLDAS" not in id]
+pytestmark = pytest.mark.filterwarnings("ignore:.*is out of date")
+IDS = [entry.id for entry in VERSIONS]
+SCALE_FREE = [id for id in IDS if id != "metaopt/RLDAS-v0"]
 
 
 def small(id, **keywords):
@@ -48,8 +49,10 @@ def episode(env, seed=0):
 
 @pytest.mark.parametrize("id", IDS)
 def test_gymnasiums_checker_passes_without_a_warning(id):
+    env = gymnasium.make(id, **small(id)).unwrapped
     with warnings.catch_warnings(action="error"):
-        check_env(gymnasium.make(id, **small(id)).unwrapped)
+        warnings.filterwarnings("ignore", ".*is out of date")  # an older version, made anew
+        check_env(env)
 
 
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED])
@@ -229,7 +232,7 @@ def test_pso_takes_its_three_parameters():
     env = gymnasium.make("metaopt/Parameter-v0", optimizer="pso").unwrapped
     env.reset(seed=0)
     env.step(np.array([0.5, -1.0, 7.0], np.float32))
-    assert env.batch.episodes.actions.optimizer.settings[0].tolist() == (0.75, 0.0, 3.0)
+    assert env.batch.episodes.actions.optimizer.settings[0].tolist()[:3] == (0.75, 0.0, 3.0)
 
 
 @pytest.mark.parametrize("id", IDS)
@@ -261,6 +264,10 @@ def test_stable_baselines_ppo_trains_on_environments_that_it_makes_by_id():
         ("metaopt/Portfolio-v0", {"budget": 0}, "budget must be from 1"),
         ("metaopt/Portfolio-v0", {"reward": "logerror"}, "did you mean 'log-error'"),
         ("metaopt/Operator-v0", {"pool": ["jade"]}, "pool does not apply"),
+        ("metaopt/Operator-v1", {"optimizer": "pso"}, "unknown optimizer"),
+        ("metaopt/Operator-v1", {"optimizer": "de:mutation=best/1"}, "the agent sets mutation"),
+        ("metaopt/Parameter-v1", {"optimizer": "pso:cr=1"}, "the agent sets cr"),
+        ("metaopt/Mixed-v1", {"optimizer": "de:final_population=4"}, "some operators need 6"),
         ("metaopt/Portfolio-v0", {"autoreset_mode": AutoresetMode.SAME_STEP}, "autoreset mode"),
         ("metaopt/RLDAS-v0", {"problems": "bbob:d2,3"}, "one dimension at a time"),
         ("metaopt/RLDAS-v0", {"pool": ["cma-es"]}, "cannot share"),

@@ -68,6 +68,9 @@ def _events(content):
 
 
 def _content(path):
+    if path.suffix == ".state":  # its logs hold times, and its job the working folder
+        state = torch.load(path, weights_only=True)["state"]
+        return state["learner"]["agent"] if "learner" in state else state["population"]
     if path.suffix == ".pt":
         return torch.load(path, weights_only=True)
     if path.suffix == ".npz":

@@ -58,8 +58,20 @@ def _small_comparison(function):
     return functools.wraps(function)(run)
 
 
-def _in_this_process(function):
-    return lambda *arguments, **keywords: function(*arguments, **keywords | THIS_PROCESS)
+def _small_resume(function):
+    def run(*arguments, **keywords):
+        cuts = {"steps": 2 * MOST_IN_TRAINING["steps"]} if "steps" in keywords else {}
+        return function(*arguments, **keywords | cuts | THIS_PROCESS)
+
+    return run
+
+
+def _small_headroom(function):
+    def run(env, *_, **keywords):
+        small = {"problems": "bbob:f1,3:i1:d2", "budget": 400, "runs": 2} | THIS_PROCESS
+        return function(env, **keywords | small)
+
+    return run
 
 
 def shrink_jobs(monkeypatch):
@@ -69,7 +81,8 @@ def shrink_jobs(monkeypatch):
         "tune": _small_training(metaopt.tune, make_tuning_config),
         "compare": _small_comparison(metaopt.compare),
         "league": _small_comparison(metaopt.league),
-        "resume": _in_this_process(metaopt.resume),
+        "resume": _small_resume(metaopt.resume),
+        "headroom": _small_headroom(metaopt.headroom),
     }.items():
         monkeypatch.setitem(vars(metaopt), name, small)
     monkeypatch.setattr("metaopt.workers.pool.Workers.attempt", lambda _, *job: map(*job))

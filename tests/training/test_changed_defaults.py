@@ -15,7 +15,7 @@ import metaopt
 from metaopt.agents.catalogue import AGENTS
 from metaopt.agents.config import RunSettings, make_config
 from metaopt.envs import registry
-from metaopt.envs.generation import ParameterActions
+from metaopt.envs.steering import ParameterActions
 from metaopt.training.tuning import TuningSettings, make_tuning_config
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -121,9 +121,9 @@ class Idler(metaopt.Agent):
 @pytest.mark.parametrize("agent", [*AGENTS, Idler])
 def test_a_new_environment_trains_with_general_defaults(agent, monkeypatch):
     like = registry.ENVIRONMENTS["parameter" if agent == "erl-re2" else "operator"]
-    monkeypatch.setitem(
-        registry.ENVIRONMENTS, "new", dataclasses.replace(like, id="metaopt/New-v0")
-    )
+    new = dataclasses.replace(like, name="new", id="metaopt/New-v0")
+    monkeypatch.setitem(registry.ENVIRONMENTS, "new", new)
+    monkeypatch.setattr(registry, "VERSIONS", (*registry.VERSIONS, new))
     monkeypatch.setitem(gymnasium.registry, "metaopt/New-v0", None)  # so that it is removed again
     del gymnasium.registry["metaopt/New-v0"]
     registry.register()

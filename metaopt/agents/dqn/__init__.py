@@ -13,6 +13,8 @@ from metaopt.agents.settings import (
     HIDDEN,
     PER_GENERATION,
     RL_DAS_PRESET,
+    RL_DAS_V0_PRESET,
+    STEERING,
     GradientSettings,
     Presets,
 )
@@ -24,6 +26,14 @@ _COMMON = {
     "envs": 256, "gamma": 1.0, "critic_sees_error": True, "replay_size": 500_000,
     "batch_size": 512, "updates_per_step": 2, "epsilon_start": 0.5, "epsilon_end": 0.03,
 }  # fmt: skip
+_STEERING = _COMMON | {
+    "steps": 300_000, "hidden": (64, 64), "batch_size": 256, "updates_per_step": 3,
+    "target_interval": 60,
+}  # fmt: skip
+_RL_DAS = _STEERING | RL_DAS_PRESET | {
+    "envs": 256, "n_step": 2, "updates_per_step": 8, "target_interval": 50, "epsilon_start": 1.0,
+    "epsilon_end": 0.3, "exploration_share": 0.6,
+}  # fmt: skip
 _PER_GENERATION = _COMMON | {"steps": 3_000_000, "n_step": 20, "updates_per_step": 1}
 
 
@@ -31,7 +41,9 @@ _PER_GENERATION = _COMMON | {"steps": 3_000_000, "n_step": 20, "updates_per_step
 class DQNSettings(GradientSettings):
     presets: ClassVar[Presets] = {
         "portfolio": _COMMON | {"steps": 1_000_000},
-        "rl-das": _COMMON | RL_DAS_PRESET | {"n_step": 10, "batch_size": 256, "steps": 200_000},
+        "rl-das": _RL_DAS,
+        "rl-das-v0": _RL_DAS | RL_DAS_V0_PRESET,
+        **dict.fromkeys(STEERING, _STEERING),
         **dict.fromkeys(PER_GENERATION, _PER_GENERATION),
     }
     default_space: ClassVar[Mapping[str, str]] = {

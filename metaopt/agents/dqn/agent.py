@@ -9,8 +9,10 @@ from torch import Tensor, nn
 from metaopt.agents.actor_critic import EPOCH, ActorCritic, mean_of_each
 from metaopt.agents.agent import Metrics
 from metaopt.agents.dqn import DQNSettings
-from metaopt.agents.experience import Experience, ReplayBuffer
+from metaopt.agents.experience import Experience
+from metaopt.agents.networks.actor import masked
 from metaopt.agents.networks.layers import Critic, Trunk
+from metaopt.agents.replay import ReplayBuffer
 from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats
 
@@ -62,22 +64,26 @@ class DQN(ActorCritic):
             "learning_rate": self._schedule_learning_rate(),
             "epsilon": self.epsilon,
         }
+        experience = self.experience
         with torch.no_grad():
-            q_values = self.q_values(self.tensor(self.experience.observations)).cpu().numpy()
-        greedy = self.layout.likeliest(q_values, self.rng.random((len(q_values), 1)))
-        transition = self.experience.step(self._explore(greedy))
-        self._replay.add(transition)
+            q_values = self.q_values(self.tensor(experience.observations)).cpu()
+        allowed = masked(q_values, experience.masks).numpy()
+        greedy = self.layout.likeliest(allowed, self.rng.random((len(q_values), 1)))
+        transition = experience.step(self._explore(greedy))
+        self._replay.add(transition, experience.next_masks)
         if len(self._replay) >= self.settings.batch_size:
             metrics |= mean_of_each([self._update() for _ in range(self.settings.updates_per_step)])
         return metrics | {
             "mean_reward": transition.rewards.mean(),
             "action": self.layout.summary(transition.actions),
-            "q_value": q_values.mean(axis=0),
+            "q_value": q_values.numpy().mean(axis=0),
         }
 
     def _explore(self, greedy: Floats) -> Floats:
-        prior = self.experience.action_prior
-        random = self.rng.choice(len(prior), size=greedy.shape, p=prior / prior.sum())
+        prior, masks = self.experience.action_prior, self.experience.masks
+        logits = np.log(prior) + np.zeros_like(greedy)
+        logits = logits if masks is None else np.where(masks, logits, -np.inf)
+        random = self.layout.sample(logits, np.zeros(0), self.rng.random(greedy.shape))
         return np.where(self.rng.random(greedy.shape) < self.epsilon, random, greedy)
 
     def _update(self) -> dict[str, Tensor]:
@@ -88,9 +94,11 @@ class DQN(ActorCritic):
         self._updates += 1
         sample = self._replay.sample(settings.batch_size, self.rng)
         observations, actions, returns, discounts, later = map(self.tensor, sample)
+        later, masks = later.tensor_split([observations.shape[1]], dim=1)
         with torch.no_grad():
             later_values = self.q_values(later, of_target=True)
             chooser = self.actor(later) if settings.double else later_values
+            chooser = masked(chooser, masks if masks.numel() else None)
             best = later_values.gather(1, chooser.argmax(dim=1, keepdim=True))[:, 0]
         taken = self.q_values(observations).gather(1, actions.long())[:, 0]
         # Squared, not Huber: returns here are skewed, and it is their mean that counts.

@@ -22,6 +22,7 @@ It departs from the authors' code (github.com/yeshenpy/ERL-Re2 at 52330e9) in th
 
 # ruff: noqa: RUF009 (`setting` makes a field, not a shared default)
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -29,8 +30,6 @@ from typing import Any, ClassVar
 from metaopt.agents.settings import (
     GRADIENT_NORM,
     OR_A_SCHEDULE,
-    PER_GENERATION,
-    STEPS_PER_EPISODE,
     AgentSettings,
     Presets,
 )
@@ -38,19 +37,20 @@ from metaopt.inputs.errors import InputError
 from metaopt.inputs.limits import MAX_ENVS, MAX_MEMBERS, MAX_WIDTH
 from metaopt.inputs.settings import Schedule, setting
 
-# Critics favour greedy steps here, which stall DE. So evolution leads, judging by whole episodes,
-# and the encoder moves slowly. DE needs varied parameters, so every policy keeps its noise.
-_PRESET = {
-    "steps": 12_000_000, "envs": 16, "test_episodes": 24, "normalize_observations": True,
-    "hidden": (32,), "critic_hidden": (64, 64), "embedding_width": 32, "critic_sees_error": True,
-    "sample_at_test": True, "exploration_noise": 0.75, "population_size": 32,
-    "full_fitness_probability": 1.0, "mutation_fraction": 0.04, "large_mutation_probability": 0.12,
-    "gamma": 1.0, "n_step": 400, "batch_size": 256, "updates_per_frame": 3e-4,
-    "policy_learning_rate_share": 0.01, "sync_interval": 5,
+OPERATOR_FILE = "population.csv"
+
+# An episode has few steps and a noisy return, so the critic tells policies apart far sooner than
+# their fitness does. The RL policy gets most episodes, and the population stays close to it.
+_PRESET: dict[str, Any] = {
+    "steps": 400_000, "envs": 160, "gamma": 1.0, "normalize_observations": True, "hidden": (64,),
+    "activation": "relu", "critic_hidden": (64, 64), "embedding_width": 32,
+    "critic_sees_error": True, "exploration_noise": 0.35, "n_step": 5, "batch_size": 256,
+    "updates_per_frame": 0.02, "tau": 0.02, "policy_learning_rate_share": 0.3, "sync_interval": 1,
+    "population_size": 4, "fitness_episodes": 16, "full_fitness_probability": 1.0,
+    "mutation_fraction": 0.2, "large_mutation_probability": 0.0, "test_episodes": 16,
 }  # fmt: skip
 _SYNCED_EACH_GENERATION = ("HalfCheetah", "Hopper", "Ant", "Walker2d", "Humanoid")  # as published
-_STEPS_PER_MEMBER = 20 * STEPS_PER_EPISODE  # for twenty generations
-_FEWEST_MEMBERS, _FEWEST_UPDATES = 4, 300
+_FEWEST_UPDATES = 300
 
 # The settings that have no effect without some part of the algorithm.
 _OF_BOTH_HALVES = (
@@ -86,7 +86,7 @@ class ERLSettings(AgentSettings):
     """
 
     default_env: ClassVar[str] = "parameter"
-    presets: ClassVar[Presets] = dict.fromkeys(("portfolio", "rl-das", *PER_GENERATION), _PRESET)
+    presets: ClassVar[Presets] = dict.fromkeys(AgentSettings.presets, _PRESET)
     default_space: ClassVar[Mapping[str, str]] = {
         "learning_rate": "log:1e-4:3e-3",
         "tau": "log:0.002:0.05",
@@ -191,14 +191,13 @@ class ERLSettings(AgentSettings):
 
     @classmethod
     def preset(cls, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
-        """A short run gets fewer members and environments, and more updates for each step."""
+        """A short run gets fewer episodes in a generation, and more updates for each step."""
         if env not in cls.presets:
             return {"sync_interval": 1} if env.partition("-")[0] in _SYNCED_EACH_GENERATION else {}
-        preset = dict(cls.presets[env])
-        steps, members = given.get("steps", preset["steps"]), preset["population_size"]
+        preset = super().preset(env, given)
+        steps, share = given.get("steps", preset["steps"]), preset["envs"] / _PRESET["envs"]
         return preset | {
-            "population_size": min(members, max(_FEWEST_MEMBERS, steps // _STEPS_PER_MEMBER)),
-            "envs": min(preset["envs"], max(1, steps // (members * _STEPS_PER_MEMBER))),
+            "fitness_episodes": math.ceil(share * preset["fitness_episodes"]),
             "updates_per_frame": max(preset["updates_per_frame"], min(1, _FEWEST_UPDATES / steps)),
         }
 

@@ -15,22 +15,23 @@ from torch import Tensor
 
 from metaopt.agents.actor_critic import mean_of_each
 from metaopt.agents.agent import Agent, Metrics
-from metaopt.agents.erl import ERLSettings
+from metaopt.agents.erl import OPERATOR_FILE, ERLSettings
 from metaopt.agents.erl.evolution import HeadPopulation, Individual, Variation, operator_statistics
 from metaopt.agents.erl.gradients import GradientLearner
 from metaopt.agents.erl.networks import ERLActor
 from metaopt.agents.erl.play import Rollouts, actions_of, play, play_heads, surrogate_fitness
-from metaopt.agents.experience import Experience, ReplayBuffer, Sample, Singles
+from metaopt.agents.experience import Experience, Singles
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.actor import to_floats
 from metaopt.agents.networks.layers import SINGLES
+from metaopt.agents.replay import ReplayBuffer, Sample
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.settings import scheduled
 from metaopt.kernels.arrays import Floats
 from metaopt.workers.local import ProgressBar
 
 _DEFAULT_WARM_UP, _MOST_WARM_UP_SHARE = 10_000, 0.1
-_OPERATOR_FILE, _OPERATOR_EPISODES = "population.csv", 5
+_OPERATOR_EPISODES = 5
 _LONGEST_STRETCH = 10_000  # steps; a longer episode of the RL policy goes on in the next generation
 
 
@@ -54,13 +55,7 @@ class ERL(Agent):
             )
         super().__init__(experience, settings, steps, seed, device)
         self.generation, self._updates_due = 0, 0.0
-        columns = experience.visible + experience.hints
-        if settings.evolution:
-            self.population = HeadPopulation(self.actor, columns, settings)
-        if settings.rl:
-            self.gradients = GradientLearner(self.actor, experience.hints, settings, self.generator)
-            self._replay = ReplayBuffer(settings.replay_size, settings.n_step, settings.gamma)
-            self._rl_states = torch.zeros(0, columns, **SINGLES)
+        self._take_heads_from_actor()
         if settings.render:
             experience.spare([0], "human")  # fails now if it cannot
 
@@ -69,6 +64,20 @@ class ERL(Agent):
         cls, inputs: int, layout: ActionLayout, settings: ERLSettings, generator: torch.Generator
     ) -> ERLActor:
         return ERLActor(inputs, layout, settings, generator)
+
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        super().start_from(weights)
+        self._take_heads_from_actor()
+
+    def _take_heads_from_actor(self) -> None:
+        experience, settings = self.experience, self.settings
+        columns = experience.visible + experience.hints
+        if settings.evolution:
+            self.population = HeadPopulation(self.actor, columns, settings)
+        if settings.rl:
+            self.gradients = GradientLearner(self.actor, experience.hints, settings, self.generator)
+            self._replay = ReplayBuffer(settings.replay_size, settings.n_step, settings.gamma)
+            self._rl_states = torch.zeros(0, columns, **SINGLES)
 
     def learn(self) -> Metrics:
         settings, metrics, self.new_rows = self.settings, Metrics(), {}
@@ -225,7 +234,7 @@ class ERL(Agent):
 
         row = operator_statistics(variations, mean_return)
         row = {"generation": self.generation, "steps": self.experience.steps} | row
-        self.new_rows = {_OPERATOR_FILE: [row]}
+        self.new_rows = {OPERATOR_FILE: [row]}
         if self.settings.print_operators:
             ProgressBar.write(", ".join(f"{name} {value:.7g}" for name, value in row.items()))
 

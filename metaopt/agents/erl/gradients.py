@@ -10,8 +10,8 @@ from metaopt.agents.actor_critic import GradientDescent, flat_weights
 from metaopt.agents.agent import State, restore, state_of
 from metaopt.agents.erl import ERLSettings
 from metaopt.agents.erl.networks import ERLActor, PolicyValue, act
-from metaopt.agents.experience import Sample
 from metaopt.agents.networks.actions import ActionLayout
+from metaopt.agents.replay import Sample
 
 _TARGET_NOISE_LIMIT, _POLICY_DELAY = 0.5, 2
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -56,7 +57,12 @@ class ERLActor(Actor):
         return act(self.heads[self.chosen], self.encoder(observations), self.layout)
 
     def act(
-        self, observations: Tensor, uniforms: Floats, memory: Tensor, samples: bool
+        self,
+        observations: Tensor,
+        uniforms: Floats,
+        memory: Tensor,
+        samples: bool,
+        masks: Any = None,
     ) -> tuple[Floats, Tensor]:
         deviations = np.full(self.layout.continuous, self.noise * samples)
         flat = self.layout.sample(to_floats(self(observations)), deviations, uniforms)

@@ -2,11 +2,12 @@
 
 A *flat* action has one column per choice, holding its index, then one per continuous value, for
 which [−1, 1] spans the space's bounds (see `BoxScale`). A network's *outputs* are each choice's
-logits, then each continuous value's mean.
+logits, then each continuous value's mean. A *mask* has a flag for each logit, which is true where
+that option is allowed.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,11 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
+from metaopt.inputs.contracts import without_tensors
 from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats
+
+Flags = NDArray[np.bool_]
 
 KNEE = 5.0  # a lower one biases a normal's mean, by stretching one of its tails
 # A bound stands for infinity if it is this many times the size of the Box's smallest value, or
@@ -51,6 +55,26 @@ class ActionLayout:
     def clip(self, values: Floats) -> Floats:
         return values.clip(self.low, self.high)
 
+    def read_masks(self, given: Any, rows: Flags, acting: Flags) -> Flags:
+        """From these rows of a vector environment's `info["action_mask"]`; the others allow all.
+
+        So does a row that allows nothing, as a last state may, unless it is `acting`.
+        """
+        masks = np.ones((len(rows), self.logits), np.bool_)
+        for row in np.flatnonzero(rows).tolist() if self.choices else ():
+            try:
+                masks[row] = _mask_of(self.space, _row_of(given, row))
+            except (ValueError, TypeError, LookupError):
+                raise InputError(
+                    f"action_mask must hold a 0 or a 1 for each of the {self.logits} options of "
+                    f"{self.space}"
+                ) from None
+            if not all(masks[row, part].any() for part in self.slices):
+                if acting[row]:
+                    raise InputError("action_mask rules out every action before the episode's end")
+                masks[row] = True
+        return masks
+
     def likeliest(self, outputs: Floats, uniforms: Floats) -> Floats:
         """Flat actions at the highest outputs and the means. `uniforms` break ties."""
         peaks = outputs.copy()
@@ -64,7 +88,7 @@ class ActionLayout:
         outputs: Floats,
         deviations: Floats,
         uniforms: Floats,
-        truncated: NDArray[np.bool_] | None = None,
+        truncated: Flags | None = None,
     ) -> Floats:
         """Flat actions, by inverting each column's distribution at `uniforms`.
 
@@ -201,6 +225,31 @@ def _largest(dtype: Any) -> float:
 def _other_end(low: Floats) -> Floats:
     """Of a window that is open above: about 0 if there is room, and else close to the bound."""
     return low + 2 * np.maximum(np.maximum(-low, low / 10), 1)
+
+
+def _row_of(batch: Any, row: int) -> Any:
+    if not isinstance(batch, Mapping):
+        return batch[row]
+    # Gymnasium marks under _key which rows gave the key.
+    return {key: _row_of(batch[key], row) for key in batch if batch.get(f"_{key}", {row: 1})[row]}
+
+
+def _mask_of(space: Space[Any], given: Any) -> Flags:
+    """One environment's: flat, or nested as `space.sample` takes it, where None allows all."""
+    size = sum(sum(_choice_sizes(leaf)) for leaf in _leaves(space))
+    if given is None or size == 0:
+        return np.ones(size, np.bool_)
+    if isinstance(space, spaces.Dict) and isinstance(given, Mapping):
+        return np.hstack([_mask_of(part, given.get(key)) for key, part in space.items()])
+    given = without_tensors(given)
+    if isinstance(space, spaces.Tuple) and not np.isscalar(given[0]):
+        return np.hstack([_mask_of(*pair) for pair in zip(space, given, strict=True)])
+    flags = np.hstack(given)
+    if isinstance(space, spaces.MultiBinary) and 2 * len(flags) == size:  # 0, 1, or 2 for either
+        return np.column_stack([flags != 1, flags != 0]).ravel()
+    if flags.shape != (size,) or not np.isin(flags, (0, 1)).all():
+        raise ValueError
+    return flags.astype(np.bool_)
 
 
 def _leaves(space: Space[Any]) -> Iterator[Space[Any]]:

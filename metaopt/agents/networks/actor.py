@@ -16,6 +16,17 @@ _FAR = 30.0  # deviations; a bound this far away cuts nothing off
 
 _LEAST_TRUNCATED_DEVIATION, _LOG_DEVIATION_LIMIT = 0.01, 20.0
 
+RULED_OUT = -1e30  # as a logit. Its probability is 0, and unlike −∞ it gives no NaN in an entropy
+
+
+def masked(outputs: Tensor, masks: Any) -> Tensor:
+    """With `RULED_OUT` for each logit that `masks`, if there are any, do not allow."""
+    if masks is None:
+        return outputs
+    is_out = torch.as_tensor(masks, device=outputs.device) == 0
+    rest = outputs.shape[1] - is_out.shape[1]
+    return outputs.masked_fill(nn.functional.pad(is_out, (0, rest)), RULED_OUT)
+
 
 class Actor(nn.Module):
     """`forward` maps filtered observations to `layout.outputs` numbers: logits, then means.
@@ -37,10 +48,15 @@ class Actor(nn.Module):
         return Distribution(torch.cat([outputs, self._deviations(outputs)], 1), self.layout, None)
 
     def act(
-        self, observations: Tensor, uniforms: Floats, memory: Tensor, samples: bool
+        self,
+        observations: Tensor,
+        uniforms: Floats,
+        memory: Tensor,
+        samples: bool,
+        masks: Any = None,
     ) -> tuple[Floats, Tensor]:
         """Flat actions, and the memory for the next step."""
-        outputs = self(observations)
+        outputs = masked(self(observations), masks)
         if not samples:
             return self.layout.likeliest(to_floats(outputs), uniforms), memory
         deviations = to_floats(self._deviations(outputs))
@@ -130,13 +146,18 @@ class HeadedActor(Actor):
         return Distribution(outputs, self.layout, self.truncated)
 
     def act(
-        self, observations: Tensor, uniforms: Floats, memory: Tensor, samples: bool
+        self,
+        observations: Tensor,
+        uniforms: Floats,
+        memory: Tensor,
+        samples: bool,
+        masks: Any = None,
     ) -> tuple[Floats, Tensor]:
         features, memory = self.trunk.step(observations, memory)
 
         def choose(given: Any) -> Floats:
             outputs, deviations = np.hsplit(
-                to_floats(self.outputs(features, given)), [self.layout.outputs]
+                to_floats(masked(self.outputs(features, given), masks)), [self.layout.outputs]
             )
             if samples:
                 confined = self.layout.bounded & self._truncates

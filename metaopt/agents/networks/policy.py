@@ -45,11 +45,16 @@ class Policy:
     @one_torch_thread()
     @torch_defaults(device="cpu")
     def act(
-        self, observations: NDArray[Any], uniforms: Floats, memory: Floats | None = None
+        self,
+        observations: NDArray[Any],
+        uniforms: Floats,
+        memory: Floats | None = None,
+        masks: NDArray[np.bool_] | None = None,
     ) -> Floats:
         """`uniforms` holds `layout.width` numbers in [0, 1) per row.
 
-        A recurrent policy needs `memory`, and updates it in place.
+        A recurrent policy needs `memory`, and updates it in place. It takes no action that
+        `masks` rule out.
         """
         count = len(observations)
         if memory is None:
@@ -57,9 +62,10 @@ class Policy:
                 raise InputError("a recurrent policy needs its memory; see Policy.new_memory")
             memory = self.new_memory(count)
         actions, memories, uniforms = [], [], np.asarray(without_tensors(uniforms))
-        for seen, drawn, held in _chunks(self._filtered(observations), uniforms, memory):
+        arrays = self._filtered(observations), uniforms, memory, *[masks] * (masks is not None)
+        for seen, drawn, held, *allowed in _chunks(*arrays):  # type: ignore[arg-type]
             flat, after = self.actor.act(
-                torch.from_numpy(seen), drawn, torch.from_numpy(held), self.samples
+                torch.from_numpy(seen), drawn, torch.from_numpy(held), self.samples, *allowed
             )
             actions.append(flat)
             memories.append(to_floats(after))

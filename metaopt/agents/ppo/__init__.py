@@ -15,6 +15,7 @@ from metaopt.agents.settings import (
     OR_A_SCHEDULE,
     PER_GENERATION,
     RL_DAS_PRESET,
+    RL_DAS_V0_PRESET,
     GradientSettings,
     Presets,
 )
@@ -36,7 +37,16 @@ _PORTFOLIO = _COMMON | {
     "steps": 1_000_000, "activation": "relu", "learning_rate": 1.5e-3, "minibatches": 8,
     "gae_lambda": 0.65, "entropy": 0.012,
 }  # fmt: skip
-_RL_DAS = _COMMON | RL_DAS_PRESET | {"gae_lambda": 1.0, "fragment": 80, "entropy": 0.01}
+# A choice pays only if it is kept up, and a policy that samples keeps changing its mind. So these
+# explore widely in training, and take their likeliest action when tested.
+_STEERING = _COMMON | {
+    "steps": 300_000, "fragment": 20, "activation": "relu", "minibatches": 8, "entropy": 0.03,
+    "continuous_entropy": 0.003, "sample_at_test": False,
+}  # fmt: skip
+_RL_DAS = _COMMON | RL_DAS_PRESET | {
+    "fragment": 10, "activation": "relu", "minibatches": 4, "gae_lambda": 0.5, "entropy": 0.01,
+    "sample_at_test": False,
+}  # fmt: skip
 _PER_GENERATION = _COMMON | {"steps": 6_000_000, "fragment": 64, "gae_lambda": 0.97}
 _RECURRENT = {"truncated_normal": True, "conditional_heads": True, "first_log_std": 0.0}
 
@@ -46,6 +56,10 @@ class PPOSettings(GradientSettings):
     presets: ClassVar[Presets] = {
         "portfolio": _PORTFOLIO,
         "rl-das": _RL_DAS,
+        "rl-das-v0": _RL_DAS | RL_DAS_V0_PRESET | {"gae_lambda": 0.8},  # its critic sees less
+        "operator": _STEERING,
+        "parameter": _STEERING,
+        "mixed": _STEERING | {"entropy": 0.02},
         **dict.fromkeys(PER_GENERATION, _PER_GENERATION),
     }
     default_space: ClassVar[Mapping[str, str]] = {
@@ -153,9 +167,8 @@ class PPOSettings(GradientSettings):
 @dataclass(frozen=True)
 class RecurrentPPOSettings(PPOSettings):
     presets: ClassVar[Presets] = {
-        "portfolio": _PORTFOLIO | _RECURRENT,
-        "rl-das": _RL_DAS | _RECURRENT,
-        **dict.fromkeys(PER_GENERATION, _PER_GENERATION | _RECURRENT | {"steps": 3_000_000}),
+        env: {**preset, **_RECURRENT, "lstm_fragment": min(preset["fragment"] // 2, 16)}
+        for env, preset in PPOSettings.presets.items()
     }
 
     hidden: tuple[int, ...] = setting((64,), f"{HIDDEN} before the LSTM", 1, MAX_WIDTH, fixed=True)

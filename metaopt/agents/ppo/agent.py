@@ -12,9 +12,9 @@ from torch import Tensor
 
 from metaopt.agents.actor_critic import ActorCritic, mean_of_each
 from metaopt.agents.agent import Metrics
-from metaopt.agents.experience import Experience, Flags, Singles, Transition
-from metaopt.agents.networks.actions import ActionLayout
-from metaopt.agents.networks.actor import Distribution, HeadedActor, to_floats
+from metaopt.agents.experience import Experience, Singles, Transition
+from metaopt.agents.networks.actions import ActionLayout, Flags
+from metaopt.agents.networks.actor import RULED_OUT, Distribution, HeadedActor, masked, to_floats
 from metaopt.agents.networks.layers import Critic, RunningMoments, Trunk
 from metaopt.agents.ppo import PPOSettings
 from metaopt.inputs.settings import scheduled
@@ -31,6 +31,7 @@ class Rollout(NamedTuple):
     steps: Transition  # with time as the first axis, and environments as the second
     cut: Flags  # where an episode or a fragment ends
     observations: Tensor  # filtered, a row per step; then a row for what followed each cut
+    masks: Flags | None = None  # a row per step
 
 
 class RolloutBatch(NamedTuple):
@@ -102,6 +103,8 @@ class PPO(ActorCritic):
         records = []
         for minibatch, read in self._minibatches(rollout, batch):
             outputs, values = self._evaluate(read, minibatch.observations, minibatch.actions)
+            if rollout.masks is not None:  # the policy that acted shows what was allowed
+                outputs = masked(outputs, minibatch.outputs[:, : self.layout.logits] > RULED_OUT)
             old, new = self.actor.distribution(minibatch.outputs), self.actor.distribution(outputs)
             parts = ppo_loss(minibatch, old, new, values, settings, entropy_weights, kl_penalty)
             records.append(parts | self._descend(parts["loss"]))
@@ -124,8 +127,9 @@ class PPO(ActorCritic):
     def _collect(self) -> Rollout:
         settings, experience = self.settings, self.experience
         wanted = min(settings.steps_per_batch, max(self.total_steps - experience.steps, 1))
-        goal, transitions = experience.steps + wanted, []
+        goal, transitions, masks = experience.steps + wanted, [], []
         while experience.steps < goal or (settings.whole_episodes and experience.is_under_way):
+            masks.append(experience.masks)
             transitions.append(self._step())
         steps = Transition(*map(np.stack, zip(*transitions, strict=True)))
         cut = steps.ended.copy()
@@ -133,7 +137,11 @@ class PPO(ActorCritic):
         if not settings.whole_episodes:
             cut[settings.steps_per_fragment - 1 :: settings.steps_per_fragment] = True
         rows = [*steps.observations, self._filtered(steps.next_observations[cut])]
-        return Rollout(steps, cut, self.tensor(np.concatenate(rows)))
+        rollout = Rollout(steps, cut, self.tensor(np.concatenate(rows)))
+        if masks[-1] is None:
+            return rollout
+        free = np.ones_like(masks[-1])
+        return rollout._replace(masks=np.vstack([free if m is None else m for m in masks]))
 
     def _step(self) -> Transition:
         """Keeps the observations as they were filtered, so that probabilities stay valid."""
@@ -145,7 +153,7 @@ class PPO(ActorCritic):
         observations = self._filtered(experience.observations)
         uniforms = self.rng.random((experience.count, self.layout.width))
         actions, self._memory = self.actor.act(
-            self.tensor(observations), uniforms, self._memory, samples=True
+            self.tensor(observations), uniforms, self._memory, True, experience.masks
         )
         transition = experience.step(actions, together=self.settings.whole_episodes)
         if self.actor.memory_size:
@@ -178,7 +186,7 @@ class PPO(ActorCritic):
     @torch.no_grad()
     def _prepare(self, rollout: Rollout, earlier: RolloutBatch | None = None) -> RolloutBatch:
         """Values and advantages under the present weights. Old probabilities stay as `earlier`."""
-        settings, (steps, cut, observations) = self.settings, rollout
+        settings, (steps, cut, observations, masks) = self.settings, rollout
         actions = self.tensor(steps.actions).flatten(0, 1)
         outputs, scaled = self._evaluate(self._reader(rollout), observations, actions)
         moments = self.return_moments
@@ -194,6 +202,7 @@ class PPO(ActorCritic):
         if earlier is None:
             if settings.normalize_values and settings.critic:
                 moments.include(targets[steps.valid][:, None])
+            outputs = masked(outputs, masks)
             old = outputs, self.actor.distribution(outputs).log_probabilities(actions)
         else:
             old = earlier.outputs, earlier.log_probabilities

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from metaopt.agents.agent import Metrics
-from metaopt.agents.experience import Experience, Flags
+from metaopt.agents.experience import Experience
+from metaopt.agents.networks.actions import Flags
 from metaopt.agents.networks.layers import Trunk
 from metaopt.agents.ppo import RecurrentPPOSettings
 from metaopt.agents.ppo.agent import PPO, Reader, Rollout, RolloutBatch
@@ -49,7 +50,7 @@ class RecurrentPPO(PPO):
 
     def _replay(self, rollout: Rollout, trunk: Trunk) -> Tensor:
         """Play the rollout through `trunk`, and store its memories."""
-        steps, cut, observations = rollout
+        steps, cut, observations, _ = rollout
         inputs, finals = trunk(observations).split([cut.size, int(cut.sum())])
         kept = self.tensor(steps.valid & ~steps.ended)[..., None]
         before, after = [self._memories[trunk][0]], []

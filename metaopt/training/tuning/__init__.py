@@ -18,8 +18,11 @@ from metaopt.agents.config import (
     Config,
     RunSettings,
     check_setting,
+    checked_config,
     combine_settings,
+    read_config,
     stored_config,
+    with_recipe,
 )
 from metaopt.agents.settings import AgentSettings
 from metaopt.files.folders import write_whole
@@ -27,13 +30,17 @@ from metaopt.inputs.errors import InputError, by_proper_name, choose, fold, loca
 from metaopt.inputs.limits import MAX_MEMBERS, MAX_ROUNDS
 from metaopt.inputs.references import reference_to, resolve
 from metaopt.inputs.settings import Settings, convert, setting
-from metaopt.inputs.text_files import PathLike, at_key, checked_table, given_path, read_toml
+from metaopt.inputs.text_files import PathLike, at_key, given_path
 from metaopt.training.tuning.space import Range, Repair, SearchSpace, Values, read_ranges, repaired
 
 STRATEGIES = ("pbt", "pb2", "random")
 _DEFAULT_ROUNDS = 10
 # Episodes start afresh in each round, which must be long enough for them to end.
-_STEPS_PER_ENV, _STEPS_PER_OTHER_ENV = {"portfolio": 100, "rl-das": 200}, 500
+_STEPS_PER_OTHER_ENV = 500
+_STEPS_PER_ENV = {
+    "metaopt/Portfolio-v0": 100, "metaopt/RLDAS-v0": 200, "metaopt/RLDAS-v1": 30,
+    "metaopt/Operator-v1": 60, "metaopt/Parameter-v1": 60, "metaopt/Mixed-v1": 60,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,10 @@ class TuningConfig:
     base: Config  # what all members share
 
     def __post_init__(self) -> None:
+        if self.rounds > MAX_ROUNDS:
+            raise InputError(
+                f"interval ({self.tuning.interval:,}) would make over {MAX_ROUNDS:,} rounds"
+            )
         if self.uses_rays_gpus and (device := self.base.run.device) not in ("cuda", "cuda:0"):
             raise InputError(f"Ray picks each member's GPU, so device must be cuda, not {device}")
 
@@ -107,7 +118,7 @@ def make_tuning_config(
     """`settings` override the file, which overrides the defaults."""
     strategy = choose("tuning strategy", strategy, STRATEGIES)
     agent = agent_of(_entry(settings, "agent"), file)
-    flags = _by_proper_name(agent, settings)
+    flags = with_recipe(_entry(settings, "agent"), _by_proper_name(agent, settings))
     from_file = {} if file is None else _read_file(agent, given_path("config", file), flags)
     if "validations" in flags:
         raise InputError("validations does not apply: members are validated after every interval")
@@ -133,10 +144,8 @@ def make_tuning_config(
 
     base = _lowest_corner(base_with, ranges, repair)
     interval = tuning.interval or -(-base.run.steps // _DEFAULT_ROUNDS)
-    if base.run.steps > MAX_ROUNDS * interval:
-        raise InputError(f"interval ({interval:,}) would make over {MAX_ROUNDS:,} rounds")
     if "envs" not in {*given, *ranges}:
-        most = max(1, interval // _STEPS_PER_ENV.get(base.run.env, _STEPS_PER_OTHER_ENV))
+        most = max(1, interval // _STEPS_PER_ENV.get(base.run.env_id, _STEPS_PER_OTHER_ENV))
         base = replace(base, learning=replace(base.learning, envs=min(base.learning.envs, most)))
     space = SearchSpace(ranges, base.learning, repair)
     space.check()
@@ -159,7 +168,7 @@ def agent_of(name: Any, file: PathLike | None) -> AgentKind:
     """The agent that is named, or else that of the config file."""
     if name or file is None:
         return find_agent(name or "ppo")
-    table = read_toml(path := given_path("config", file), FORMAT)
+    table = read_config(path := given_path("config", file))
     with located(path), at_key(path, "agent"):
         return find_agent(_entry(table, "agent") or "ppo")
 
@@ -200,12 +209,12 @@ def _read_file(agent: AgentKind, path: Path, flags: Mapping[str, Any]) -> dict[s
             read_ranges(value, agent.settings)
         return name
 
-    table = read_toml(path, FORMAT)
+    table = read_config(path)
     if isinstance(space := _entry(table, "space"), dict) and "space" not in flags:
         for name in space:
             with located(path), at_key(path, f"space.{name}"):
                 read_ranges({name: space[name]}, agent.settings)
-    return checked_table(path, table, check)
+    return checked_config(path, check)
 
 
 def _by_proper_name(agent: AgentKind, table: Mapping[str, Any]) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from metaopt.agents.checkpoint import (
 from metaopt.agents.config import Config
 from metaopt.files.formats import write_json
 from metaopt.files.journal import Journal
+from metaopt.training.final_state import STATE_KINDS
 from metaopt.training.logs import METRICS_FILE, VALIDATION_FILE, Log, LogRow, write_table
 from metaopt.training.tuning.member import RoundResult
 from metaopt.training.tuning.population import AgentPopulation, PopulationMember
@@ -89,10 +90,9 @@ class TuningRecord:
     validations: list[LogRow] = field(default_factory=list)
     has_ranks: bool = True  # release 0.1.0 scored problems without an optimum in decades
 
-    def save(self, journal: Journal) -> None:
-        """The state comes first: the other files can be made again from it."""
+    def state(self) -> dict[str, Any]:
         population = self.population
-        state = {name: getattr(self, name) for name in _PLAIN_FIELDS} | {
+        return {name: getattr(self, name) for name in _PLAIN_FIELDS} | {
             "careers": [vars(history) for history in self.histories],
             "population": {
                 "members": [asdict(member) for member in population.members],
@@ -100,11 +100,14 @@ class TuningRecord:
                 "gains": population.gains,
             },
         }
-        write_tensor_file(journal.state_file, "tuning state", FORMAT, state)
+
+    def save(self, journal: Journal) -> None:
+        """The state comes first: the other files can be made again from it."""
+        write_tensor_file(journal.state_file, STATE_KINDS["tune"], FORMAT, self.state())
         self.save_tables(journal.folder)
 
     def restore(self, journal: Journal) -> None:
-        with read_tensor_file(journal.state_file, "tuning state", FORMAT) as state:
+        with read_tensor_file(journal.state_file, STATE_KINDS["tune"], FORMAT) as state:
             population, stored = self.population, state["population"]
             population.members = [PopulationMember(**each) for each in stored["members"]]
             population.lineage, population.gains = stored["lineage"], stored["gains"]

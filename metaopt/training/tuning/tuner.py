@@ -15,6 +15,7 @@ from metaopt.kernels.arrays import Floats
 from metaopt.results.elo import duel_points
 from metaopt.results.ranks import spans_of
 from metaopt.solvers.trained import policy_of
+from metaopt.training.final_state import keep_final_state
 from metaopt.training.logs import LogRow
 from metaopt.training.preflight import first_learner, keep_config, require_room_to_tune
 from metaopt.training.tasks import Task
@@ -59,6 +60,10 @@ class _Tuner:
         self._warned: set[str] = set()
         if journal.state_file.exists():
             self._record.restore(journal)
+            # If `steps` has grown, the round that was the last may be owed more of them.
+            done = max(member.steps for member in self._population.members)
+            if self._record.next_round > config.rounds and done < config.base.run.steps:
+                self._record.next_round = config.rounds
         else:
             self._population.start(np.random.default_rng([config.base.run.seed, 2]))
 
@@ -94,6 +99,7 @@ class _Tuner:
         from metaopt.training.tuning.plots import save_plots  # matplotlib is slow to import
 
         save_plots(self._folder, self._population, record.validations, record.best)
+        keep_final_state(self._journal, record.state())
 
     def _play_round(self) -> dict[int, str]:
         """Returns the failures. A round in which all fail is played again, with other values."""
