@@ -20,7 +20,7 @@ from metaopt.results.verdict import judge
 
 SEEDS = (0, 1, 2)
 BBOB = {"problems": "bbob:f1-24:i1-15:d10", "budget": 20_000, "runs": 2}
-CEC = {"problems": "cec2021:i1-120:d10", "budget": 200_000, "runs": 1}
+CEC = {"problems": "cec2021:i1-100:d10", "budget": 200_000, "runs": 1}
 CPU_FILE = "cpu-minutes.txt"
 
 

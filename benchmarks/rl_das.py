@@ -21,7 +21,7 @@ OTHERS = {
     "papers-observations": ("rl-das", {}),
     "papers-reward": ("ppo", {"env": "rl-das", "reward": "descent"}),
 }
-HEADROOM_PROBLEMS, WATCHED_INSTANCES = "cec2021:i1-40:d10", range(1, 9)
+HEADROOM_PROBLEMS, WATCHED_INSTANCES = "cec2021:i1-30:d10", range(1, 9)
 
 
 def p_value(aligned: AlignedResults, gains: Floats) -> float:

@@ -13,15 +13,17 @@ from scipy import stats
 import metaopt
 from metaopt.results.statistics import holm
 
-TEST, BUDGET, RUNS, SEEDS = "bbob:f1-24:i1-15:d5", 3_000, 2, range(12)
+TEST, BUDGET, RUNS, SEEDS = "bbob:f1-24:i1-15:d5", 3_000, 2, range(8)
 SPACE = {
     "learning_rate": "log:1e-5:1e-1", "entropy": "log:1e-4:1", "clip": "log:0.02:0.8",
     "gae_lambda": "linear:0:1",
 }  # fmt: skip
+# Members are judged as they sample. Their likeliest actions tie from the first round on, at the
+# score of the best constant, and selection then favours those that stay there.
 SEARCH = {
-    "env": "operator", "problems": "bbob:d5", "budget": BUDGET, "period": 300, "space": SPACE,
-    "members": 4, "quantile": 0.5, "steps": 38_400, "interval": 3_840, "envs": 128, "fragment": 10,
-    "minibatches": 4, "validation_episodes": 240, "baselines": [],
+    "env": "mixed", "problems": "bbob:d5", "budget": BUDGET, "period": 300, "space": SPACE,
+    "members": 4, "quantile": 0.5, "steps": 25_600, "interval": 2_560, "envs": 128, "fragment": 10,
+    "minibatches": 4, "sample_at_test": True, "validation_episodes": 120, "baselines": [],
 }  # fmt: skip
 
 

@@ -41,13 +41,14 @@ AGENTS = {
 
 @dataclass(frozen=True)
 class Recipe:
-    """A published method, as an agent on an environment. Its settings are the preset there."""
+    """A published method, as an agent with one of its presets, on an environment."""
 
     agent: str
+    preset: str
     env: str
 
 
-RECIPES = {"rl-das": Recipe("ppo", "metaopt/RLDAS-v0")}
+RECIPES = {"rl-das": Recipe("ppo", "rl-das-recipe", "metaopt/RLDAS-v0")}
 
 
 def find_recipe(given: object) -> Recipe | None:

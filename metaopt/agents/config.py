@@ -18,7 +18,7 @@ from typing import Any
 
 import tomli_w
 
-from metaopt.agents.catalogue import AGENTS, AgentKind, AgentLike, find_agent, find_recipe
+from metaopt.agents.catalogue import AGENTS, AgentKind, AgentLike, Recipe, find_agent, find_recipe
 from metaopt.agents.settings import AgentSettings
 from metaopt.envs.registry import (
     ACTION_OPTIONS,
@@ -165,23 +165,13 @@ def make_config(
 ) -> Config:
     """`settings` override the file, which overrides the preset and the general defaults."""
     kind = find_agent(agent)
-    flags, from_file = with_recipe(agent, _by_proper_name(kind, settings)), {}
+    flags, from_file = _by_proper_name(kind, settings), {}
     if file is not None:
         path = given_path("config", file)
         check = partial(check_setting, kind, overridden=flags)
         from_file = checked_config(path, check)
         from_file.pop("agent", None)
-    return combine_settings(kind, flags, from_file)
-
-
-def with_recipe(agent: object, flags: dict[str, Any]) -> dict[str, Any]:
-    """If `agent` names a recipe, the flags with its environment."""
-    if not (recipe := find_recipe(agent)):
-        return flags
-    entry, given = find_entry(recipe.env), flags.get("env", recipe.env)
-    if not is_ours(given) or find_entry(given, entry.version) is not entry:
-        raise InputError(f"{agent} trains on {entry.id}; for {given}, train {recipe.agent}")
-    return flags | {"env": entry.id}
+    return combine_settings(kind, flags, from_file, find_recipe(agent))
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -189,29 +179,23 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def checked_config(path: Path, check: Callable[[str, Any], str]) -> dict[str, Any]:
-    """A user's file under the proper names, with the version of the environment that it means.
-
-    One that states its format, or that a training wrote, keeps its meaning: without a version, it
-    is of version 0.
-    """
+    """A user's file under the proper names, with its `format` if it states one."""
     table, stated = toml_with_format(path, FORMAT)
-    table = checked_table(path, table, check)
-    if (stated or table.keys() >= _ALWAYS_WRITTEN) and not names_version(table.get("env")):
-        table.setdefault("env_version", 0)
-    return table
+    return checked_table(path, table, check) | ({"format": stated} if stated else {})
 
 
 def combine_settings(
-    agent: AgentKind, flags: Mapping[str, Any], from_file: Mapping[str, Any]
+    agent: AgentKind, flags: Mapping[str, Any], from_file: Mapping[str, Any], recipe: Recipe | None
 ) -> Config:
     """The config for two tables of properly spelt settings, of which the first wins."""
-    replaced = _BUDGETS if _BUDGETS & flags.keys() else set()
+    replaced = {"format", *(_BUDGETS if _BUDGETS & flags.keys() else ())}
     given = storable({k: value for k, value in from_file.items() if k not in replaced} | {**flags})
-    if "env" in flags and "env_version" not in flags:
-        given.pop("env_version", None)
-    env = _settle_environment(given, agent.settings.default_env)
-    table = _defaults(agent, given, is_complete=from_file.keys() >= _ALWAYS_WRITTEN) | given
+    given |= _environment(flags, from_file, recipe.env if recipe else agent.settings.default_env)
+    given, env = {key: value for key, value in given.items() if value is not None}, given["env"]
+    table = _defaults(agent, given, recipe, from_file.keys() >= _ALWAYS_WRITTEN) | given
     run = RunSettings(**{key: table.pop(key) for key in RunSettings.names() if key in table})
+    if recipe and run.env_id != recipe.env:
+        raise InputError(f"this recipe is for {recipe.env}; for {run.env_id}, train {recipe.agent}")
     learning = agent.settings(**table)
     for key, reason in learning.overruled().items():
         if key in flags or (key in given and reason not in flags):
@@ -324,25 +308,36 @@ def _by_module(given: Any) -> Any:
     return given if is_text and ".py:" not in str(given) else reference_to(given)
 
 
-def _settle_environment(given: dict[str, Any], default: str) -> str:
-    """Put the proper `env` and `env_version` into the settings. Returns the first."""
-    name = given.get("env", default)
+def _environment(
+    flags: Mapping[str, Any], from_file: Mapping[str, Any], default: str
+) -> dict[str, Any]:
+    """The proper `env` and `env_version`. A file's version holds for the file's environment."""
+    in_file = from_file.get("env", default)
+    name, version = flags.get("env", in_file), flags.get("env_version")
+    is_same = name == in_file or (
+        is_ours(name) and is_ours(in_file) and find_entry(in_file).name == find_entry(name).name
+    )
+    if version is None and (is_same or "env" not in from_file):
+        version = from_file.get("env_version")
     if not is_ours(name):
-        given["env"] = find_gymnasium_id(name)
-        if given.get("env_version") == 0:
-            del given["env_version"]
-    else:
-        version = given.get("env_version")
-        entry = find_entry(name, None if version is None else whole_number("env_version", version))
-        given["env"], given["env_version"] = entry.name, entry.version or None
-    return given["env"]
+        return {"env": find_gymnasium_id(name), "env_version": version}
+    if names_version(flags.get("env")):
+        version = flags.get("env_version")
+    elif version is None and is_same:
+        # A file that states its format, or that a training wrote, keeps its meaning.
+        is_stored = "format" in from_file or from_file.keys() >= _ALWAYS_WRITTEN
+        name, version = in_file, 0 if is_stored and not names_version(in_file) else None
+    entry = find_entry(name, None if version is None else whole_number("env_version", version))
+    return {"env": entry.name, "env_version": entry.version or None}
 
 
-def _defaults(agent: AgentKind, given: Mapping[str, Any], is_complete: bool) -> dict[str, Any]:
+def _defaults(
+    agent: AgentKind, given: Mapping[str, Any], recipe: Recipe | None, is_complete: bool
+) -> dict[str, Any]:
     """The environment's task and the agent's preset. A config that was stored takes no preset."""
     task: dict[str, Any] = {}
     if is_ours(env := given["env"]):
-        entry = find_entry(env, given["env_version"] or 0)
+        entry = find_entry(env, given.get("env_version", 0))
         env = entry.name if entry is ENVIRONMENTS[entry.name] else f"{env}-v{entry.version}"
         task = {"problems": entry.problems, "reward": entry.reward, "validation_episodes": 240}
         task["budget"] = None if "budget_per_dim" in given else entry.budget
@@ -350,7 +345,7 @@ def _defaults(agent: AgentKind, given: Mapping[str, Any], is_complete: bool) -> 
         return _unset(RunSettings, agent.settings) | task
     sizes = {key: given[key] for key in given.keys() & {"steps", "budget"}}
     given = {**given, **{key: getattr(RunSettings(**sizes), key) for key in sizes}}
-    return task | agent.settings.preset(env, given)
+    return task | agent.settings.preset(recipe.preset if recipe else env, given)
 
 
 def _unset(*kinds: type[Settings]) -> dict[str, Any]:

@@ -18,19 +18,18 @@ HIDDEN, ACTIVATIONS = "widths of the hidden layers", ("tanh", "relu")
 OR_A_SCHEDULE = "or a schedule such as 0:1e-3,1e6:1e-4"
 GRADIENT_NORM = "gradients are clipped to this; 0 is off"
 
-# By environment, or as "operator-v0" for an older version. They may hold a run's settings too.
+# By environment, as "operator-v0" for an older version, or by a recipe's name for its preset. They
+# may hold a run's settings too.
 Presets = Mapping[str, Mapping[str, Any]]
 STEERING = ("operator", "parameter", "mixed")
 PER_GENERATION = tuple(f"{env}-v0" for env in STEERING)  # these decide in every generation
 STEPS_PER_ENV = 400  # the fewest in a short training, so that episodes end
 # An episode is costly and its outcome noisy, so one large validation picks better than many small.
 RL_DAS_PRESET = {"envs": 128, "steps": 60_000, "validations": 1, "validation_episodes": 400}
-# The paper's observations and network. Its reward and its 80 decisions hide what a choice is worth.
-RL_DAS_V0_PRESET = {
-    "network": "rl-das", "hidden": (64, 16), "activation": "tanh", "problems": "cec2021:d10",
-    "reward": "log-error", "period": 20_000,
+RL_DAS_NETWORK = {"network": "rl-das", "hidden": (64, 16), "activation": "tanh"}
+RL_DAS_V0_PRESET = RL_DAS_NETWORK | {
+    "envs": 128, "steps": 300_000, "validations": 3, "validation_episodes": 100,
 }  # fmt: skip
-_RL_DAS_DECISIONS = 10
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,8 @@ class AgentSettings(Settings):
     default_env: ClassVar[str] = "portfolio"
     presets: ClassVar[Presets] = {
         "portfolio": {"envs": 256, "gamma": 1.0, "steps": 1_000_000},
-        **{env: RL_DAS_PRESET | {"gamma": 1.0} for env in ("rl-das", "rl-das-v0")},
+        "rl-das": RL_DAS_PRESET | {"gamma": 1.0},
+        "rl-das-v0": {"envs": 128, "gamma": 1.0, "steps": 300_000},
         **{env: {"envs": 256, "gamma": 1.0, "steps": 300_000} for env in STEERING},
         **{env: {"envs": 256, "gamma": 1.0, "steps": 6_000_000} for env in PER_GENERATION},
     }
@@ -65,10 +65,6 @@ class AgentSettings(Settings):
         preset = dict(cls.presets.get(env, {}))
         if "envs" in preset and "steps" in given:
             preset["envs"] = min(preset["envs"], max(1, given["steps"] // STEPS_PER_ENV))
-        if "period" in preset and "budget" in given:
-            preset["period"] = -(-given["budget"] // _RL_DAS_DECISIONS)
-        elif "budget_per_dim" in given:
-            preset.pop("period", None)
         return preset
 
     @property

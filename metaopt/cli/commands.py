@@ -87,7 +87,7 @@ def headroom(parser: Parser, words: Words) -> None:
 
 def resume(parser: Parser, words: Words) -> None:
     parser.add_argument("folder", metavar="DIR", help="the folder that was its --out")
-    parser.add_number("--steps", "a larger total for a train or a tune, even a finished one")
+    parser.add_number("--steps", "a new total for a train or a tune, even a finished one")
     _add_workers(parser, "as before")
     _add_progress(parser)
     arguments = parser.read(words)
@@ -215,7 +215,8 @@ def _training_parser(command: str, description: str) -> Parser:
 
 
 def _add_training_settings(parser: Parser, name: str, words: Words) -> None:
-    chosen = {key: value_of(f"--{key}", words) for key in ("env", "env-version", "optimizer")}
+    env = value_of("--env", words)
+    chosen = {"env": env, "env_version": env and value_of("--env-version", words)}
     agent, defaults = find_agent(name), make_config(name, chosen).table()
     parser.description = (
         f"{parser.description} Defaults in brackets are those of the {defaults['env']} "

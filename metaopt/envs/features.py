@@ -150,6 +150,25 @@ class PopulationFeatures:
         _observe_population(self._status, self._population, self._histories, scales, rows, out)
 
 
+class SearchFeatures:
+    """Those of a run and of its one population."""
+
+    names = (*RunFeatures.names, *PopulationFeatures.names)
+
+    def __init__(self, board: Board, population: Population) -> None:
+        self._run, self._population = RunFeatures(board), PopulationFeatures(board, population)
+
+    def reset(self, rows: Ints) -> None:
+        self._run.reset(rows)
+        self._population.reset(rows)
+
+    def observe(self, rows: Ints) -> Floats:
+        run = np.zeros((len(rows), len(RunFeatures.names)))
+        population = np.zeros((len(rows), len(PopulationFeatures.names)))
+        self._population.observe(rows, self._run.observe(rows, run), population)
+        return np.hstack([run, population])
+
+
 _LANDSCAPE_NAMES = (
     "coordinate-correlation", "rank-distance-correlation", "elite-diversity", "median-gain",
     "spread-trend", "diversity-trend",

@@ -1,8 +1,9 @@
 """RL-DAS's environment: which optimizer of a pool has the shared population for the next period.
 
-Guo et al., IEEE Transactions on Systems, Man, and Cybernetics: Systems 54(7), 2024. The observation
-is nine landscape features, then how each optimizer has moved the population. Two probe generations
-run before each decision, and the engine charges them like any other.
+Guo et al., IEEE Transactions on Systems, Man, and Cybernetics: Systems 54(7), 2024. Version 0 has
+the paper's observation: nine landscape features, then how each optimizer has moved the population.
+Two probe generations run before each decision, and the engine charges them like any other. Version
+1 has scale-free features instead, which need neither probes nor the optimum.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from metaopt.engine.engine import Engine
-from metaopt.envs.features import LandscapeFeatures, PopulationFeatures, RunFeatures
+from metaopt.envs.features import LandscapeFeatures, SearchFeatures
 from metaopt.envs.parts import FeatureSet, PeriodicActions
 from metaopt.kernels.arrays import LANES, Floats, Ints, aligned_zeros, padded
 from metaopt.kernels.compile import helper, kernel
@@ -224,24 +225,19 @@ class PoolFeatures(FeatureSet):
     """The run, the population, the landscape, and how each optimizer has been used."""
 
     def __init__(self, engine: Engine, actions: PoolActions) -> None:
-        board, population = engine.board, actions.pool.population
-        self._actions, self._run = actions, RunFeatures(board)
-        self._population = PopulationFeatures(board, population)
-        self._landscape = LandscapeFeatures(board, population)
+        state = engine.board, actions.pool.population
+        self._actions, self._parts = actions, (SearchFeatures(*state), LandscapeFeatures(*state))
         use = (f"{kind}:{name}" for kind in ("last", "share") for name in actions.names)
-        self.names = (*RunFeatures.names, *PopulationFeatures.names, *LandscapeFeatures.names, *use)
+        self.names = (*SearchFeatures.names, *LandscapeFeatures.names, *use)
         self._turns = np.zeros((len(engine.used), len(actions.names)))
 
     def reset(self, rows: Ints) -> None:
-        for part in (self._run, self._population, self._landscape):
+        for part in self._parts:
             part.reset(rows)
         self._turns[rows] = 0.0
 
     def observe(self, rows: Ints) -> Floats:
-        run = np.zeros((len(rows), len(RunFeatures.names)))
-        population = np.zeros((len(rows), len(PopulationFeatures.names)))
-        self._population.observe(rows, self._run.observe(rows, run), population)
         last = self._actions.latest[rows, None] == np.arange(self._turns.shape[1])
         self._turns[rows] += last
         shares = self._turns[rows] / np.maximum(self._turns[rows].sum(axis=1, keepdims=True), 1)
-        return np.hstack([run, population, self._landscape.observe(rows), last, shares])
+        return np.hstack([*(part.observe(rows) for part in self._parts), last, shares])

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from metaopt.engine.engine import Engine
-from metaopt.envs.features import LandscapeFeatures, PopulationFeatures, RunFeatures, decades
+from metaopt.envs.features import LandscapeFeatures, SearchFeatures, decades
 from metaopt.envs.parts import FeatureSet, PeriodicActions
 from metaopt.inputs.errors import InputError, choose
 from metaopt.kernels.arrays import Floats, Ints, Records, record_type
@@ -76,7 +76,11 @@ class SteeringActions(PeriodicActions):
 
     def __init__(self, optimizer: str = "de", period: int | None = None) -> None:
         self.family = choose("optimizer", str(optimizer).partition(":")[0], self.steered)
-        label, self._kind, self._params = parse_optimizer(optimizer, self.defaults.get(self.family))
+        defaults = dict(self.defaults.get(self.family, {}))
+        if final := defaults.pop("final_population", None):  # a smaller population keeps its size
+            first: Any = parse_optimizer(optimizer, defaults).params
+            defaults["final_population"] = min(final, first.population)
+        label, self._kind, self._params = parse_optimizer(optimizer, defaults)
         for pair in label.partition(":")[2].split(","):
             if (name := pair.partition("=")[0]) in self.steered[self.family]:
                 raise InputError(f"the agent sets {name} here, so optimizer cannot")
@@ -204,20 +208,15 @@ class SteeringFeaturesV0(FeatureSet):
     """The run, the population and the last action."""
 
     def __init__(self, engine: Engine, actions: SteeringActions) -> None:
-        self._run, self._actions = RunFeatures(engine.board), actions
-        self._population = PopulationFeatures(engine.board, actions.optimizer.population)
-        last = (f"last:{name}" for name in actions.names)
-        self.names = (*RunFeatures.names, *PopulationFeatures.names, *last)
+        self._search = SearchFeatures(engine.board, actions.optimizer.population)
+        self._actions = actions
+        self.names = (*SearchFeatures.names, *(f"last:{name}" for name in actions.names))
 
     def reset(self, rows: Ints) -> None:
-        self._run.reset(rows)
-        self._population.reset(rows)
+        self._search.reset(rows)
 
     def observe(self, rows: Ints) -> Floats:
-        run = np.zeros((len(rows), len(RunFeatures.names)))
-        population = np.zeros((len(rows), len(PopulationFeatures.names)))
-        self._population.observe(rows, self._run.observe(rows, run), population)
-        return np.hstack([run, population, self._actions.latest[rows]])
+        return np.hstack([self._search.observe(rows), self._actions.latest[rows]])
 
 
 _TRIAL_NAMES = ("step-success-rate", "reach", "f-lead", "cr-lead")

@@ -60,7 +60,7 @@ def resume(
     """Finish the interrupted `train`, `tune`, `compare` or `league` in `folder`, and return that.
 
     The result is that of an uninterrupted run. A finished folder is left as it is. `workers`
-    defaults to the run's own; `ray` has to be given again. `steps` is a new and larger total for a
+    defaults to the run's own; `ray` has to be given again. `steps` is a new total for a
     `train` or a `tune`, which then goes on, even if it had finished.
 
     Stored names are never imported, so import your modules first. Objects that no module holds,
@@ -86,8 +86,7 @@ def resume(
 
     with reopen(folder, _check_job) as journal:
         if steps is not None:
-            _check_steps(folder, steps, journal.job.arguments.get("steps"))
-            journal.job.arguments["steps"] = steps
+            _replan(journal, steps)
         machine = {"workers": journal.job.workers if workers is None and not ray else workers}
         _continue(journal, _arguments(journal, again), machine | {"ray": ray}, progress)
     return folder
@@ -98,19 +97,26 @@ def _has_more_to_do(folder: Path, steps: int | None) -> bool:
     if steps is None:
         return False
     config = read_config(file) if (file := folder / CONFIG_FILE).is_file() else {}
-    _check_steps(folder, steps, config.get("steps"))
-    # If `steps` was edited there, the run's own record will refuse that.
-    return steps > config["steps"]
+    return steps != _planned(folder, config)
 
 
-def _check_steps(folder: Path, steps: int, planned: object) -> None:
-    if not isinstance(planned, int):
+def _planned(folder: Path, settings: dict[str, Any]) -> Any:
+    if "steps" not in settings:
         raise InputError(f"steps applies to a training or a tuning, and {folder} holds neither")
-    if steps < planned:
-        raise InputError(
-            f"steps is the new total, so it must be at least the {planned:,} that the run in "
-            f"{folder} had planned, not {steps:,}"
-        )
+    return settings["steps"]
+
+
+def _replan(journal: Journal, steps: int) -> None:
+    """A total may also fall, so that one with a zero too many can be taken back."""
+    if steps != _planned(journal.folder, journal.job.arguments):
+        from metaopt.training.final_state import steps_done  # loads torch
+
+        if steps <= (done := steps_done(journal)):
+            raise InputError(
+                f"steps is the new total, so it must be above the {done:,} that the run in "
+                f"{journal.folder} has taken, not {steps:,}"
+            )
+        journal.job.arguments["steps"] = steps
 
 
 def _checked_again(again: dict[str, Any]) -> dict[str, Any]:

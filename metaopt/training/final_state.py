@@ -52,6 +52,11 @@ def revived_journal(folder: Path, check: Callable[[Job], None]) -> Iterator[Jour
                 job, state = stored_job(table["job"], check), table["state"]
         else:
             job, state = _from_last_checkpoint(folder, config)
+        for member in _trained_on_alone(folder) if job.command == "tune" else ():
+            raise InputError(
+                f"{member} has trained on by itself, and the tuning would overwrite it; move that "
+                "folder elsewhere first"
+            )
         journal = Journal(folder, job)
         write_tensor_file(journal.state_file, STATE_KINDS[job.command], FORMAT, state)
         journal.save()
@@ -62,6 +67,21 @@ def revived_journal(folder: Path, check: Callable[[Job], None]) -> Iterator[Jour
             if read_config(folder / CONFIG_FILE) == config:
                 journal.remove()
             raise
+
+
+def steps_done(journal: Journal) -> int:
+    if not journal.state_file.exists():
+        return 0
+    with read_tensor_file(journal.state_file, STATE_KINDS[journal.job.command], FORMAT) as state:
+        if "population" in state:
+            return max(member["steps"] for member in state["population"]["members"])
+        counter = state.get("checkpoint") or state["learner"]["agent"]["experience"]
+        return int(counter["steps"])
+
+
+def _trained_on_alone(tuning: Path) -> list[Path]:
+    members = [tuning / BEST_MEMBER, *tuning.glob("*/[0-9]*")]
+    return [each for each in members if is_unfinished(each) or (each / FINAL_STATE).exists()]
 
 
 def _from_last_checkpoint(folder: Path, config: dict[str, Any]) -> tuple[Job, dict[str, Any]]:

@@ -70,7 +70,7 @@ def test_a_masked_training_resumes_exactly(agent, taxi, tmp_path, monkeypatch):
 
     whole = start(tmp_path / "whole")
     monkeypatch.setattr(trainer, "SECONDS_BETWEEN_SAVES", 0)
-    assert finish_in_fits(start, tmp_path / "fits", [10, *[12] * 9])
+    assert finish_in_fits(start, tmp_path / "fits", [10, *[20] * 9])
     assert contents(tmp_path / "fits") == contents(whole)
 
 

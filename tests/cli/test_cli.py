@@ -65,7 +65,7 @@ def test_train_then_compare(tmp_path, capsys):
         ("train ppo --out out --whole-episodes --fragment 3", "fragment does not apply"),
         (f"{COMPARE} --cec-data nowhere", "no folder nowhere"),
         ("train ppo --out out --env CartPole-v1 --budget 5", "budget applies only"),
-        ("train ppo --out out --env operator --period 5", "period does not apply"),
+        ("train ppo --out out --env operator --pool jso", "pool does not apply"),
         ("train ppo --out out --reward decent", "did you mean 'descent'"),
         ("train ppo --out out --baselines lshade", "did you mean 'l-shade'"),
         ("train ppo --out out --baselines de:f=0.7,x=1", "de: unknown parameter 'x'; its param"),

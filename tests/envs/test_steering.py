@@ -20,7 +20,10 @@ PBEST = "mutation=current-to-pbest/1,population=70"
     ("env", "optimizer", "action", "baseline"),
     [
         ("parameter", "de", [0.5, -0.5], f"{DE}{PBEST},f=0.75,cr=0.25"),
-        ("parameter", "de:mutation=best/2,population=9", [0, 1], f"{DE}mutation=best/2,population=9,cr=1"),
+        ("parameter", "de:mutation=best/2,population=9", [0, 1],
+         f"{DE}mutation=best/2,population=9,cr=1"),
+        ("parameter", "de:population=5", [0, 1], "de:archive=2,dither=0.1,population=5,cr=1,"
+         "mutation=current-to-pbest/1"),
         ("operator", "de", [12], f"{DE}{PBEST},f=0.6,cr=0.95"),
         ("operator", "de:cr=0.5", [1], f"{DE}population=70,f=0.6,cr=0.2,crossover=exp"),
         ("mixed", "de", [13, 0, 0], f"{DE}{PBEST},cr=0.5,crossover=exp"),
@@ -57,10 +60,8 @@ def test_features_equal_a_separate_computation():
     for _ in range(30):
         old_points, old_values = population()
         episodes.step(row, np.array([[0.0, 0.5]]))
-    (points, values), seen = (
-        population(),
-        dict(zip(episodes.features.names, *episodes.observations)),
-    )  # noqa: B905
+    points, values = population()
+    seen = dict(zip(episodes.features.names, episodes.observations[0], strict=True))
     size, gains = len(values), state.gains[0, : len(values)]
     squares = np.corrcoef(points.T) ** 2
     correlation = np.mean([*np.diag(squares, 1), *np.diag(squares, 2)]) - 1 / (size - 1)
@@ -105,7 +106,12 @@ def test_a_default_agent_learns_what_no_constant_does(tmp_path):
         (None, {"env": "operator", "env_version": "0"}, "Operator-v0"),
         ('env = "mixed"', {}, "Mixed-v1"),
         ('format = 1\nenv = "mixed"', {}, "Mixed-v0"),
-        ('format = 1\nenv = "mixed"', {"env": "mixed"}, "Mixed-v1"),
+        ('format = 1\nenv = "mixed"', {"env": "mixed"}, "Mixed-v0"),
+        ('format = 1\nenv = "mixed"', {"env": "operator"}, "Operator-v1"),
+        ('format = 1\nenv = "mixed"', {"env": "mixed-v1"}, "Mixed-v1"),
+        ("format = 1", {"env": "mixed"}, "Mixed-v1"),
+        ("env_version = 0", {"env": "mixed"}, "Mixed-v0"),
+        ('env = "mixed-v0"', {"env": "mixed"}, "Mixed-v0"),
         ('format = 1\nenv = "mixed"', {"env_version": 1}, "Mixed-v1"),
         ('format = 1\nenv = "metaopt/Mixed-v1"', {}, "Mixed-v1"),
     ],
@@ -126,7 +132,7 @@ def test_a_name_means_the_newest_version_unless_it_was_stored(file, flags, id, t
         ("ppo", {"env": "operator-v1", "env_version": 0}, "env_version cannot be 0"),
         ("ppo", {"env": "CartPole-v1", "env_version": 1}, "only to metaopt's environments"),
         ("ppo", {"env": "rl-das", "network": "rl-das"}, "set env_version to 0"),
-        ("rl-das", {"env": "mixed"}, "rl-das trains on metaopt/RLDAS-v0"),
+        ("rl-das", {"env": "mixed"}, "this recipe is for metaopt/RLDAS-v0"),
     ],
 )
 def test_a_wrong_version_is_refused(agent, flags, message):
@@ -143,6 +149,8 @@ def test_the_rl_das_recipe_has_the_papers_parts_and_ten_decisions():
     table = make_config("RL_DAS", {"budget": "5e3"}).table()
     assert table.items() >= {"agent": "ppo", "network": "rl-das", "period": 500}.items()
     assert "env_version" not in table
+    plain = make_config("ppo", {"env": "rl-das-v0"}).run
+    assert (plain.problems, plain.reward, plain.period) == ("cec2021:f2:d10", "descent", None)
     authors = make_config("rl-das", {}, DATA.parents[1] / "runs/rl-das-ppo.toml").table()
     assert (authors["reward"], authors["period"], authors["learning_rate"]) == (
         "descent",

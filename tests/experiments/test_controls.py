@@ -60,7 +60,7 @@ def errors(results, method):
     [
         ("operator", {}, 16, "rand/1/exp", [1]),
         ("parameter", {}, 16, "f50-cr90", [0, 0.8]),
-        ("parameter", {"optimizer": "pso"}, 27, "inertia50-own_pull17-swarm_pull83",
+        ("parameter-v0", {"optimizer": "pso"}, 27, "inertia50-own_pull17-swarm_pull83",
          [0, -0.66, 0.66]),
         ("mixed", {}, 48, "rand/1/bin-f80-cr90", [0, 0.6, 0.8]),
     ],
@@ -80,7 +80,7 @@ def test_constant_grids(env, options, count, example, flat):
     ],
 )
 def test_a_policy_of_the_clock_equals_its_blind_schedule(env, options, early, late):
-    agent = PolicyMethod("a", env, options, Scripted(early, late))
+    agent = PolicyMethod("a", f"{env}-v0", options, Scripted(early, late))
     results = metaopt.compare([agent, "de"], "bbob:f8,15:i1:d3,5", 500, runs=1)
     assert errors(results, "a/blind") == errors(results, "a") != errors(results, "a/random")
     plain_de = {"operator": "rand/1/bin", "parameter": "f50-cr90", "mixed": "rand/1/bin-f50-cr90"}

@@ -123,7 +123,7 @@ def assert_same_in_fits(start, tmp_path, lives, kills):
         ("recurrent-ppo", SMALL | LSTM | {"env": "Recall-v0"}),
         ("dqn", OURS | DQN | {"env": "operator", "budget": 400}),
         ("dqn", SMALL | DQN | {"env": "CartPole-v1", "steps": 90}),
-        ("erl-re2", OURS | ERL | {"budget": 200, "steps": 70, "crossover": "distillation"}),
+        ("erl-re2", OURS | ERL | {"budget": 250, "steps": 70, "crossover": "distillation"}),
         ("erl-re2", SMALL | ERL | {"env": "Wage-v0", "steps": 110, "mutation": "proximal"}),
         (Climber, SMALL | {"env": "Recall-v0", "steps": 30}),
     ],
@@ -357,8 +357,8 @@ def test_a_users_own_files_are_never_taken_for_a_journal(cut):
 
 
 def test_settings_cannot_change_and_a_new_run_keeps_out(cut):
-    with pytest.raises(metaopt.InputError, match="steps"):
-        metaopt.resume(cut, steps=99)
+    with pytest.raises(metaopt.InputError, match="takes no seed"):
+        metaopt.resume(cut, seed=99)
     with pytest.raises(metaopt.InputError, match="holds an unfinished run"):
         metaopt.train("ppo", cut, **OURS | PPO)
 

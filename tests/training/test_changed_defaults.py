@@ -45,7 +45,7 @@ def change_defaults(monkeypatch):
         for kind in AGENTS.values():
             presets = {env: each | later for env, each in kind.settings.presets.items()}
             monkeypatch.setattr(kind.settings, "presets", presets)
-        monkeypatch.setattr(ParameterActions.__init__, "__defaults__", ("pso",))
+        monkeypatch.setattr(ParameterActions.__init__, "__defaults__", ("pso", None))
         assert make_config("ppo", {}).table().items() >= {("period", 9), ("minibatch_size", 2)}
 
     return change

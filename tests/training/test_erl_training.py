@@ -160,9 +160,11 @@ def test_mujoco_is_not_rendered_without_a_display(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("steps", [5_000, 50_000, 500_000, 5_000_000])
-def test_a_short_training_on_parameter_still_has_generations_and_updates(steps):
-    settings = make_config("erl-re2", {"steps": steps}).learning
-    assert steps / (400 * settings.envs * (settings.population_size + 1)) >= min(15, steps / 2_500)
+@pytest.mark.parametrize(("env", "length"), [("parameter", 20), ("parameter-v0", 400)])
+def test_a_short_training_on_parameter_still_has_generations_and_updates(env, length, steps):
+    settings = make_config("erl-re2", {"env": env, "steps": steps}).learning
+    episodes = settings.envs + settings.population_size * settings.fitness_episodes
+    assert steps / (length * episodes) >= min(15, steps / 2_500)
     assert round(steps * settings.updates_per_frame) >= 300
 
 
@@ -179,7 +181,7 @@ def test_the_operator_test_scores_parents_and_children_on_the_same_episodes(fold
         assert row["magnitude"] != "0.0" or row["return"] == row["parent_return"]
     assert any(row["return"] != row["parent_return"] for row in rows[size:])
     with np.load(tmp_path / "states.npz") as states:
-        assert states[f"policy_{len(rows) - 1}"].shape == (2 * 5, 16)
+        assert states[f"policy_{len(rows) - 1}"].shape == (2 * 9, 35)
 
 
 def test_the_operator_test_needs_a_population_but_no_critic(tmp_path):

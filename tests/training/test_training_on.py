@@ -50,11 +50,12 @@ def test_two_stretches_give_the_weights_of_one(name, tmp_path):
     assert metaopt.load_policy(parts).config["steps"] == 96
 
 
-def test_an_unfinished_training_takes_a_new_total(tmp_path, monkeypatch):
+@pytest.mark.parametrize("planned", [48, 960])
+def test_an_unfinished_training_takes_a_new_total(planned, tmp_path, monkeypatch):
     whole = train("ppo", tmp_path / "whole", steps=96, **STEADY["ppo"])
     monkeypatch.setattr(trainer, "SECONDS_BETWEEN_SAVES", 0)
     with killed_at_write(14):
-        train("ppo", tmp_path / "cut", **STEADY["ppo"])
+        train("ppo", tmp_path / "cut", steps=planned, **STEADY["ppo"])
     assert (tmp_path / "cut/resume/state.pt").exists()
     assert weights(metaopt.resume(tmp_path / "cut", steps=96, progress=False)) == weights(whole)
 
@@ -91,6 +92,10 @@ def test_a_finished_tuning_goes_on(tmp_path, monkeypatch):
             metaopt.resume(folder, steps=steps, progress=False)
     assert steps_in(folder / "best") == [0, 24, 40, 48, 72]
     assert tomllib.loads((folder / "config.toml").read_text("utf-8"))["steps"] == 72
+    assert {metaopt.load_policy(folder / f"members/{k}").config["steps"] for k in (0, 1)} == {72}
+    metaopt.resume(folder / "members/0", steps=80, progress=False)
+    with pytest.raises(metaopt.InputError, match="has trained on by itself"):
+        metaopt.resume(folder, steps=96)
 
 
 def test_a_refusal_leaves_a_finished_run_as_it_was(tmp_path):
@@ -98,7 +103,7 @@ def test_a_refusal_leaves_a_finished_run_as_it_was(tmp_path):
     folder = train("ppo", tmp_path / "run", problems=problems)
     before = contents(folder)
     assert contents(metaopt.resume(folder, steps=48)) == before
-    with pytest.raises(metaopt.InputError, match="new total, so it must be at least the 48"):
+    with pytest.raises(metaopt.InputError, match="new total, so it must be above the 48"):
         metaopt.resume(folder, steps=20)
     problems.write_text(problems.read_text().replace("2", "3"))
     for _ in range(2):  # with its state, and without

@@ -42,7 +42,9 @@ class DQNSettings(GradientSettings):
     presets: ClassVar[Presets] = {
         "portfolio": _COMMON | {"steps": 1_000_000},
         "rl-das": _RL_DAS,
-        "rl-das-v0": _RL_DAS | RL_DAS_V0_PRESET,
+        "rl-das-v0": _COMMON
+        | RL_DAS_V0_PRESET
+        | {"n_step": 10, "batch_size": 256, "steps": 200_000},
         **dict.fromkeys(STEERING, _STEERING),
         **dict.fromkeys(PER_GENERATION, _PER_GENERATION),
     }

@@ -30,6 +30,7 @@ from typing import Any, ClassVar
 from metaopt.agents.settings import (
     GRADIENT_NORM,
     OR_A_SCHEDULE,
+    PER_GENERATION,
     AgentSettings,
     Presets,
 )
@@ -49,7 +50,10 @@ _PRESET: dict[str, Any] = {
     "population_size": 4, "fitness_episodes": 16, "full_fitness_probability": 1.0,
     "mutation_fraction": 0.2, "large_mutation_probability": 0.0, "test_episodes": 16,
 }  # fmt: skip
+# The same episodes and updates, where an episode has twenty times as many steps.
+_PER_GENERATION = _PRESET | {"steps": 8_000_000, "n_step": 100, "updates_per_frame": 0.001}
 _SYNCED_EACH_GENERATION = ("HalfCheetah", "Hopper", "Ant", "Walker2d", "Humanoid")  # as published
+_SHORT = 4  # a run that is this many times shorter than the preset's is short
 _FEWEST_UPDATES = 300
 
 # The settings that have no effect without some part of the algorithm.
@@ -86,7 +90,9 @@ class ERLSettings(AgentSettings):
     """
 
     default_env: ClassVar[str] = "parameter"
-    presets: ClassVar[Presets] = dict.fromkeys(AgentSettings.presets, _PRESET)
+    presets: ClassVar[Presets] = {
+        env: _PER_GENERATION if env in PER_GENERATION else _PRESET for env in AgentSettings.presets
+    }
     default_space: ClassVar[Mapping[str, str]] = {
         "learning_rate": "log:1e-4:3e-3",
         "tau": "log:0.002:0.05",
@@ -194,10 +200,11 @@ class ERLSettings(AgentSettings):
         """A short run gets fewer episodes in a generation, and more updates for each step."""
         if env not in cls.presets:
             return {"sync_interval": 1} if env.partition("-")[0] in _SYNCED_EACH_GENERATION else {}
-        preset = super().preset(env, given)
-        steps, share = given.get("steps", preset["steps"]), preset["envs"] / _PRESET["envs"]
+        preset = dict(cls.presets[env])
+        steps = given.get("steps", preset["steps"])
+        share = min(1.0, _SHORT * steps / preset["steps"])
         return preset | {
-            "fitness_episodes": math.ceil(share * preset["fitness_episodes"]),
+            **{key: math.ceil(share * preset[key]) for key in ("envs", "fitness_episodes")},
             "updates_per_frame": max(preset["updates_per_frame"], min(1, _FEWEST_UPDATES / steps)),
         }
 

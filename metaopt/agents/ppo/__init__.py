@@ -14,6 +14,7 @@ from metaopt.agents.settings import (
     HIDDEN,
     OR_A_SCHEDULE,
     PER_GENERATION,
+    RL_DAS_NETWORK,
     RL_DAS_PRESET,
     RL_DAS_V0_PRESET,
     GradientSettings,
@@ -47,6 +48,11 @@ _RL_DAS = _COMMON | RL_DAS_PRESET | {
     "fragment": 10, "activation": "relu", "minibatches": 4, "gae_lambda": 0.5, "entropy": 0.01,
     "sample_at_test": False,
 }  # fmt: skip
+# The paper's reward and its 80 decisions hide what a choice is worth. Its critic sees little.
+_RL_DAS_RECIPE = _RL_DAS | RL_DAS_NETWORK | {
+    "problems": "cec2021:d10", "reward": "log-error", "period": 20_000, "gae_lambda": 0.8,
+}  # fmt: skip
+_RL_DAS_DECISIONS = 10
 _PER_GENERATION = _COMMON | {"steps": 6_000_000, "fragment": 64, "gae_lambda": 0.97}
 _RECURRENT = {"truncated_normal": True, "conditional_heads": True, "first_log_std": 0.0}
 
@@ -56,7 +62,10 @@ class PPOSettings(GradientSettings):
     presets: ClassVar[Presets] = {
         "portfolio": _PORTFOLIO,
         "rl-das": _RL_DAS,
-        "rl-das-v0": _RL_DAS | RL_DAS_V0_PRESET | {"gae_lambda": 0.8},  # its critic sees less
+        "rl-das-recipe": _RL_DAS_RECIPE,
+        "rl-das-v0": _COMMON
+        | RL_DAS_V0_PRESET
+        | {"gae_lambda": 1.0, "fragment": 80, "entropy": 0.01},
         "operator": _STEERING,
         "parameter": _STEERING,
         "mixed": _STEERING | {"entropy": 0.02},
@@ -126,6 +135,10 @@ class PPOSettings(GradientSettings):
     @classmethod
     def preset(cls, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
         preset = super().preset(env, given)
+        if "period" in preset and "budget" in given:
+            preset["period"] = -(-given["budget"] // _RL_DAS_DECISIONS)
+        elif "budget_per_dim" in given:
+            preset.pop("period", None)
         if "batch_size" in given and preset.pop("fragment", None):  # few envs for a small batch
             batch = whole_number("batch_size", given["batch_size"], 1)
             preset["envs"] = min(preset["envs"], max(1, batch // _SHORTEST_FRAGMENT))

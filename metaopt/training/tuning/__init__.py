@@ -11,7 +11,7 @@ from typing import Any
 
 import tomli_w
 
-from metaopt.agents.catalogue import AgentKind, find_agent
+from metaopt.agents.catalogue import AgentKind, find_agent, find_recipe
 from metaopt.agents.config import (
     CONFIG_FILE,
     FORMAT,
@@ -22,7 +22,6 @@ from metaopt.agents.config import (
     combine_settings,
     read_config,
     stored_config,
-    with_recipe,
 )
 from metaopt.agents.settings import AgentSettings
 from metaopt.files.folders import write_whole
@@ -118,7 +117,7 @@ def make_tuning_config(
     """`settings` override the file, which overrides the defaults."""
     strategy = choose("tuning strategy", strategy, STRATEGIES)
     agent = agent_of(_entry(settings, "agent"), file)
-    flags = with_recipe(_entry(settings, "agent"), _by_proper_name(agent, settings))
+    flags = _by_proper_name(agent, settings)
     from_file = {} if file is None else _read_file(agent, given_path("config", file), flags)
     if "validations" in flags:
         raise InputError("validations does not apply: members are validated after every interval")
@@ -129,7 +128,7 @@ def make_tuning_config(
     )
 
     def base_with(values: Values) -> Config:
-        return combine_settings(agent, flags | values, from_file)
+        return combine_settings(agent, flags | values, from_file, find_recipe(given.get("agent")))
 
     if "space" not in given:
         given["space"] = _default_space(base_with({}).learning, fixed=given)

@@ -68,7 +68,9 @@ class MemberHistory:
         """As an ordinary training folder, whose config has the latest values."""
         if not self.last:
             return
-        for table, file in ((self.best, BEST), (self.last, LAST)):
+        # The best may date from a shorter plan, and would then not count as a seed of this one.
+        best = self.best | {"config": self.best["config"] | {"steps": self.last["config"]["steps"]}}
+        for table, file in ((best, BEST), (self.last, LAST)):
             checkpoint = Checkpoint.from_table(table, folder)
             checkpoint.save(folder / file)
         checkpoint.config.save(folder)
