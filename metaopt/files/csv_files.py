@@ -77,7 +77,7 @@ class CsvTable:
         self._path, self._kinds, self._text = path, kinds, read_text(path, MAX_CSV_BYTES)
         require_memory({str(path): _COPIES_OF_THE_TEXT * len(self._text)})
         self._required = [column for column in kinds if column not in optional]
-        self._columns = {fold(column): column for column in kinds} | dict(synonyms)
+        self._columns = {_folded(column): column for column in kinds} | dict(synonyms)
         self._header_line, header = self._find_header()
         self._delimiter = self._sniff(header)
         self.header = next(self._records())[1]  # as it is spelt
@@ -211,8 +211,7 @@ class CsvTable:
         raise self._fault(self._header_line, "the header must part its columns by one delimiter")
 
     def _column_names(self, cells: Sequence[str]) -> list[str]:
-        names = (fold("-".join(cell.lstrip("\ufeff#").split())) for cell in cells)
-        return [self._columns.get(name, name) for name in names]
+        return [self._columns.get(name, name) for name in map(_folded, cells)]
 
     def _missing(self, cells: Sequence[str]) -> list[str]:
         names = self._column_names(cells)
@@ -226,6 +225,10 @@ class CsvTable:
 
     def _fault(self, line: int, cause: object) -> InputError:
         return InputError(f"{self._path}: line {line}: {cause}")
+
+
+def _folded(heading: str) -> str:
+    return fold("-".join(heading.lstrip("\ufeff#").split()))
 
 
 def _readings(text: str) -> dict[str, str]:

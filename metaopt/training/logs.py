@@ -66,11 +66,19 @@ def write_table(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
 
 def read_table(path: Path) -> list[LogRow]:
     """The inverse of `write_table`."""
-    columns = [name for name in CsvTable(path, {"steps": int}).header if name]
-    table = CsvTable(path, dict.fromkeys(columns, float))
+    names = (name.partition("/") for name in CsvTable(path, {"steps": int}).header if name)
+    # After the slash stands a user's name for an action or a method, which keeps its spelling.
+    columns = ["_".join(figure.lower().split()) + slash + rest for figure, slash, rest in names]
+    table = CsvTable(path, dict.fromkeys(columns, float), {*columns} - {"steps"})
+
+    def number(column: str, text: str) -> float:
+        is_count = column in ("steps", "episodes", "generation")
+        return (
+            table.whole(column, text, 0, 2 * MAX_SETTING) if is_count else table.real(column, text)
+        )
 
     def row(cells: Cells) -> LogRow:
-        return {k: int(x) if x.isdecimal() else table.real(k, x) for k, x in cells.items()}
+        return {column: number(column, text) for column, text in cells.items()}
 
     return [*table.read(row)]
 

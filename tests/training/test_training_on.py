@@ -122,3 +122,8 @@ def test_a_kept_replay_buffer_has_the_latest_transitions():
         buffer.add(experience.step(np.zeros((1, 1)))._replace(rewards=np.array([number])))
     restored.load_state_dict(with_recent_replay([{"replay": buffer.state_dict()}], 4)[0]["replay"])
     assert set(restored.sample(100, np.random.default_rng(0)).returns) == {6, 7, 8, 9}
+
+
+def test_a_log_that_a_spreadsheet_has_saved_reads_the_same(tmp_path):
+    (file := tmp_path / "metrics.csv").write_text("STEPS;Mean Return;score/A b,c\n8;0,5;1\n")
+    assert read_table(file) == [{"steps": 8, "mean_return": 0.5, "score/A b,c": 1}]
