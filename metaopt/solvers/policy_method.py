@@ -11,6 +11,7 @@ from metaopt.agents.networks.actions import ActionLayout
 from metaopt.engine.engine import Engine
 from metaopt.envs.episodes import Episodes, Observations
 from metaopt.envs.parts import ActionSet
+from metaopt.envs.registry import find_entry
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.streams import fill_uniform, new_streams, seed_stream
 from metaopt.solvers.method import About, Method, Run
@@ -109,6 +110,6 @@ class PolicyMethod(Method):
     def _episodes(self, runs: int, dims: Sequence[int], budget: int) -> Episodes:
         episodes = Episodes(self.env, runs, dims, budget, **self.options)
         if check_fit := getattr(self.chooser, "check_fit", None):  # one from a checkpoint has it
-            actions, place = episodes.actions, f"{self.env} at {max(dims)}-D"
+            actions, place = episodes.actions, f"{find_entry(self.env).name} at {max(dims)}-D"
             check_fit(place, episodes.features.names, actions.names, actions.space)
         return episodes

@@ -67,8 +67,8 @@ def keep_config(config: Config | TuningConfig, journal: Journal) -> None:
         journal.hold_to({CONFIG_FILE: digest(written := read_config(file))})
         if written["steps"] == journal.job.arguments["steps"]:
             return
-    journal.job.inputs.pop(CONFIG_FILE, None)
-    journal.save()  # so that a kill before the new digest is noted does not look like an edit
+    if journal.job.inputs.pop(CONFIG_FILE, None):
+        journal.save()  # so that a kill before the new digest is noted does not look like an edit
     config.save(journal.folder)
     journal.hold_to({CONFIG_FILE: digest(read_config(file))})
 

@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode
 from stable_baselines3.common.env_util import make_vec_env
 
 import metaopt
-from metaopt.envs.registry import VERSIONS
+from metaopt.envs.registry import ENVIRONMENTS, VERSIONS
 from metaopt.envs.rewards import REWARDS, Progress
 from metaopt.envs.runners import NO_ROWS
 from metaopt.optimizers.base import new_board
@@ -78,7 +78,7 @@ def test_the_batch_equals_single_environments(id, mode):
     assert endings >= 10
 
 
-@pytest.mark.parametrize("id", IDS)
+@pytest.mark.parametrize("id", [entry.id for entry in ENVIRONMENTS.values()])
 def test_workers_change_nothing(id):
     def steps(workers):
         envs = gymnasium.make_vec(id, 7, workers=workers, **small(id))

@@ -63,7 +63,7 @@ def test_an_unfinished_training_takes_a_new_total(planned, tmp_path, monkeypatch
 def test_a_kill_at_any_write_loses_nothing(tmp_path):
     first = train("ppo", tmp_path / "first", steps=16, validations=1)
     whole = metaopt.resume(shutil.copytree(first, tmp_path / "whole"), steps=24, progress=False)
-    for count in range(1, 18):
+    for count in range(1, 12):
         folder = shutil.copytree(first, tmp_path / str(count))
         with killed_at_write(count):
             metaopt.resume(folder, steps=24, progress=False)
