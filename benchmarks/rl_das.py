@@ -21,7 +21,7 @@ OTHERS = {
     "papers-observations": ("rl-das", {}),
     "papers-reward": ("ppo", {"env": "rl-das", "reward": "descent"}),
 }
-HEADROOM_PROBLEMS, WATCHED_INSTANCES = "cec2021:i1-30:d10", range(1, 9)
+HEADROOM_PROBLEMS, WATCHED_INSTANCES = "cec2021:i1-20:d10", range(1, 9)
 
 
 def p_value(aligned: AlignedResults, gains: Floats) -> float:
@@ -68,12 +68,11 @@ def print_choices(folders: list) -> None:
 
 def main() -> None:
     out = options(__doc__).parse_args().out
-    folders = [
-        trained(agent, out / "rl-das" / name, **settings)
-        for name, (agent, settings) in OTHERS.items()
-    ]
-    others = compared(folders, out / "rl-das/others", controls=False, **CEC)
-    print_tests(AlignedResults.of(metaopt.load_results(results_of("rl-das", out), others)))
+    parts = [results_of("rl-das", out)]
+    for name, (agent, settings) in OTHERS.items():
+        folder = trained(agent, out / "rl-das" / name, **settings)
+        parts.append(compared([folder], out / f"rl-das/{name}-results", controls=False, **CEC))
+    print_tests(AlignedResults.of(metaopt.load_results(*parts)))
     for agent in ("ppo", "dqn"):
         print(f"\n{agent} chooses, in percent:")
         print_choices(sorted((out / "rl-das").glob(f"{agent}-?")))
