@@ -13,16 +13,13 @@ import numpy as np
 
 import metaopt
 from metaopt.agents.checkpoint import LAST
-from metaopt.experiments.plan import Plan
-from metaopt.experiments.run import run_plan
 from metaopt.files.journal import is_unfinished
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.results import Results
 from metaopt.results.verdict import judge
-from metaopt.workers.pool import Workers
 
 SEEDS = (0, 1, 2)
-BBOB = {"problems": "bbob:f1-24:i1-15:d10", "budget": 20_000, "runs": 1}
+BBOB = {"problems": "bbob:f1-24:i1-15:d10", "budget": 20_000, "runs": 2}
 CEC = {"problems": "cec2021:i1-100:d10", "budget": 200_000, "runs": 1}
 CPU_FILE = "cpu-minutes.txt"
 
@@ -32,7 +29,6 @@ class Task(NamedTuple):
     agents: dict[str, tuple[int, ...]]  # with their training seeds
     baselines: tuple[str, ...] = ("l-shade",)
     test: dict[str, Any] = BBOB
-    recurrent_steps: int | None = None  # for a shorter training than its default
 
 
 def three_seeds(*agents: str) -> dict[str, tuple[int, ...]]:
@@ -42,9 +38,7 @@ def three_seeds(*agents: str) -> dict[str, tuple[int, ...]]:
 ONE_RECURRENT = {"recurrent-ppo": SEEDS[:1]}
 CONTINUOUS = three_seeds("ppo", "recurrent-ppo", "erl-re2")
 TASKS = {
-    "portfolio": Task(
-        {"env": "portfolio"}, three_seeds("ppo", "dqn") | ONE_RECURRENT, recurrent_steps=300_000
-    ),
+    "portfolio": Task({"env": "portfolio"}, three_seeds("ppo", "dqn") | ONE_RECURRENT),
     "operator": Task({"env": "operator"}, three_seeds("ppo", "recurrent-ppo", "dqn")),
     "parameter": Task({"env": "parameter"}, CONTINUOUS),
     "parameter-pso": Task({"env": "parameter", "optimizer": "pso"}, CONTINUOUS, ("pso",)),
@@ -54,7 +48,6 @@ TASKS = {
         three_seeds("ppo", "dqn") | ONE_RECURRENT,
         ("nl-shade-rsp", "madde", "jde21"),
         CEC,
-        recurrent_steps=20_000,
     ),
 }
 QUIET = {"workers": 1, "progress": False}
@@ -78,18 +71,13 @@ def compared(methods: list[Any], folder: Path, **keywords: Any) -> Results:
 
 
 def results_of(name: str, out: Path) -> Results:
-    """As `compare` gives them, but to save time only an agent's first seed gets a blind control."""
-    task, folders = TASKS[name], []
-    for agent, seeds in task.agents.items():
-        settings = task.settings | {"steps": task.recurrent_steps if "recurrent" in agent else None}
-        folders += [trained(agent, out / name / f"{agent}-{k}", seed=k, **settings) for k in seeds]
-    if not ((saved := out / name / "results") / "runs.csv").exists():
-        plan = Plan([*folders, *task.baselines], seed=0, cec_data=None, controls=True, **task.test)
-        every_blind = plan.controls.blind
-        plan.about = {k: v for k, v in plan.about.items() if v.role != "blind" or "-0/" in k}
-        plan.controls.blind = lambda taken: [b for b in every_blind(taken) if b.name in plan.about]
-        run_plan(plan, Workers(1), None, progress=False).save(saved)
-    return metaopt.load_results(saved)
+    task = TASKS[name]
+    folders = [
+        trained(agent, out / name / f"{agent}-{seed}", seed=seed, **task.settings)
+        for agent, seeds in task.agents.items()
+        for seed in seeds
+    ]
+    return compared([*folders, *task.baselines], out / name / "results", **task.test)
 
 
 def seed_scores(aligned: AlignedResults, name: str) -> str:
