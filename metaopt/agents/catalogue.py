@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 from metaopt.agents.dqn import DQNSettings
 from metaopt.agents.erl import ERLSettings
 from metaopt.agents.ppo import PPOSettings, RecurrentPPOSettings
+from metaopt.agents.q_learning import QLearningSettings
+from metaopt.agents.recipes import RECIPES
 from metaopt.agents.settings import AgentSettings
-from metaopt.inputs.errors import InputError, choose, fold
+from metaopt.inputs.errors import InputError, choose
 from metaopt.inputs.references import is_reference, reference_to, resolve
 
 if TYPE_CHECKING:
@@ -35,24 +37,9 @@ AGENTS = {
             "recurrent-ppo", RecurrentPPOSettings, "metaopt.agents.ppo.recurrent:RecurrentPPO"
         ),
         AgentKind("erl-re2", ERLSettings, "metaopt.agents.erl.agent:ERL"),
+        AgentKind("q-learning", QLearningSettings, "metaopt.agents.q_learning.agent:QLearning"),
     )
 }
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """A published method, as an agent with one of its presets, on an environment."""
-
-    agent: str
-    preset: str
-    env: str
-
-
-RECIPES = {"rl-das": Recipe("ppo", "rl-das-recipe", "metaopt/RLDAS-v0")}
-
-
-def find_recipe(given: object) -> Recipe | None:
-    return RECIPES.get(fold(given)) if isinstance(given, str) else None
 
 
 def find_agent(given: AgentLike) -> AgentKind:

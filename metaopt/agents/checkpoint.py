@@ -36,7 +36,7 @@ BEST, LAST = "best.pt", "last.pt"
 PERIODIC_FOLDER = "checkpoints"
 BEST_MEMBER = "best"  # the training folder inside a tuning's folder
 
-_PARTS = ("agent", "actions", "features", "pool")  # the code that it takes to minimise a function
+_PARTS = ("agent", "network", "actions", "features", "pool")  # what it takes to minimise
 _SHAPE = {
     "config": {"agent": str, "env": str}, "steps": int, "features": [str], "actions": [str],
     "action_space": dict, "actor": {str: torch.Tensor}, "seconds": float, "kept_as": str,
@@ -50,7 +50,7 @@ class Checkpoint:
     steps: int
     features: list[str]  # the names of the actor's inputs
     actions: list[str]  # and of its outputs
-    action_space: dict[str, Any]  # from `describe_space`
+    action_space: dict[str, Any]  # from `ActionLayout.describe`
     actor: dict[str, torch.Tensor]
     seconds: float = 0.0  # of training so far, without validation
     kept_as: str = ""  # the name it was saved under, which says how it was picked

@@ -18,8 +18,9 @@ from typing import Any
 
 import tomli_w
 
-from metaopt.agents.catalogue import AGENTS, AgentKind, AgentLike, Recipe, find_agent, find_recipe
-from metaopt.agents.settings import AgentSettings
+from metaopt.agents.catalogue import AGENTS, AgentKind, AgentLike, find_agent
+from metaopt.agents.recipes import Recipe, find_recipe
+from metaopt.agents.settings import AgentSettings, fitted_to_steps
 from metaopt.envs.registry import (
     ACTION_OPTIONS,
     ENVIRONMENTS,
@@ -66,7 +67,16 @@ _ALWAYS_WRITTEN = {
     "critic_sees_error",
 }  # fmt: skip
 
-_NAMING_CODE = ("agent", *_USER_PARTS, "reward", "repair", "baselines", "methods", "pool")
+_NAMING_CODE = (
+    "agent",
+    *_USER_PARTS,
+    "reward",
+    "repair",
+    "baselines",
+    "methods",
+    "pool",
+    "network",
+)
 # The last two are paths. The problems count in their resolved form instead.
 _OUTSIDE_THE_RECIPE = ("seed", "device", "problems", "cec_data")
 
@@ -89,11 +99,12 @@ class RunSettings(Settings):
     features: str | None = setting(None, "your own features, as module:attribute")
     period: int | None = setting(None, "evaluations between decisions", 1)
     optimizer: str | None = setting(
-        None, "what is steered, as in de:population=30 or pso (operator, parameter, mixed)"
+        None, "what is steered, as in de:population=30 (operator, parameter, mixed, members)"
     )
     pool: tuple[str, ...] | None = setting(
         None, "the optimizers to choose from, as in jso,jade:pbest=0.2 (portfolio, rl-das)"
     )
+    population: int | None = setting(None, "members, in a published agent's environment", 1)
     cec_data: str | None = setting(None, "the folder of official CEC files, for instance 0")
     steps: int = setting(200_000, "environment steps to train for", 1)
     seed: int = setting(0, "of the networks, the actions and the episodes", high=MAX_SEED)
@@ -227,13 +238,15 @@ def stored_config(
     """The config that `Config.table` wrote.
 
     No preset applies. A missing setting was unset, or had no effect, or did not exist when the
-    table was written. Of the code that it names, only the agent has to be loaded.
+    table was written. Of the code that it names, only the agent and the network have to be loaded.
     """
     settings, later = dict(table), "which this release lacks; a later one may have written it"
     if is_reference(agent := settings.pop("agent")):
         require_loaded(agent, source)
     elif agent not in AGENTS:
         raise InputError(f"{source} is of the agent {agent!r}, {later}")
+    if is_reference(settings.get("network")):
+        require_loaded(settings["network"], source)
     kind = find_agent(agent)
     settings = _unset(RunSettings, kind.settings) | settings
     run = {key: settings.pop(key) for key in RunSettings.names() if key in settings}
@@ -289,7 +302,7 @@ def _by_proper_name(agent: AgentKind, table: Mapping[str, Any]) -> dict[str, Any
 
 def storable(given: dict[str, Any]) -> dict[str, Any]:
     """With the user's objects replaced by text. The imports are late since they load Numba."""
-    for key in given.keys() & {*_USER_PARTS, "reward"}:
+    for key in given.keys() & {*_USER_PARTS, "reward", "network"}:
         given[key] = _by_module(given[key])
     for key in given.keys() & {"baselines", "pool"}:
         from metaopt.optimizers.catalogue import split_methods
@@ -345,7 +358,8 @@ def _defaults(
         return _unset(RunSettings, agent.settings) | task
     sizes = {key: given[key] for key in given.keys() & {"steps", "budget"}}
     given = {**given, **{key: getattr(RunSettings(**sizes), key) for key in sizes}}
-    return task | agent.settings.preset(recipe.preset if recipe else env, given)
+    preset = agent.settings.preset(recipe.preset if recipe else env, given)
+    return task | preset | fitted_to_steps(recipe.settings if recipe else {}, given)
 
 
 def _unset(*kinds: type[Settings]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """An agent's experience: transitions from a vector environment."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -37,7 +38,8 @@ class Experience:
 
     The `info` entries named in `hints` are privileged: they follow an observation's `visible`
     columns, and only a critic may read them. Those named in `logged` are noted at the end of each
-    episode. `make_envs` makes more environments of the same kind, for `spare`.
+    episode. `make_envs` makes more environments of the same kind, for `spare`. A `layout` is
+    needed for a member axis, and the hints are then repeated for each member that is observed.
 
     `masks` go with `observations`, and `next_masks` with the latest transition's
     `next_observations`. Both are None until an environment gives an `info["action_mask"]`.
@@ -51,14 +53,16 @@ class Experience:
         logged: Sequence[str] = (),
         action_prior: Sequence[float] | None = None,
         make_envs: EnvMaker | None = None,
+        layout: ActionLayout | None = None,
     ) -> None:
         if envs.metadata.get("autoreset_mode") != AutoresetMode.DISABLED:
             raise InputError("agents reset environments themselves, so autoreset must be disabled")
         if not envs.single_observation_space.is_np_flattenable:
             raise InputError(f"agents cannot read observations in {envs.single_observation_space}")
         self.envs, self.count = envs, envs.num_envs
-        self.layout = ActionLayout(envs.single_action_space)
-        self.visible = spaces.flatdim(envs.single_observation_space)
+        self.layout = layout or ActionLayout(envs.single_action_space)
+        self._members = [self.layout.members] if self.layout.shared else []
+        self.visible = spaces.flatdim(envs.single_observation_space) // math.prod(self._members)
         self.hints = len(hints)
         # How often each choice is worth trying before anything is known, up to a factor.
         self.action_prior = np.array(action_prior or [1.0] * self.layout.logits)
@@ -122,7 +126,7 @@ class Experience:
         if restart.any():
             self._returns[restart] = 0.0
             fresh = self._reset(restart, options={"reset_mask": restart})
-            self.observations = np.where(restart[:, None], fresh, after)
+            self.observations = where_rows(restart, fresh, after)
         return transition
 
     def whole_episodes(self, act: Callable[[Singles], Floats]) -> list[Transition]:
@@ -142,8 +146,9 @@ class Experience:
         if (key := (len(seeds), render_mode)) not in self._spares:
             with torch_defaults(**self._defaults):
                 envs = self._make_envs(*key)
-                self._spares[key] = Experience(envs, 0, self._hint_keys, self._logged)
-            self._spares[key].layout = self.layout
+                self._spares[key] = Experience(
+                    envs, 0, self._hint_keys, self._logged, layout=self.layout
+                )
         self._spares[key]._start([int(seed) for seed in seeds])
         return self._spares[key]
 
@@ -190,5 +195,12 @@ class Experience:
             raw = [
                 spaces.flatten(space, each) for each in iterate(self.envs.observation_space, raw)
             ]
-        columns = [np.reshape(raw, (self.count, -1)), *(info[key] for key in self._hint_keys)]
-        return np.column_stack(columns).astype(np.float32)
+        flat = np.empty((self.count, *self._members, self.visible + self.hints), np.float32)
+        flat[..., : self.visible] = np.reshape(raw, (*flat.shape[:-1], -1))
+        for column, key in enumerate(self._hint_keys, self.visible):
+            flat[..., column].T[:] = info[key]
+        return flat
+
+
+def where_rows(flags: Flags, chosen: Singles, otherwise: Singles) -> Singles:
+    return np.where(flags.reshape(-1, *[1] * (chosen.ndim - 1)), chosen, otherwise)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from metaopt.agents.experience import Singles, Transition
+from metaopt.agents.experience import Singles, Transition, where_rows
 from metaopt.agents.networks.actions import Flags
 
 
@@ -105,7 +105,7 @@ class ReplayBuffer:
         for step in reversed(self._window):
             returns = step.rewards + self._gamma * ~step.ended * returns
             discounts = self._gamma * np.where(step.ended, ~step.terminated, discounts)
-            later = np.where(step.ended[:, None], *_equally_wide(step.next_observations, later))
+            later = where_rows(step.ended, *_equally_wide(step.next_observations, later))
         return Sample(step.observations, step.actions, returns, discounts, later)
 
 

@@ -11,10 +11,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from metaopt.inputs.errors import InputError, choose
 from metaopt.inputs.limits import MAX_ENVS, MAX_WIDTH
+from metaopt.inputs.references import is_reference
 from metaopt.inputs.settings import Schedule, Settings, setting
 
 HIDDEN, ACTIVATIONS = "widths of the hidden layers", ("tanh", "relu")
+NETWORKS = ("mlp", "rl-das", "attention", "gleet", "rlde-afl")
 OR_A_SCHEDULE = "or a schedule such as 0:1e-3,1e6:1e-4"
 GRADIENT_NORM = "gradients are clipped to this; 0 is off"
 
@@ -32,6 +35,13 @@ RL_DAS_V0_PRESET = RL_DAS_NETWORK | {
 }  # fmt: skip
 
 
+def fitted_to_steps(preset: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A short run gets fewer environments, so that episodes end."""
+    if "envs" in preset and "steps" in given:
+        return {**preset, "envs": min(preset["envs"], max(1, given["steps"] // STEPS_PER_ENV))}
+    return dict(preset)
+
+
 @dataclass(frozen=True)
 class AgentSettings(Settings):
     """What every agent has. A subclass inherits the presets of the class that it extends."""
@@ -47,7 +57,10 @@ class AgentSettings(Settings):
     default_space: ClassVar[Mapping[str, str]] = {}  # what `tune` varies unless told otherwise
 
     envs: int = setting(16, "environments stepped together", 1, MAX_ENVS)
-    network: str = setting("mlp", "the network's body", choices=("mlp", "rl-das"), fixed=True)
+    network: str = setting(
+        "mlp", f"what comes before the hidden layers: {', '.join(NETWORKS)}, or module:attribute",
+        fixed=True,
+    )  # fmt: skip
     hidden: tuple[int, ...] = setting((64, 64), HIDDEN, 1, MAX_WIDTH, fixed=True)
     activation: str = setting("tanh", "of the hidden layers", choices=ACTIVATIONS, fixed=True)
     gamma: float = setting(0.99, "the discount per step", high=1)
@@ -55,17 +68,20 @@ class AgentSettings(Settings):
         False, "let the state value, but never the policy, read the run's log error", fixed=True
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not is_reference(self.network):
+            object.__setattr__(self, "network", choose("network", self.network, NETWORKS))
+        if self.network == "rlde-afl" and self.critic_sees_error:
+            raise InputError("critic_sees_error does not apply to the rlde-afl network")
+
     @classmethod
     def preset(cls, env: str, given: Mapping[str, Any]) -> dict[str, Any]:
         """The preset for `env`, if there is one, fitted to the settings that the user has `given`.
 
-        A short run gets fewer environments, so that episodes end. Of the given values, only
-        `steps` and `budget` have been converted yet.
+        Of the given values, only `steps` and `budget` have been converted yet.
         """
-        preset = dict(cls.presets.get(env, {}))
-        if "envs" in preset and "steps" in given:
-            preset["envs"] = min(preset["envs"], max(1, given["steps"] // STEPS_PER_ENV))
-        return preset
+        return fitted_to_steps(cls.presets.get(env, {}), given)
 
     @property
     def samples(self) -> bool:

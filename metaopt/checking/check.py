@@ -25,10 +25,10 @@ _STEPS = [(100, 10, 10), (100, 10, 0.1), (100, 1e-7, 0), (1e300, 1e300, 1e300), 
 # Each role, with the attributes that give it away. The first that fits is taken.
 _TELLING_ATTRIBUTES = {
     "an agent": ("learn",),
-    "an action set": ("act", "apply"),
+    "an action set": ("act", "apply", "steer"),
     "a portfolio member": ("feature_names",),
     "an optimizer": ("ask", "tell"),
-    "a feature set": ("observe",),
+    "a feature set": ("observe", "observe_members"),
 }
 
 # The keywords of `check` that each role can be tried with.

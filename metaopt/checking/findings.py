@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from metaopt.envs.user_parts import ClippedFeatureWarning
+from metaopt.envs.user_checks import ClippedFeatureWarning
 from metaopt.inputs.errors import InputError
 
 Result = TypeVar("Result")

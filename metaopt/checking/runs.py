@@ -57,7 +57,7 @@ def check_environment(
     episodes = findings.attempt(lambda: Episodes(env, 1, [_DIM], _BUDGET, **parts))
     if episodes is None:
         return
-    layout = ActionLayout(episodes.actions.space)
+    layout = ActionLayout.of(episodes)
     if len(episodes.actions.names) != layout.outputs:
         findings.add(f"it needs {layout.outputs} names, one for each choice and each number")
     method = PolicyMethod("part", env, parts, RandomActions(layout))
@@ -96,8 +96,8 @@ def _transcript(
     features = method.unstarted_run(dim, budget).features
 
     def watch(step: int, rows: Ints, observations: Observations, flat: Floats) -> None:
-        for row, column in np.argwhere(~(np.abs(observations) <= features.limit)):
-            value, name = observations[row, column], features.names[column]
+        for place in np.argwhere(~(np.abs(observations) <= features.limit)):
+            value, name = observations[*place], features.names[place[-1]]
             raise InputError(f"the feature {name} is {value}, not within ±{features.limit:g}")
         for row, observation in zip(rows, observations, strict=True):
             probes.note(runs[row].problem, observation)

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import metaopt
-from metaopt.agents.catalogue import AGENTS, RECIPES, find_agent
+from metaopt.agents.catalogue import AGENTS, find_agent
 from metaopt.agents.config import RunSettings, make_config
+from metaopt.agents.recipes import RECIPES
 from metaopt.cli.parser import Parser, pick, value_of
 from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS
 from metaopt.files.folders import REPORT_FILE
@@ -153,7 +154,7 @@ def list_built_ins(parser: Parser, words: Words) -> None:
 
 def _listing() -> Iterator[str]:
     from metaopt.envs.portfolio.environment import MEMBERS
-    from metaopt.envs.rewards import REWARDS
+    from metaopt.envs.rewards import PUBLISHED, REWARDS
     from metaopt.objectives.suites import SUITES
     from metaopt.optimizers.catalogue import OPTIMIZERS, describe_params, optimizer_class
 
@@ -162,7 +163,7 @@ def _listing() -> Iterator[str]:
         "agents": AGENTS,
         "recipes": RECIPES,
         "environments": ENVIRONMENTS,
-        "rewards": REWARDS,
+        "rewards": [*REWARDS, PUBLISHED],
         "suites": SUITES,
         "further portfolio members": MEMBERS,
     }

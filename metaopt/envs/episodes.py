@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from metaopt.engine.engine import Engine
 from metaopt.envs.parts import ActionSet, FeatureSet
-from metaopt.envs.registry import ACTION_OPTIONS, find_entry
+from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS, NO_OPTIMUM, find_entry
 from metaopt.envs.user_parts import find_actions, make_features
 from metaopt.inputs.errors import InputError, unknown, whole_number
 from metaopt.inputs.limits import checked_budget
@@ -66,7 +66,11 @@ class Episodes:
         self.features: FeatureSet = make_features(features, env, self.engine, self.actions)
         if self.features.needs_one_dim and len(dims) > 1:
             raise InputError(f"{env} works in one dimension at a time, not in {list(dims)}")
-        self.observations: Observations = np.zeros((runs, len(self.features.names)), np.float32)
+        members = [self.features.member_axis] if self.features.member_axis else []
+        shape = runs, *members, len(self.features.names)
+        self.observations: Observations = np.zeros(shape, np.float32)
+        variant = f"{find_entry(env).name}{NO_OPTIMUM}"
+        self._way_out = f"; {variant} does without it" * (variant in ENVIRONMENTS)
         self.first_errors = np.zeros(runs)  # the best error before the first action
 
     def begin(
@@ -82,7 +86,9 @@ class Episodes:
         for row, problem, seed, budget in zip(rows, problems, seeds, budgets, strict=True):
             engine.load(row, problem, seed, budget)
             if self.features.needs_optimum and np.isnan(engine.ledger.accounts["optimum"][row]):
-                raise InputError(f"these features need the optimum, which {problem} does not give")
+                raise InputError(
+                    f"these features need the optimum, which {problem} does not give{self._way_out}"
+                )
         self.actions.start(rows)
         self.observations[rows] = 0.0
         going = rows[~engine.finished[rows]]

@@ -5,19 +5,38 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
 
 from metaopt.engine.engine import Engine
 from metaopt.inputs.errors import whole_number
 from metaopt.kernels.arrays import Floats, Ints
 
+PRESENT = "present"
+
+
+def with_member_axis(space: gymnasium.Space[Any], members: int) -> gymnasium.Space[Any]:
+    return batch_space(space, members) if members else space
+
 
 class ActionSet(ABC):
-    """Owns the optimizers, and runs them as told. It is made from the environment's options."""
+    """Owns the optimizers, and runs them as told. It is made from the environment's options.
 
+    With `member_axis` above 0, a run's action has a *member axis* of that length, and `space` and
+    `names` describe one member's part of it.
+    """
+
+    member_axis = 0
+    published_rewards: Floats | None = None  # by run, what the last step earned by its paper
     space: gymnasium.Space[Any]
     names: tuple[str, ...]  # of the discrete choices, then of the continuous parameters
     prior: tuple[float, ...] | None = None  # relative odds of the choices for an untrained agent
     baselines: tuple[str, ...] = ()  # the built-in methods that an agent is validated beside
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it takes about as many decisions as evaluations."""
+        return self.member_axis > 0
 
     @abstractmethod
     def capacity(self, dim: int, budget: int) -> int:
@@ -62,8 +81,13 @@ class PeriodicActions(ActionSet):
 
 
 class FeatureSet(ABC):
-    """Turns the state of runs into observations."""
+    """Turns the state of runs into observations.
 
+    With `member_axis` above 0, a run's observation has a row for each of so many members.
+    The first feature is then `PRESENT`: 1, or −1 once the population has dropped that member.
+    """
+
+    member_axis = 0
     names: tuple[str, ...]
     limit = 1.0  # every feature lies within ±limit
     needs_optimum = False
@@ -77,5 +101,5 @@ class FeatureSet(ABC):
         """Note the state of runs that have just started."""
 
     @abstractmethod
-    def observe(self, rows: Ints) -> Floats:
-        """One row of features per run. Called once after the start and once after each step."""
+    def observe(self, rows: Ints) -> NDArray[Any]:
+        """An observation for each run. Called once after the start and once after each step."""

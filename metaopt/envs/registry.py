@@ -9,7 +9,8 @@ import gymnasium
 
 from metaopt.inputs.errors import InputError, fold, unknown
 
-ACTION_OPTIONS = ("period", "optimizer", "pool")  # each is taken by some of the action sets
+ACTION_OPTIONS = ("period", "optimizer", "pool", "population")  # each is for some action sets
+NO_OPTIMUM = "-no-optimum"  # ends the name of a variant whose features do without the optimum
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,16 @@ _PORTFOLIO, _RL_DAS = "metaopt.envs.portfolio.environment:", "metaopt.envs.rl_da
 _STEERING = "metaopt.envs.steering:"
 _POOL = ("nl-shade-rsp", "madde", "jde21")
 _EACH_GENERATION = {"period": 1}
+_MEMBERS = "metaopt.envs.members:"
+
+
+def _paper(name: str, title: str, reward: str = "published", variant: str = "") -> Entry:
+    """A published agent's, from its module in envs/published."""
+    parts = f"metaopt.envs.published.{name.replace('-', '_')}:{title}"
+    more = variant.title().replace("-", "")
+    id = f"metaopt/{title}{more}-v0"
+    return Entry(name + variant, id, f"{parts}Actions", f"{parts}{more}Features", reward=reward)
+
 
 # Oldest first.
 VERSIONS = (
@@ -57,6 +68,20 @@ VERSIONS = (
     Entry("mixed", "metaopt/Mixed-v0", f"{_STEERING}MixedActionsV0",
           f"{_STEERING}SteeringFeaturesV0", options=_EACH_GENERATION),
     Entry("mixed", "metaopt/Mixed-v1", f"{_STEERING}MixedActions", f"{_STEERING}SteeringFeatures"),
+    Entry("members", "metaopt/Members-v0", f"{_MEMBERS}MemberActions", f"{_MEMBERS}MemberFeatures",
+          options={"optimizer": "de"}),
+    _paper("de-ddqn", "DEDDQN"),
+    _paper("de-dqn", "DEDQN"),
+    _paper("lde", "LDE", "relative-improvement"),
+    _paper("rl-hpsde", "RLHPSDE"),
+    _paper("rlde-afl", "RLDEAFL", "descent"),
+    _paper("rlde-afl", "RLDEAFL", "descent", NO_OPTIMUM),
+    _paper("gleet", "GLEET", "descent-percent"),
+    _paper("gleet", "GLEET", "descent-percent", NO_OPTIMUM),
+    _paper("rlepso", "RLEPSO", "improved-or-not"),
+    _paper("qlpso", "QLPSO"),
+    _paper("rl-pso", "RLPSO"),
+    _paper("nrlpso", "NRLPSO"),
 )  # fmt: skip
 ENVIRONMENTS = {entry.name: entry for entry in VERSIONS}  # the newest version of each
 

@@ -58,12 +58,26 @@ def improved(progress: Progress) -> Floats:
     return (progress.after < progress.before).astype(np.float64)
 
 
+def improved_or_not(progress: Progress) -> Floats:
+    """RLEPSO's: 1 if the best error fell, else −1."""
+    return 2 * improved(progress) - 1
+
+
+def descent_percent(progress: Progress) -> Floats:
+    """GLEET's."""
+    return 100 * descent(progress)
+
+
+# The reward that an action set works out itself, since it is no function of the best error.
+PUBLISHED = "published"
 REWARDS: dict[str, Reward] = {
     "log-error": log_error_drop,
     "descent": descent,
     "descent-early": descent_early,
     "relative-improvement": relative_improvement,
     "improved": improved,
+    "improved-or-not": improved_or_not,
+    "descent-percent": descent_percent,
 }
 
 

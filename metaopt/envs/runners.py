@@ -34,6 +34,7 @@ _STATUS = record_type(
     best=np.float64,
     error=np.float64,  # NaN if the optimum is unknown
     first_error=np.float64,
+    published_reward=np.float64,
     used=np.int64,
     most_steps=np.int64,
     finished=np.bool_,
@@ -69,6 +70,8 @@ class _EpisodeServer:
         status["first_error"], status["used"] = episodes.first_errors[rows], engine.used[rows]
         status["most_steps"] = episodes.actions.most_steps(rows)
         status["finished"] = engine.finished[rows]
+        if episodes.actions.published_rewards is not None:
+            status["published_reward"] = episodes.actions.published_rewards[rows]
         status["knows_optimum"] = ~np.isnan(engine.ledger.accounts["optimum"][rows])
         return episodes.observations[rows].tobytes(), status.tobytes()
 
@@ -203,7 +206,8 @@ class Runners:
             self._note(rows, self._here(stepped, actions, begun, starts))
 
     def _note(self, rows: Ints, report: _Report) -> None:
-        self.observations[rows] = np.frombuffer(report[0], np.float32).reshape(len(rows), -1)
+        shape = len(rows), *self.observations.shape[1:]
+        self.observations[rows] = np.frombuffer(report[0], np.float32).reshape(shape)
         self.status[rows] = np.frombuffer(report[1], _STATUS)
 
     def _is_ready(self, share: _Share) -> bool:

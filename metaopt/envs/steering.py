@@ -19,7 +19,7 @@ from metaopt.optimizers.de import CROSSOVERS, EXPONENTIAL, MUTATIONS
 from metaopt.optimizers.population import Population
 
 _OPERATORS = tuple(f"{mutation}/{cross}" for mutation in MUTATIONS for cross in CROSSOVERS)
-_ACTION_NAMES = {"cognitive": "own_pull", "social": "swarm_pull"}  # other settings keep theirs
+ACTION_NAMES = {"cognitive": "own_pull", "social": "swarm_pull"}  # other settings keep theirs
 
 # Sums over the generations of a step. A trial's weight is its share of its generation's gain.
 _TRIALS = record_type(
@@ -164,7 +164,7 @@ class ParameterActions(SteeringActions):
 
     def __init__(self, optimizer: str = "de", period: int | None = None) -> None:
         super().__init__(optimizer, period)
-        self.names = tuple(_ACTION_NAMES.get(field, field) for field in self.steered[self.family])
+        self.names = tuple(ACTION_NAMES.get(field, field) for field in self.steered[self.family])
         self.space = _unit_box(len(self.names))
 
     def _steer(self, rows: Ints, actions: Floats) -> None:

@@ -7,7 +7,6 @@ A class that follows the batched contracts of `envs.parts` is used as it is.
 import functools
 import math
 import pkgutil
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,28 +15,24 @@ import numpy as np
 from gymnasium import spaces
 
 from metaopt.engine.engine import Engine
+from metaopt.envs.members import MemberActions, MemberFeatures
 from metaopt.envs.parts import ActionSet, FeatureSet, PeriodicActions
 from metaopt.envs.registry import find_entry
 from metaopt.envs.rewards import REWARDS, Progress, Reward
+from metaopt.envs.user_checks import checked_features, names_and_space
+from metaopt.envs.user_members import UserMemberActions, UserMemberFeatures
 from metaopt.inputs.contracts import (
     accepts,
     check_contract,
     checked_names,
     class_of,
     derives_from,
-    without_tensors,
 )
 from metaopt.inputs.errors import InputError, choose
 from metaopt.inputs.references import is_reference, resolve
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.objectives.user_function import many_values
 from metaopt.optimizers.user import OPTIMIZER, UserOptimizer, UserParams
-
-
-def _is_supported(space: object) -> bool:
-    if isinstance(space, spaces.Tuple):
-        return all(map(_is_supported, space))
-    return isinstance(space, spaces.Box) or (isinstance(space, spaces.Discrete) and not space.start)
 
 
 def _one_action(space: Any, actions: Any, k: int) -> Any:
@@ -52,13 +47,7 @@ class UserActions(PeriodicActions):
     def __init__(self, part: Any, period: int | None = None) -> None:
         check_contract("an action set", part, {**OPTIMIZER, "act": ("action",)})
         self._params, kind = UserParams(part), class_of(part)
-        self.names = checked_names(kind)
-        self.space = getattr(kind, "space", spaces.Discrete(len(self.names)))
-        if not _is_supported(self.space) or spaces.flatdim(self.space) != len(self.names):
-            raise InputError(
-                f"{kind.__name__}.space must be a Discrete, a Box or a Tuple of them, with one "
-                f"name for each choice and each number, not {self.space}"
-            )
+        self.names, self.space = names_and_space(kind)
         super().__init__(period)
 
     def capacity(self, dim: int, budget: int) -> int:
@@ -76,28 +65,6 @@ class UserActions(PeriodicActions):
             self.instances.of_run[run].act(_one_action(self.space, actions, k))
         until = self._period_ends(rows)
         self._engine.advance(self.instances, rows, until)
-
-
-class ClippedFeatureWarning(UserWarning):
-    """A feature left [−1, 1]. That should not end a long training."""
-
-
-def checked_features(observer: object, returned: Any, names: tuple[str, ...]) -> Floats:
-    """What a user's `observe` has returned, as a number in [−1, 1] for each name."""
-    owner = type(observer).__name__
-    demand = f"{owner}.observe must return a number for each name, shape ({len(names)},)"
-    try:
-        features = np.atleast_1d(np.array(without_tensors(returned), np.float64))
-    except (TypeError, ValueError):
-        raise InputError(f"{demand}, not this {type(returned).__name__}") from None
-    if features.shape != (len(names),) or returned is None:
-        raise InputError(f"{demand}, not {'None' if returned is None else features.shape}")
-    for k in np.flatnonzero(~(np.abs(features) <= 1.0)):
-        if np.isnan(features[k]):
-            raise InputError(f"{owner}'s feature {names[k]} is NaN")
-        message = f"{owner}'s feature {names[k]} leaves [-1, 1], and is clipped"
-        warnings.warn(message, ClippedFeatureWarning, stacklevel=1)
-    return features.clip(-1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -188,7 +155,8 @@ class BasicFeatures:
 
 
 def find_actions(given: Any) -> Callable[..., ActionSet]:
-    part = resolve(given)
+    if hasattr(class_of(part := resolve(given)), "steer"):
+        return functools.partial(UserMemberActions, part)
     return part if derives_from(part, ActionSet) else functools.partial(UserActions, part)
 
 
@@ -198,11 +166,17 @@ def make_features(given: Any, env: str, engine: Engine, actions: ActionSet) -> F
         # An environment's features read the state of its action set.
         if isinstance(actions, pkgutil.resolve_name(entry.actions)):
             return pkgutil.resolve_name(entry.features)(engine, actions)
+        if isinstance(actions, MemberActions):
+            return MemberFeatures(engine, actions)
         return UserFeatures(BasicFeatures, engine, actions)
     if derives_from(part := resolve(given), FeatureSet):
         return part(engine, actions)
     keeps = getattr(class_of(part), "keep_built_in", False)
     built_in = make_features(None, env, engine, actions) if keeps else None
+    if hasattr(class_of(part), "observe_members"):
+        return UserMemberFeatures(part, engine, actions, built_in)
+    if built_in and built_in.member_axis:
+        raise InputError(f"{env}'s features are by member, so they go only with observe_members")
     return UserFeatures(part, engine, actions, built_in)
 
 

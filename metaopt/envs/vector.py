@@ -18,12 +18,13 @@ from numpy.typing import NDArray
 
 from metaopt.engine.ledger import log_error
 from metaopt.envs.episodes import Budgets, Episodes, Observations
+from metaopt.envs.parts import with_member_axis
 from metaopt.envs.registry import find_entry
-from metaopt.envs.rewards import BestSeen, Progress, Reward
+from metaopt.envs.rewards import PUBLISHED, REWARDS, BestSeen, Progress, Reward
 from metaopt.envs.runners import NO_ROWS, Runners
 from metaopt.envs.user_parts import find_reward
 from metaopt.inputs.contracts import without_tensors
-from metaopt.inputs.errors import InputError, choose, unknown, whole_number
+from metaopt.inputs.errors import InputError, choose, fold, unknown, whole_number
 from metaopt.inputs.limits import MAX_ENVS, array_bytes, require_memory
 from metaopt.inputs.references import resolve
 from metaopt.kernels.arrays import Floats, Ints
@@ -47,11 +48,12 @@ def _checked_actions(space: Space[Any], actions: Any, count: int, rows: Ints) ->
     if array.shape != shape:
         raise InputError(f"expected actions of shape {shape}, not {array.shape}")
     array = array[rows]
-    if isinstance(space, spaces.Discrete):
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        options = space.n if isinstance(space, spaces.Discrete) else space.nvec.max()
         if array.dtype.kind not in "iu":
             raise InputError(f"actions must be whole numbers, not {array.dtype}")
-        if len(wrong := array[(array < 0) | (array >= space.n)]):
-            raise InputError(f"an action must be from 0 to {space.n - 1}, not {wrong[0]}")
+        if len(wrong := array[(array < 0) | (array >= options)]):
+            raise InputError(f"an action must be from 0 to {options - 1}, not {wrong[0]}")
         return array.astype(np.int64)
     if (array.dtype.kind not in "iuf" and array.dtype != space.dtype) or np.isnan(array).any():
         raise InputError("actions must be numbers, and not NaN")
@@ -97,7 +99,8 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_ENVS)
         self.problems = problem_set(entry.problems if problems is None else problems, cec_data)
         reward = entry.reward if reward is None else reward
-        self._reward = find_reward(reward)
+        is_published = isinstance(reward, str) and fold(reward) == PUBLISHED
+        self._reward = None if is_published else find_reward(reward)
         is_unset = budget is None and budget_per_dim is None
         self.budgets = Budgets(entry.budget if is_unset else budget, budget_per_dim)
         dims = self.problems.dims
@@ -117,12 +120,16 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         self._runners = Runners(make_episodes, self.num_envs, self.problems)
         self.episodes = self._runners.local  # holds only the episodes that run in this process
 
-        features = self.episodes.features
-        self.feature_names, self.action_names = features.names, self.episodes.actions.names
+        features, actions = self.episodes.features, self.episodes.actions
+        if is_published and actions.published_rewards is None:
+            raise InputError(
+                f"these actions have no {PUBLISHED} reward; take one of {', '.join(REWARDS)}"
+            )
+        self.feature_names, self.action_names = features.names, actions.names
         self.single_observation_space = spaces.Box(
-            -features.limit, features.limit, (len(features.names),), np.float32
+            -features.limit, features.limit, self.episodes.observations.shape[1:], np.float32
         )
-        self.single_action_space = self.episodes.actions.space
+        self.single_action_space = with_member_axis(actions.space, actions.member_axis)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
@@ -186,8 +193,10 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         self._steps[rows] += 1
 
         rewards = np.zeros(self.num_envs)
-        rewards[rows] = self._reward(
-            Progress(
+        if self._reward is None:
+            rewards[rows] = runners.status["published_reward"][rows]
+        else:
+            progress = Progress(
                 first=np.clip(self._first_errors[rows], *_ERROR_RANGE),
                 before=before[rows],
                 after=self._errors()[rows],
@@ -195,7 +204,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
                 steps=self._steps[rows],
                 most_steps=runners.status["most_steps"][rows],
             )
-        )
+            rewards[rows] = self._reward(progress)
         self._ended = finished.copy()
         self._ended[restarting] = False
         truncated = np.zeros(self.num_envs, np.bool_)

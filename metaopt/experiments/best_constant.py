@@ -143,7 +143,7 @@ def _play(name: str, agent: PolicyMethod, budget: int, trials: Sequence[_Trial])
     numbers, actions, runs = zip(*trials, strict=True)
     problems, seeds = zip(*runs, strict=True)
     episodes = Episodes(agent.env, len(runs), [problems[0].dim], budget, **agent.options)
-    layout, flat = ActionLayout(episodes.actions.space), np.array(actions)
+    layout, flat = ActionLayout.of(episodes), np.array(actions)
     episodes.begin(every := np.arange(len(runs)), problems, seeds)
     while len(rows := np.flatnonzero(~episodes.engine.finished)):
         episodes.step(rows, layout.to_space(flat[rows]))

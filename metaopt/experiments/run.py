@@ -125,6 +125,11 @@ class _Collector:
             agents={name: agent.about.training for name, agent in plan.agents.items()},
         )
         notes = [*sorted(tester.undercut.values()), *plan.controls.notes()]
+        notes += [
+            f"{name} reads the optimum, which a real problem does not give."
+            for name, agent in plan.agents.items()
+            if agent.unstarted_run(runs.problems.dims[0], runs.budget).features.needs_optimum
+        ]
         return self._described(replace(results, traces=traces, jobs=(job,)), notes)
 
     def results_so_far(self, cause: BaseException) -> Results | None:

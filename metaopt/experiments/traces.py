@@ -40,7 +40,7 @@ class Recorder:
         schedule = defaultdict(list)
         for dim, step in sorted(self._taken):
             taken = self._taken[dim, step]
-            schedule[dim].append(taken[np.lexsort(taken.T)])
+            schedule[dim].append(taken[np.lexsort(taken.reshape(len(taken), -1).T)])
         return dict(schedule)
 
     def trace(self) -> Trace:
@@ -68,6 +68,8 @@ class Recorder:
         if embed is None or len(self._states) < 2:
             return {}
         keys = sorted(self._states)
+        shape = self._states[keys[0]][0].shape  # that of another dimension may differ
+        keys = [key for key in keys if self._states[key][0].shape == shape]
         picks = np.random.default_rng(0).permutation(len(keys))[:_SAMPLED_STATES]
         observations, actions = zip(*(self._states[keys[pick]] for pick in picks), strict=True)
         hidden = embed(np.array(observations))

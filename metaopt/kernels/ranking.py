@@ -25,3 +25,16 @@ def sort_indices(values: Floats, count: int, order: Ints) -> None:
             ranks = ranks + ones_where(mine > splat_entry(values, other))
         for index in range(start, stop):
             order[whole_lane(ranks, index - start)] = index
+
+
+@helper
+def lowest_indices(values: Floats, count: int, order: Ints) -> None:
+    """Fill `order` with the start of the stable ascending order of `values[:count]`."""
+    for index in range(count):
+        place = min(index, len(order))
+        while place > 0 and values[order[place - 1]] > values[index]:
+            if place < len(order):
+                order[place] = order[place - 1]
+            place -= 1
+        if place < len(order):
+            order[place] = index

@@ -1,8 +1,8 @@
 """Differential evolution (Storn and Price, 1997), with a choice of mutation and crossover.
 
 Each run's `settings` begin as the parameters. An agent steers it by writing them between
-generations. It can also take three parts of L-SHADE: a shrinking population, an archive, and an F
-and a CR for each trial.
+generations, and may give them a member axis. It can also take three parts of L-SHADE: a shrinking
+population, an archive, and an F and a CR for each trial.
 """
 
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ from metaopt.optimizers.operators import (
     cross_exponential,
     draw_other,
     draw_with_archive,
+    repair_clip,
     repair_midpoint,
 )
 from metaopt.optimizers.population import (
@@ -42,7 +43,7 @@ CROSSOVERS = ("bin", "exp")
 BINOMIAL, EXPONENTIAL = range(2)
 
 _PBEST_SHARE = 0.1
-_SETTINGS = record_type(mutation=np.int64, crossover=np.int64, f=np.float64, cr=np.float64)
+_SETTINGS = record_type(mutation=int, crossover=int, f=float, cr=float, pbest=float, clips=bool)
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,9 @@ def _dithered(stream: Record, chosen: Record, dither: float) -> tuple[float, flo
 
 @inline
 def _mutate(
-    board: Board, population: Population, run: int, i: int, mutation: int, f: float
+    board: Board, population: Population, run: int, i: int, chosen: Record, f: float
 ) -> None:
+    mutation = chosen.mutation
     stream, dim, size = board.streams[run], board.status[run].dim, population.census[run].size
     trial, x, order = board.points[run, i], population.members[run], population.order[run]
     r1 = draw_other(stream, size, i)
@@ -102,7 +104,7 @@ def _mutate(
     if mutation == TO_RAND_1:
         add_difference(trial, trial, f, x[r3], x[base], dim)
     elif mutation in (TO_BEST_1, TO_PBEST_1, RAND_TO_BEST_2):
-        rank = below(stream, best_count(_PBEST_SHARE, size)) if mutation == TO_PBEST_1 else 0
+        rank = below(stream, best_count(chosen.pbest, size)) if mutation == TO_PBEST_1 else 0
         add_difference(trial, trial, f, x[order[rank]], x[base], dim)
 
 
@@ -111,23 +113,27 @@ def _ask(
     board: Board, population: Population, settings: Records, dither: float, rows: Ints
 ) -> None:
     for run in rows:
-        stream, chosen, dim = board.streams[run], settings[run], board.status[run].dim
+        stream, dim, by_member = board.streams[run], board.status[run].dim, settings.shape[1] > 1
         members, census = population.members[run], population.census[run]
         # Shrinking waits until here, so that an environment can still read the last trials.
         if census.final_size < census.size:
             sort_and_reduce(board, population, run, EVICT_ANY)
-        elif chosen.mutation not in (RAND_1, RAND_2, TO_RAND_1):
+        elif by_member or settings[run, 0].mutation not in (RAND_1, RAND_2, TO_RAND_1):
             sort_members(population, run)
         for i in range(census.size):
+            chosen = settings[run, i * by_member]
             f, cr = _dithered(stream, chosen, dither) if dither else (chosen.f, chosen.cr)
             population.controls[run, i, 0], population.controls[run, i, 1] = f, cr
-            _mutate(board, population, run, i, chosen.mutation, f)
+            _mutate(board, population, run, i, chosen, f)
             trial = board.points[run, i]
             if chosen.crossover == BINOMIAL:
                 cross_binomial(stream, trial, members[i], cr, dim)
             else:
                 cross_exponential(stream, trial, members[i], cr, dim)
-            repair_midpoint(trial, members[i], dim)
+            if chosen.clips:
+                repair_clip(trial, dim)
+            else:
+                repair_midpoint(trial, members[i], dim)
         board.asked[run] = census.size
 
 
@@ -140,7 +146,8 @@ class DE(PopulationOptimizer):
         self.population.census["final_size"] = params.final_population or params.population
         operators = MUTATIONS.index(params.mutation), CROSSOVERS.index(params.crossover)
         self.settings = np.zeros(len(board.status), _SETTINGS)
-        self.settings[:] = *operators, params.f, params.cr
+        self.settings[:] = *operators, params.f, params.cr, _PBEST_SHARE, False
 
     def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.settings, self.params.dither)
+        settings = self.settings.reshape(len(self.settings), -1)
+        self._run(_ask, rows, self.population, settings, self.params.dither)

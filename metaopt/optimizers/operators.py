@@ -142,6 +142,13 @@ def repair_midpoint(trial: Floats, parent: Floats, dim: int) -> None:
 
 
 @inline
+def repair_clip(trial: Floats, dim: int) -> None:
+    for start in range(0, dim, LANES):
+        x = load(trial, start)
+        store(trial, start, where(x > 1.0, 1.0, where(x < -1.0, -1.0, x)))
+
+
+@inline
 def repair_redraw(stream: Record, trial: Floats, dim: int) -> None:
     """Draw a coordinate that left the box anew."""
     for start in range(0, dim, LANES):

@@ -79,10 +79,11 @@ def _ask(
     rows: Ints,
 ) -> None:
     for run in rows:
-        stream, chosen, size = board.streams[run], settings[run], positions.shape[1]
-        if chosen.pbest:
+        stream, size, by_member = board.streams[run], positions.shape[1], settings.shape[1] > 1
+        if by_member or settings[run, 0].pbest:
             sort_members(population, run)
         for i in range(size):
+            chosen = settings[run, i * by_member]
             leader, linearity, r1, r2 = board.best_points[run], chosen.linearity, 0.0, 0.0
             if chosen.pbest:
                 rank = below(stream, best_count(chosen.pbest, size))
@@ -112,7 +113,8 @@ class PSO(PopulationOptimizer):
     def __init__(self, board: Board, max_dim: int, budget: int, params: PSOParams) -> None:
         super().__init__(board, max_dim, budget, params)
         runs = len(board.status)
-        self.settings = np.zeros(runs, _SETTINGS)  # an agent may write them between generations
+        # An agent may write them between generations, and give them a member axis.
+        self.settings = np.zeros(runs, _SETTINGS)
         self.settings[:] = tuple(getattr(params, name) for name in _SETTINGS.names or ())
         self._positions = aligned_zeros(runs, params.population, padded(max_dim))
         self._velocities = aligned_zeros(runs, params.population, padded(max_dim))
@@ -122,4 +124,5 @@ class PSO(PopulationOptimizer):
         _launch(self.board, self._positions, self._velocities, rows)
 
     def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.settings, self._positions, self._velocities)
+        settings = self.settings.reshape(len(self.settings), -1)
+        self._run(_ask, rows, self.population, settings, self._positions, self._velocities)

@@ -64,7 +64,7 @@ def constant_actions(actions: ActionSet) -> dict[str, ConstantActions]:
 
 def random_actions(actions: ActionSet, layout: ActionLayout | None = None) -> RandomActions:
     # With even odds, an untrained agent would beat random actions by its prior alone.
-    return RandomActions(layout or ActionLayout(actions.space), actions.prior)
+    return RandomActions(layout or ActionLayout(actions.space, actions.member_axis), actions.prior)
 
 
 def fixed_controls(actions: ActionSet) -> dict[str, Chooser]:
@@ -84,4 +84,6 @@ class Blind(PolicyMethod):
         if not (steps := self.schedule.get(episodes.engine.max_dim)):  # no run got to a step
             return super()._choose(step, episodes, rows, uniforms)
         taken = steps[min(step, len(steps) - 1)]
-        return taken[(uniforms[:, 0] * len(taken)).astype(np.int64)].astype(np.float64)
+        return taken[(uniforms.reshape(len(rows), -1)[:, 0] * len(taken)).astype(np.int64)].astype(
+            np.float64
+        )

@@ -27,14 +27,15 @@ class LookAhead(PolicyMethod):
     candidates: Sequence[Sequence[float]] = ()
 
     def _choose(self, step: int, episodes: Episodes, rows: Ints, uniforms: Floats) -> Floats:
-        layout, engine = ActionLayout(episodes.actions.space), episodes.engine
+        layout, engine = ActionLayout.of(episodes), episodes.engine
         candidates, reached = np.array(self.candidates), []
         for flat in candidates:
             with on_copies(episodes, rows):
                 episodes.actions.apply(rows, layout.to_space(np.tile(flat, (len(rows), 1))))
                 reached.append(engine.board.status["best"][rows])
         is_best = np.transpose(reached == np.min(reached, axis=0))
-        place = np.floor(uniforms[:, :1] * is_best.sum(axis=1, keepdims=True))  # among the tied
+        luck = uniforms.reshape(len(rows), -1)[:, :1]
+        place = np.floor(luck * is_best.sum(axis=1, keepdims=True))  # among the tied
         return candidates[(is_best.cumsum(axis=1) > place).argmax(axis=1)]
 
 

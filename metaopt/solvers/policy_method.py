@@ -33,7 +33,7 @@ class ConstantActions:
     action: Sequence[float]
 
     def act(self, observations: Observations, uniforms: Floats) -> Floats:
-        return np.tile(self.action, (len(observations), 1))
+        return np.tile(self.action, (*uniforms.shape[:-1], 1))
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,14 @@ class RandomActions:
 
     def act(self, observations: Observations, uniforms: Floats) -> Floats:
         split = len(self.layout.choices)
-        picks = np.floor(uniforms[:, :split] * self.layout.choices)
+        picks = np.floor(uniforms[..., :split] * self.layout.choices)
         if self.odds is not None:
             for column, part in enumerate(self.layout.slices):
                 ends = np.cumsum(self.odds[part])
-                picks[:, column] = np.searchsorted(
-                    ends[:-1], uniforms[:, column] * ends[-1], "right"
+                picks[..., column] = np.searchsorted(
+                    ends[:-1], uniforms[..., column] * ends[-1], "right"
                 )
-        return np.column_stack([picks, 2 * uniforms[:, split:] - 1])
+        return np.concatenate([picks, 2 * uniforms[..., split:] - 1], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class PolicyMethod(Method):
         problems, seeds = zip(*runs, strict=True)
         episodes = self._episodes(len(runs), sorted({problem.dim for problem in problems}), budget)
         # A stored policy keeps the scale that it was trained on.
-        layout = getattr(self.chooser, "layout", None) or ActionLayout(episodes.actions.space)
+        layout = getattr(self.chooser, "layout", None) or ActionLayout.of(episodes)
         # The chooser has its own streams, so that its draws leave the optimizers' alone.
         streams = new_streams(len(runs))
         for row, (problem, seed) in enumerate(runs):
@@ -86,9 +86,9 @@ class PolicyMethod(Method):
         episodes.begin(np.arange(len(runs)), problems, seeds)
         step, memory = 0, np.zeros((len(runs), getattr(self.chooser, "memory_size", 0)))
         while len(rows := np.flatnonzero(~episodes.engine.finished)):
-            uniforms = np.empty((len(rows), layout.width))
-            fill_uniform(streams, rows, uniforms)
             observations = episodes.observations[rows]
+            uniforms = np.empty(layout.shape(observations))
+            fill_uniform(streams, rows, uniforms.reshape(len(rows), -1))
             if memory.size:
                 held = memory[rows]
                 flat = self.chooser.act(observations, uniforms, held)  # type: ignore[call-arg]
@@ -110,6 +110,5 @@ class PolicyMethod(Method):
     def _episodes(self, runs: int, dims: Sequence[int], budget: int) -> Episodes:
         episodes = Episodes(self.env, runs, dims, budget, **self.options)
         if check_fit := getattr(self.chooser, "check_fit", None):  # one from a checkpoint has it
-            actions, place = episodes.actions, f"{find_entry(self.env).name} at {max(dims)}-D"
-            check_fit(place, episodes.features.names, actions.names, actions.space)
+            check_fit(f"{find_entry(self.env).name} at {max(dims)}-D", episodes)
         return episodes

@@ -248,14 +248,19 @@ def _record(
 ) -> tuple[Engine, Recording]:
     """Make the runs with these numbers, and note what the agent does in a sample of the whole."""
     recording, dim = Recording([], {}), runs[0].problem.dim
-    keeps_actions = np.isin(numbers, _evenly(whole.by_dim[dim], _RUNS_IN_A_SCHEDULE))
+    # Where a run has a decision for each evaluation, fewer runs are kept, and ever fewer states.
+    is_dense = agent.action_set(dim, whole.budget).is_dense
+    count = _SAMPLED_RUNS if is_dense else _RUNS_IN_A_SCHEDULE
+    keeps_actions = np.isin(numbers, _evenly(whole.by_dim[dim], count))
     keeps_states = np.isin(numbers, _evenly(range(len(whole)), _SAMPLED_RUNS))
 
     def watch(step: int, rows: Ints, observations: Observations, flat: Floats) -> None:
         if len(kept := flat[keeps_actions[rows]]):
             recording.taken.append((dim, step, kept.astype(np.float32)))
+        if is_dense and step != math.isqrt(step) ** 2:
+            return
         for k in np.flatnonzero(keeps_states[rows]):
-            recording.states[numbers[rows[k]], step] = observations[k].copy(), flat[k, 0]
+            recording.states[numbers[rows[k]], step] = observations[k].copy(), flat[k].flat[0]
 
     return agent.run(runs, whole.budget, watch), recording
 

@@ -29,9 +29,11 @@ from metaopt.agents.checkpoint import (
     training_folder,
 )
 from metaopt.agents.config import CONFIG_FILE, recipe_of
-from metaopt.agents.networks.actions import ActionLayout, build_space
+from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.actor import Actor
 from metaopt.agents.networks.policy import Policy
+from metaopt.envs.episodes import Episodes
+from metaopt.envs.parts import with_member_axis
 from metaopt.files.journal import is_unfinished
 from metaopt.inputs.errors import InputError, fold, whole_number
 from metaopt.inputs.text_files import PathLike, given_path
@@ -41,6 +43,8 @@ from metaopt.solvers.method import LEARNED, UNFINISHED, About
 from metaopt.solvers.policy_method import PolicyMethod
 from metaopt.workers.local import torch_defaults
 
+_UP_TO_X1 = 5  # of RLDE-AFL's features, those that every dimension has
+
 
 class TrainedPolicy(Policy):
     """Call it on observations to get actions. `config` holds the settings of its training."""
@@ -48,7 +52,7 @@ class TrainedPolicy(Policy):
     def __init__(self, actor: Actor, checkpoint: Checkpoint, name: str, seed: int = 0) -> None:
         super().__init__(actor, checkpoint.config.learning.samples)
         self.feature_names, self.action_names = (*checkpoint.features,), (*checkpoint.actions,)
-        self.action_space = self.layout.space
+        self.action_space = with_member_axis(self.layout.space, self.layout.members)
         self.config, self.steps = checkpoint.config.table(), checkpoint.steps
         self._name, self._rng = name, np.random.default_rng(seed)
         self._env_id = checkpoint.config.run.env_id
@@ -63,18 +67,20 @@ class TrainedPolicy(Policy):
         is the entry of that name in the environment's `info`.
         """
         given = real_array("observations", observations, "an array of numbers")
-        rows = given[None] if given.ndim == 1 else given
+        is_single = given.ndim == 1 + self.layout.shared
+        rows = given[None] if is_single else given
+        self._check_shape(rows)
         shape = (*rows.shape[:1], self.memory_size)
         if memory is not None and getattr(memory, "shape", None) != shape:
             raise InputError("memory must come from new_memory, with a row for each observation")
-        uniforms = self._rng.random((*rows.shape[:1], self.layout.width))
+        uniforms = self._rng.random(self.layout.shape(rows))
         masks = None
         if action_mask is not None:
             every = np.ones(len(rows), np.bool_)  # a row that has ended may allow nothing
-            batch = [action_mask] if given.ndim == 1 else action_mask
+            batch = [action_mask] if is_single else action_mask
             masks = self.layout.read_masks(batch, every, ~every)
         actions = self.layout.to_space(self.act(rows, uniforms, memory, masks))
-        if given.ndim == 1:
+        if is_single:
             return next(iterate(batch_space(self.action_space), actions))
         return actions
 
@@ -85,28 +91,26 @@ class TrainedPolicy(Policy):
         memory: Floats | None = None,
         masks: NDArray[np.bool_] | None = None,
     ) -> Floats:
-        count = len(self.feature_names)
-        if observations.shape[1:] != (count,):
-            raise InputError(
-                f"{self._name} was trained on {self.config['env']} with {count} features, so "
-                f"observations must have shape (n, {count}), not {observations.shape}"
-            )
+        self._check_shape(observations)
         return super().act(observations, uniforms, memory, masks)
 
-    def check_fit(
-        self, place: str, features: Sequence[str], actions: Sequence[str], space: Space[Any]
-    ) -> None:
+    def check_fit(self, place: str, episodes: Episodes) -> None:
         """Refuse an environment, called `place`, that has other features or actions."""
+        features = self.feature_names, episodes.features.names
+        if self.actor.fits_any_dim:
+            features = features[0][:_UP_TO_X1], features[1][:_UP_TO_X1]
         for kind, trained, found in (
-            ("features", self.feature_names, tuple(features)),
-            ("actions", self.action_names, tuple(actions)),
+            ("features", *features),
+            ("actions", self.action_names, episodes.actions.names),
         ):
-            if trained != found:
+            if trained != tuple(found):
                 raise InputError(
                     f"{self._name} was trained with other {kind} than those of {place}: "
                     f"{_first_difference(trained, found)}; it trained on {self._env_id}"
                 )
-        self._check_space(place, space)
+        layout = ActionLayout.of(episodes)
+        members = self.layout.members if layout.shared and self.layout.shared else layout.members
+        self._check_space(place, with_member_axis(layout.space, members))
 
     def check_environment(self, env: object) -> None:
         if not isinstance(env, Env | VectorEnv):
@@ -114,14 +118,27 @@ class TrainedPolicy(Policy):
         place, prefix = env.spec.id if env.spec else "env", "single_" * isinstance(env, VectorEnv)
         space, inner = getattr(env, f"{prefix}action_space"), env.unwrapped
         count = spaces.flatdim(getattr(env, f"{prefix}observation_space"))
-        if self._has_names and hasattr(inner, "feature_names") and hasattr(inner, "action_names"):
-            self.check_fit(place, inner.feature_names, inner.action_names, space)
+        episodes = getattr(getattr(inner, "batch", inner), "episodes", None)
+        if self._has_names and isinstance(episodes, Episodes):
+            self.check_fit(place, episodes)
+            if self.layout.shared:  # which fits any number of members
+                return
         if count != len(self.feature_names):
             raise InputError(
                 f"{self._name} was trained with other features than those of {place}: "
                 f"{len(self.feature_names)} against {count}"
             )
         self._check_space(place, space)
+
+    def _check_shape(self, observations: NDArray[Any]) -> None:
+        count, shape = len(self.feature_names), observations.shape
+        fits = shape[-1:] == (count,) or (self.actor.fits_any_dim and shape[-1:] >= (_UP_TO_X1,))
+        if len(shape) != 2 + self.layout.shared or not fits:
+            raise InputError(
+                f"{self._name} was trained on {self.config['env']} with {count} features, so "
+                f"observations must have shape (n, {'members, ' * self.layout.shared}{count}), "
+                f"not {shape}"
+            )
 
     def _check_space(self, place: str, space: Space[Any]) -> None:
         if space != self.action_space:
@@ -176,7 +193,7 @@ def policy_of(checkpoint: Checkpoint, path: PathLike, name: str, seed: int = 0) 
     config = checkpoint.config
     make_actor = find_agent(config.agent).load().make_actor
     try:
-        layout = ActionLayout(build_space(checkpoint.action_space))
+        layout = ActionLayout.from_description(checkpoint.action_space)
         with torch_defaults(device="cpu", gradients=True):
             actor = make_actor(len(checkpoint.features), layout, config.learning, torch.Generator())
         actor.load_state_dict(checkpoint.actor)

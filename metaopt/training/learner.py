@@ -16,7 +16,6 @@ from metaopt.agents.catalogue import find_agent
 from metaopt.agents.checkpoint import Checkpoint
 from metaopt.agents.config import Config
 from metaopt.agents.experience import Experience
-from metaopt.agents.networks.actions import describe_space
 from metaopt.inputs.contracts import without_tensors
 from metaopt.inputs.errors import InputError
 from metaopt.objectives.parsing import problem_set
@@ -112,7 +111,7 @@ class Learner:
         task = self.task
         return Checkpoint(
             self.config, self.steps, task.feature_names, task.action_names,
-            describe_space(self.agent.layout.space),
+            self.agent.layout.describe(),
             {key: each.cpu().clone() for key, each in self.agent.actor.state_dict().items()},
             self.times["seconds"], **self.problems_seen,
         )  # fmt: skip

@@ -41,6 +41,7 @@ from metaopt.training.tuning import TuningConfig
 from metaopt.workers.pool import Workers
 
 _FLOAT = 4  # bytes
+_ATTENTION, _ATTENTION_WIDTH = ("attention", "gleet", "rlde-afl"), 200
 _COPIES_OF_A_WEIGHT = 5  # itself, its gradient, Adam's two moments, and a checkpoint or a target
 _COPIES_OF_AN_OBSERVATION = 6  # before and after a step, each as collected, stacked and filtered
 
@@ -108,6 +109,8 @@ def _hold_to_code(learner: Learner, journal: Journal) -> None:
     config, run = learner.config, learner.config.run
     names = {f"the {key}": getattr(run, key) for key in ("actions", "features", "reward")}
     names["the agent"] = config.agent
+    if is_reference(config.learning.network):
+        names["the network"] = config.learning.network
     if run.pool:
         names["the pool's size"] = str(len(run.pool))
         names |= {f"the pool's member {k}": name for k, name in enumerate(run.pool, 1)}
@@ -181,10 +184,15 @@ def _floats(settings: AgentSettings, experience: Experience, steps: int) -> dict
         batch = min(settings.steps_per_batch, steps + settings.envs)
     per_step = _COPIES_OF_AN_OBSERVATION * inputs + 2 * sum(widths + critic_widths) + 8 * memory
     replay = _count(settings, "replay_size")
+    seen, acting = experience.observations[0].size // inputs, experience.layout.members or 1
+    per_step *= seen
+    if settings.network in _ATTENTION:  # the scores of each pair, and the layers of each token
+        per_step += seen * (seen + _ATTENTION_WIDTH) * (inputs if "afl" in settings.network else 4)
+    stored = 2 * seen * inputs + acting * experience.layout.width + 2
     return {
         "the networks": _COPIES_OF_A_WEIGHT * (actor + critics) + heads,
         f"a batch of {batch:,} steps": batch * per_step,
-        f"a replay buffer of {replay:,} steps": replay * (2 * inputs + experience.layout.width + 2),
+        f"a replay buffer of {replay:,} steps": replay * stored,
     }
 
 

@@ -14,6 +14,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 
 from metaopt.agents.config import Config
 from metaopt.agents.experience import Experience
+from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.policy import Policy
 from metaopt.envs.vector import OptimizerVectorEnv
 from metaopt.inputs.errors import InputError
@@ -83,6 +84,7 @@ class OptimizerTask(Task):
             logged=["log_error", "descent", "evaluations"],
             action_prior=actions.prior,
             make_envs=self._make_envs,
+            layout=ActionLayout.of(envs.episodes),
         )
         chooser = RandomActions(self.experience.layout, actions.prior)
         rivals = [

@@ -1,4 +1,8 @@
-"""DQN: act ε-greedily, and fit the action values to n-step targets from a replay buffer."""
+"""DQN: act ε-greedily, and fit the action values to n-step targets from a replay buffer.
+
+With a member axis, each member has action values, and the run's value is the mean of the chosen
+ones, as in value decomposition (Sunehag et al., arXiv:1706.05296).
+"""
 
 import copy
 
@@ -11,7 +15,7 @@ from metaopt.agents.agent import Metrics
 from metaopt.agents.dqn import DQNSettings
 from metaopt.agents.experience import Experience
 from metaopt.agents.networks.actor import masked
-from metaopt.agents.networks.layers import Critic, Trunk
+from metaopt.agents.networks.layers import Critic, Trunk, over_members
 from metaopt.agents.replay import ReplayBuffer
 from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats
@@ -54,7 +58,8 @@ class DQN(ActorCritic):
         if not self.settings.dueling:
             return outputs
         values = (self._target_critic if of_target else self.critic)(observations)
-        return values + outputs - outputs.mean(dim=1, keepdim=True)
+        values = values[:, None] if values.ndim < outputs.ndim else values
+        return values + outputs - outputs.mean(dim=-1, keepdim=True)
 
     def abandon_episodes(self) -> None:
         self._replay.abandon_episodes()
@@ -68,7 +73,7 @@ class DQN(ActorCritic):
         with torch.no_grad():
             q_values = self.q_values(self.tensor(experience.observations)).cpu()
         allowed = masked(q_values, experience.masks).numpy()
-        greedy = self.layout.likeliest(allowed, self.rng.random((len(q_values), 1)))
+        greedy = self.layout.likeliest(allowed, self.rng.random((*q_values.shape[:-1], 1)))
         transition = experience.step(self._explore(greedy))
         self._replay.add(transition, experience.next_masks)
         if len(self._replay) >= self.settings.batch_size:
@@ -76,7 +81,7 @@ class DQN(ActorCritic):
         return metrics | {
             "mean_reward": transition.rewards.mean(),
             "action": self.layout.summary(transition.actions),
-            "q_value": q_values.numpy().mean(axis=0),
+            "q_value": q_values.flatten(0, -2).numpy().mean(axis=0),
         }
 
     def _explore(self, greedy: Floats) -> Floats:
@@ -99,8 +104,12 @@ class DQN(ActorCritic):
             later_values = self.q_values(later, of_target=True)
             chooser = self.actor(later) if settings.double else later_values
             chooser = masked(chooser, masks if masks.numel() else None)
-            best = later_values.gather(1, chooser.argmax(dim=1, keepdim=True))[:, 0]
-        taken = self.q_values(observations).gather(1, actions.long())[:, 0]
+            best = self._of_run(later_values, chooser.argmax(dim=-1, keepdim=True), later)
+        taken = self._of_run(self.q_values(observations), actions.long(), observations)
         # Squared, not Huber: returns here are skewed, and it is their mean that counts.
         loss = nn.functional.mse_loss(taken, returns + discounts * best)
         return self._descend(loss) | {"loss": loss}
+
+    def _of_run(self, q_values: Tensor, actions: Tensor, observations: Tensor) -> Tensor:
+        chosen = q_values.gather(-1, actions)[..., 0]
+        return over_members(chosen, observations) if self.layout.members else chosen

@@ -48,6 +48,8 @@ class ERL(Agent):
         seed: int,
         device: str = "cpu",
     ) -> None:
+        if experience.layout.members:
+            raise InputError("erl-re2 takes one action for a run, not one for each member; use ppo")
         if experience.layout.choices:
             raise InputError(
                 f"erl-re2 needs continuous actions, not {experience.layout.space}; "

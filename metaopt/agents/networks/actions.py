@@ -4,6 +4,8 @@ A *flat* action has one column per choice, holding its index, then one per conti
 which [−1, 1] spans the space's bounds (see `BoxScale`). A network's *outputs* are each choice's
 logits, then each continuous value's mean. A *mask* has a flag for each logit, which is true where
 that option is allowed.
+
+With a *member axis*, all of this describes one member, and arrays are by run, member and column.
 """
 
 import math
@@ -31,8 +33,13 @@ _EPSILON = np.finfo(np.float64).eps
 
 
 class ActionLayout:
-    def __init__(self, space: Space[Any]) -> None:
-        self.space = space
+    """`members` is the length of the member axis, if there is one.
+
+    It is `shared` if observations have that axis too. One network then serves any number of them.
+    """
+
+    def __init__(self, space: Space[Any], members: int = 0, shared: bool = False) -> None:
+        self.space, self.members, self.shared = space, members, shared
         leaves = list(_leaves(space))
         self.choices = [size for leaf in leaves for size in _choice_sizes(leaf)]
         self.scale_boxes(opens=True)
@@ -42,6 +49,29 @@ class ActionLayout:
         self.width = len(self.choices) + self.continuous
         ends = np.cumsum(self.choices).tolist()
         self.slices = [slice(end - size, end) for end, size in zip(ends, self.choices, strict=True)]
+
+    @classmethod
+    def of(cls, episodes: Any) -> "ActionLayout":
+        """For the `Episodes` of one of metaopt's environments."""
+        actions = episodes.actions
+        return cls(actions.space, actions.member_axis, episodes.features.member_axis > 0)
+
+    @classmethod
+    def from_description(cls, stored: dict[str, Any]) -> "ActionLayout":
+        return cls(build_space(stored), stored.get("members", 0), stored.get("shared", False))
+
+    def describe(self) -> dict[str, Any]:
+        axis = {"members": self.members, "shared": self.shared} if self.members else {}
+        return describe_space(self.space) | axis
+
+    def __str__(self) -> str:
+        return f"{self.space}{f' for each of {self.members} members' * bool(self.members)}"
+
+    def shape(self, observations: NDArray[Any]) -> tuple[int, ...]:
+        """Of the flat actions for these observations."""
+        if self.shared:
+            return *observations.shape[:2], self.width
+        return len(observations), *[self.members] * bool(self.members), self.width
 
     def scale_boxes(self, opens: bool) -> None:
         boxes = [each for each in _leaves(self.space) if isinstance(each, spaces.Box)]
@@ -79,8 +109,8 @@ class ActionLayout:
         """Flat actions at the highest outputs and the means. `uniforms` break ties."""
         peaks = outputs.copy()
         for part in self.slices:
-            is_top = outputs[:, part] == outputs[:, part].max(axis=1, keepdims=True)
-            peaks[:, part] = np.where(is_top, 0.0, -np.inf)
+            is_top = outputs[..., part] == outputs[..., part].max(axis=-1, keepdims=True)
+            peaks[..., part] = np.where(is_top, 0.0, -np.inf)
         return self.sample(peaks, np.zeros(self.continuous), uniforms)
 
     def sample(
@@ -94,23 +124,24 @@ class ActionLayout:
 
         The continuous values are normal. Those that are `truncated` stay in [−1, 1].
         """
-        flat = np.empty((len(outputs), self.width))
+        flat = np.empty((*outputs.shape[:-1], self.width))
         for k, part in enumerate(self.slices):
-            logits = outputs[:, part]
-            ends = np.exp(logits - logits.max(axis=1, keepdims=True)).cumsum(axis=1)
-            flat[:, k] = (ends[:, :-1] <= uniforms[:, k, None] * ends[:, -1:]).sum(axis=1)
+            logits = outputs[..., part]
+            ends = np.exp(logits - logits.max(axis=-1, keepdims=True)).cumsum(axis=-1)
+            flat[..., k] = (ends[..., :-1] <= uniforms[..., k, None] * ends[..., -1:]).sum(axis=-1)
         if self.continuous:
-            means, levels = outputs[:, self.logits :], uniforms[:, len(self.choices) :]
+            means, levels = outputs[..., self.logits :], uniforms[..., len(self.choices) :]
             if truncated is not None and truncated.any():
                 below, above = ndtr((-1 - means) / deviations), ndtr((1 - means) / deviations)
                 inside = below + levels * np.maximum(above - below, LEAST_MASS)
                 levels = np.where(truncated, inside, levels)
             noise = ndtri(levels.clip(_EPSILON, 1 - _EPSILON))
-            flat[:, len(self.choices) :] = means + deviations * noise
+            flat[..., len(self.choices) :] = means + deviations * noise
         return flat
 
     def summary(self, flat: Floats) -> Floats:
         """For each output, the share of actions that chose it, or the mean of its value."""
+        flat = flat.reshape(-1, self.width)
         shares = [
             np.bincount(flat[:, k].astype(np.int64), minlength=size) / len(flat)
             for k, size in enumerate(self.choices)
@@ -118,7 +149,10 @@ class ActionLayout:
         return np.concatenate([*shares, self.clip(flat[:, len(self.choices) :]).mean(axis=0)])
 
     def to_space(self, flat: Floats) -> Any:
-        """Flat actions as a vector environment takes them."""
+        """Flat actions as a vector environment takes them. A run's only one goes to all."""
+        if self.members and flat.ndim == 2:
+            flat = flat[:, None].repeat(self.members, axis=1)
+        first, flat = flat.shape[:-1], flat.reshape(-1, self.width)
         picks, values = iter(flat.T[: len(self.choices)]), iter(flat.T[len(self.choices) :])
         scales = iter(self._scales)
 
@@ -130,8 +164,8 @@ class ActionLayout:
             is_box = isinstance(space, spaces.Box)
             columns = [next(values if is_box else picks) for _ in range(int(np.prod(space.shape)))]
             if is_box:
-                return next(scales)(np.column_stack(columns))
-            shaped = np.column_stack(columns).reshape(len(flat), *space.shape)
+                return next(scales)(np.column_stack(columns)).reshape(*first, *space.shape)
+            shaped = np.column_stack(columns).reshape(*first, *space.shape)
             return shaped.astype(space.dtype) + getattr(space, "start", 0)
 
         return build(self.space)

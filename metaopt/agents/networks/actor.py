@@ -1,6 +1,7 @@
 """The networks that act, and the distributions of their actions."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from metaopt.agents.networks.actions import LEAST_MASS, ActionLayout
-from metaopt.agents.networks.layers import SINGLES, RunningMoments, Trunk, linear
+from metaopt.agents.networks.layers import SINGLES, Heads, RunningMoments, Trunk, linear
 from metaopt.kernels.arrays import Floats
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _FAR = 30.0  # deviations; a bound this far away cuts nothing off
 
-_LEAST_TRUNCATED_DEVIATION, _LOG_DEVIATION_LIMIT = 0.01, 20.0
+_LEAST_TRUNCATED_DEVIATION, _LEAST_DEVIATION, _LOG_DEVIATION_LIMIT = 0.01, 1e-6, 20.0
 
 RULED_OUT = -1e30  # as a logit. Its probability is 0, and unlike −∞ it gives no NaN in an entropy
 
@@ -36,6 +37,7 @@ class Actor(nn.Module):
     """
 
     memory_size = 0  # the numbers that an episode carries from step to step
+    fits_any_dim = False  # whether an observation may have more or fewer coordinates at its end
 
     def __init__(self, inputs: int, layout: ActionLayout) -> None:
         super().__init__()
@@ -45,7 +47,7 @@ class Actor(nn.Module):
 
     def distribution(self, outputs: Tensor) -> "Distribution":
         """Of the actions that `act` samples, from what `forward` gave."""
-        return Distribution(torch.cat([outputs, self._deviations(outputs)], 1), self.layout, None)
+        return Distribution(torch.cat([outputs, self._deviations(outputs)], -1), self.layout, None)
 
     def act(
         self,
@@ -67,7 +69,7 @@ class Actor(nn.Module):
         return self(observations)
 
     def _deviations(self, outputs: Tensor) -> Tensor:
-        logs = outputs.new_zeros(len(outputs), self.layout.continuous)
+        logs = outputs.new_zeros(*outputs.shape[:-1], self.layout.continuous)
         if isinstance(log_std := getattr(self, "log_std", None), Tensor | float | int):
             logs = logs + log_std
         return logs.exp()
@@ -86,6 +88,9 @@ class HeadedActor(Actor):
 
     With `log_std` the deviations ignore the state, and start there. With `truncates`, bounded
     values are truncated normals. With `conditional`, the later heads see the first choice.
+    With `tanh_means` the means stay in range, and `deviation_range` confines the deviations to
+    shares of that range. With `hidden`, each choice, the means and the deviations have layers of
+    their own. Members that have no observations of their own get heads of their own.
     """
 
     def __init__(
@@ -96,16 +101,30 @@ class HeadedActor(Actor):
         log_std: float | None = 0.0,
         truncates: bool = False,
         conditional: bool = False,
+        *,
+        tanh_means: bool = False,
+        deviation_range: Sequence[float] = (),
+        hidden: Sequence[int] = (),
+        activation: str = "relu",
     ) -> None:
         super().__init__(trunk.inputs, layout)
         self.trunk, self.memory_size = trunk, trunk.memory_size
-        self._truncates = truncates
+        self.fits_any_dim, self._truncates = trunk.fits_any_dim, truncates
+        self._tanh_means, self._deviation_range = tanh_means, deviation_range
+        self._copies = 0 if layout.shared else layout.members
         width, self.log_std = layout.outputs, None
         if log_std is None:
             width += layout.continuous
         elif layout.continuous:
             self.log_std = nn.Parameter(torch.full((layout.continuous,), log_std, **SINGLES))
-        self.head = linear(trunk.width, width, 0.01, generator)
+        self.head: nn.Linear | Heads
+        if hidden:
+            parts = [*filter(None, [*layout.choices, layout.continuous, width - layout.outputs])]
+            self.head = Heads(
+                [trunk.width, *hidden], parts, self._copies or 1, activation, generator
+            )
+        else:
+            self.head = linear(trunk.width, width * (self._copies or 1), 0.01, generator)
         # Appending the first choice's one-hot to the features adds one row of this to the outputs.
         self.given_first = None
         if conditional and layout.choices and layout.width > 1:
@@ -116,7 +135,11 @@ class HeadedActor(Actor):
     def truncated(self) -> Tensor | None:
         if not (self._truncates and self.layout.bounded.any()):
             return None
-        return torch.as_tensor(self.layout.bounded, device=self.head.weight.device)
+        return torch.as_tensor(self.layout.bounded, device=self.head.bias.device)
+
+    def favour(self, logits: Tensor) -> None:
+        """Start from these odds of the choices."""
+        self.head.bias.data.view(self._copies or 1, -1)[:, : len(logits)] = logits
 
     def forward(self, observations: Tensor) -> Tensor:
         return self.outputs(self.trunk(observations))
@@ -128,19 +151,26 @@ class HeadedActor(Actor):
         """Logits, means and deviations, given the first column of `actions`."""
         layout = self.layout
         raw = self.head(nn.functional.leaky_relu(features) if self.memory_size else features)
+        if self._copies:
+            raw = raw.unflatten(-1, (self._copies, -1))
         if self.given_first is not None and actions is not None:
-            shifts = self.given_first[actions[:, 0].long()]
+            shifts = self.given_first[actions[..., 0].long()]
             raw = raw + nn.functional.pad(shifts, (layout.choices[0], 0))
         if not layout.continuous:
             return raw
-        means = raw[:, layout.logits : layout.outputs]
-        spreads = raw[:, layout.outputs :] if self.log_std is None else self.log_std
+        means = raw[..., layout.logits : layout.outputs]
+        spreads = raw[..., layout.outputs :] if self.log_std is None else self.log_std
         deviations = spreads.clamp(-_LOG_DEVIATION_LIMIT, _LOG_DEVIATION_LIMIT).exp()
+        if self._deviation_range:  # an action's range is 2 wide
+            low, high = self._deviation_range
+            deviations = 2 * low + (high - low) * (spreads.tanh() + 1) + _LEAST_DEVIATION
+        if self._tanh_means:
+            means = means.tanh()
         if (truncated := self.truncated) is not None:
             means = torch.where(truncated, means.tanh(), means)
             bounded = spreads.sigmoid() + _LEAST_TRUNCATED_DEVIATION
             deviations = torch.where(truncated, bounded, deviations)
-        return torch.cat([raw[:, : layout.logits], means, deviations.expand_as(means)], dim=1)
+        return torch.cat([raw[..., : layout.logits], means, deviations.expand_as(means)], dim=-1)
 
     def distribution(self, outputs: Tensor) -> "Distribution":
         return Distribution(outputs, self.layout, self.truncated)
@@ -156,9 +186,8 @@ class HeadedActor(Actor):
         features, memory = self.trunk.step(observations, memory)
 
         def choose(given: Any) -> Floats:
-            outputs, deviations = np.hsplit(
-                to_floats(masked(self.outputs(features, given), masks)), [self.layout.outputs]
-            )
+            both = to_floats(masked(self.outputs(features, given), masks))
+            outputs, deviations = both[..., : self.layout.outputs], both[..., self.layout.outputs :]
             if samples:
                 confined = self.layout.bounded & self._truncates
                 return self.layout.sample(outputs, deviations, uniforms, confined)
@@ -166,7 +195,7 @@ class HeadedActor(Actor):
 
         flat = choose(None)
         if self.given_first is not None:  # the same uniforms make the same first choice again
-            flat = choose(torch.as_tensor(flat[:, :1].astype(np.int64), device=features.device))
+            flat = choose(torch.as_tensor(flat[..., :1].astype(np.int64), device=features.device))
         return flat, memory
 
 
@@ -177,25 +206,25 @@ class Distribution:
     """
 
     def __init__(self, outputs: Tensor, layout: ActionLayout, truncated: Tensor | None) -> None:
-        self._logs = [outputs[:, part].log_softmax(dim=1) for part in layout.slices]
+        self._logs = [outputs[..., part].log_softmax(dim=-1) for part in layout.slices]
         self._normals = []
         if layout.continuous:
-            means, deviations = outputs[:, layout.logits :].chunk(2, dim=1)
+            means, deviations = outputs[..., layout.logits :].chunk(2, dim=-1)
             self._normals = [_Normal(means, deviations, truncated)]
 
     def log_probabilities(self, actions: Tensor) -> Tensor:
-        picks = [logs.gather(1, actions[:, k, None].long()) for k, logs in enumerate(self._logs)]
-        values = [each.log_density(actions[:, len(picks) :]) for each in self._normals]
+        picks = [logs.gather(-1, actions[..., k, None].long()) for k, logs in enumerate(self._logs)]
+        values = [each.log_density(actions[..., len(picks) :]) for each in self._normals]
         return _side_by_side(picks + values)
 
     def entropies(self) -> Tensor:
-        picks = [-(logs.exp() * logs).sum(dim=1, keepdim=True) for logs in self._logs]
+        picks = [-(logs.exp() * logs).sum(dim=-1, keepdim=True) for logs in self._logs]
         return _side_by_side(picks + [each.entropy() for each in self._normals])
 
     def divergences(self, other: "Distribution") -> Tensor:
         """KL(self ‖ other)."""
         picks = [
-            (ours.exp() * (ours - theirs)).sum(dim=1, keepdim=True)
+            (ours.exp() * (ours - theirs)).sum(dim=-1, keepdim=True)
             for ours, theirs in zip(self._logs, other._logs, strict=True)
         ]
         pairs = zip(self._normals, other._normals, strict=True)
@@ -236,7 +265,7 @@ def _density(z: Tensor) -> Tensor:
 
 
 def _side_by_side(parts: list[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=-1)
 
 
 def to_floats(outputs: Tensor) -> Floats:

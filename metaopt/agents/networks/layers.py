@@ -1,8 +1,9 @@
 """The parts of the agents' networks: trunks, the critic, and the mean/std filter."""
 
+import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from metaopt.agents.networks.actions import ActionLayout
+from metaopt.agents.networks.attention import BODIES
 from metaopt.agents.settings import AgentSettings
+from metaopt.inputs.contracts import check_contract
 from metaopt.inputs.errors import InputError
+from metaopt.inputs.references import resolve
 from metaopt.kernels.arrays import Floats
 
 _RL_DAS_SCALARS = 9
@@ -20,12 +24,32 @@ _RL_DAS_SCALARS = 9
 SINGLES: dict[str, Any] = {"dtype": torch.float32, "device": "cpu"}
 
 _FLOOR, _LIMIT = 1e-6, 10.0
+Activation = Callable[[], nn.Module]
+ACTIVATIONS: dict[str, Activation] = {
+    "tanh": nn.Tanh, "relu": nn.ReLU, "leaky-relu": functools.partial(nn.LeakyReLU, 0.3),
+}  # fmt: skip
+
+
+def present(observations: Any) -> Any:
+    """By run and member, from observations that may have been filtered."""
+    return observations[..., 0] > -0.5
+
+
+def over_members(x: Tensor, observations: Tensor) -> Tensor:
+    """The mean over the second axis, of the members that are present."""
+    if observations.ndim == 2:  # all are
+        return x.mean(dim=1)
+    flags = present(observations).reshape(*x.shape[:2], *[1] * (x.ndim - 2))
+    return torch.where(flags, x, 0.0).sum(dim=1) / flags.sum(dim=1)
 
 
 class Trunk(nn.Module):
     """Hidden layers on the first `inputs + hints` columns, and an LSTM if `lstm_width` is above 0.
 
-    Calling it applies the hidden layers alone. A *memory* is the LSTM's output, then its cells.
+    Before them may come a *body*: a user's network, or one of attention.py. With a member axis,
+    each layer serves every member. Calling it applies all but the LSTM.
+
+    A *memory* is the LSTM's output, then its cells.
     """
 
     def __init__(
@@ -43,7 +67,13 @@ class Trunk(nn.Module):
         if settings.network == "rl-das":
             first = [_Displacements(inputs, 2 * layout.logits, generator)]
             inputs = _RL_DAS_SCALARS + 2 * layout.logits
-        kind = nn.ReLU if settings.activation == "relu" else nn.Tanh
+        elif settings.network != "mlp":
+            first = [body := _Body(settings.network, inputs, layout, generator)]
+            inputs = body.width
+        if lstm_width and layout.shared:
+            raise InputError("recurrent-ppo takes no observations by member; use ppo")
+        self.fits_any_dim = settings.network == "rlde-afl"
+        kind = ACTIVATIONS[settings.activation]
         widths = [inputs + hints, *settings.hidden]
         self.layers = nn.Sequential(*first, *_layers(widths, kind, generator))
         self.width, self.memory_size = lstm_width or widths[-1], 2 * lstm_width
@@ -51,7 +81,7 @@ class Trunk(nn.Module):
             self.lstm = _lstm(widths[-1], lstm_width, generator)
 
     def forward(self, observations: Tensor) -> Tensor:
-        return self.layers(observations[:, : self.inputs])
+        return self.layers(observations if self.fits_any_dim else observations[..., : self.inputs])
 
     def step(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """The features, and the memory for the next step."""
@@ -73,13 +103,51 @@ class Trunk(nn.Module):
 class Critic(nn.Module):
     """The state value, from a trunk of its own or else from `width` features."""
 
-    def __init__(self, trunk: Trunk | None, generator: torch.Generator, width: int = 0) -> None:
+    def __init__(
+        self,
+        trunk: Trunk | None,
+        generator: torch.Generator,
+        width: int = 0,
+        hidden: Sequence[int] = (),
+        activation: str = "relu",
+    ) -> None:
         super().__init__()
-        self.trunk = trunk
-        self.head = linear(width if trunk is None else trunk.width, 1, 0.01, generator)
+        self.trunk, widths = trunk, [width if trunk is None else trunk.width, *hidden]
+        self.layers = nn.Sequential(*_layers(widths, ACTIVATIONS[activation], generator))
+        self.head = linear(widths[-1], 1, 0.01, generator)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.head(x if self.trunk is None else self.trunk(x))
+        return self.value(x if self.trunk is None else self.trunk(x))
+
+    def value(self, features: Tensor) -> Tensor:
+        return self.head(self.layers(features))
+
+
+class Heads(nn.Module):
+    """A small network for each part of the outputs. Each gives that part for `copies` members."""
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        parts: Sequence[int],
+        copies: int,
+        activation: str,
+        generator: torch.Generator,
+    ) -> None:
+        super().__init__()
+        self.copies, kind = copies, ACTIVATIONS[activation]
+        self.parts = nn.ModuleList(
+            nn.Sequential(
+                *_layers(widths, kind, generator),
+                linear(widths[-1], copies * size, 0.01, generator),
+            )
+            for size in parts
+        )
+        self.bias = nn.Parameter(torch.zeros(copies * sum(parts), **SINGLES))
+
+    def forward(self, x: Tensor) -> Tensor:
+        outputs = [part(x).unflatten(-1, (self.copies, -1)) for part in self.parts]
+        return torch.cat(outputs, dim=-1).flatten(-2) + self.bias
 
 
 class RunningMoments(nn.Module):
@@ -94,6 +162,7 @@ class RunningMoments(nn.Module):
 
     def include(self, rows: NDArray[Any]) -> None:
         """Welford's update, for many rows at once."""
+        rows = rows.reshape(math.prod(rows.shape[:-1]), rows.shape[-1])
         count, mean, squares = self._figures
         count += len(rows)
         before = rows - mean
@@ -143,14 +212,53 @@ def _lstm(inputs: int, width: int, generator: torch.Generator) -> nn.LSTM:
     return lstm
 
 
-def _layers(
-    widths: Sequence[int], kind: type[nn.Module], generator: torch.Generator
-) -> list[nn.Module]:
+def _layers(widths: Sequence[int], kind: Activation, generator: torch.Generator) -> list[nn.Module]:
     return [
         module
         for inputs, outputs in itertools.pairwise(widths)
         for module in (linear(inputs, outputs, math.sqrt(2), generator), kind())
     ]
+
+
+class _Body(nn.Module):
+    """A network on the visible features, without the one that says who is present.
+
+    The hints pass by it. Its first weights follow from `generator`, whatever it draws them with.
+    """
+
+    def __init__(
+        self, name: str, inputs: int, layout: ActionLayout, generator: torch.Generator
+    ) -> None:
+        super().__init__()
+        if name in BODIES and not layout.shared:
+            raise InputError(f"the {name} network needs observations by member, as in members")
+        kind, features = BODIES.get(name) or resolve(name), inputs - layout.shared
+        arguments = ("x", "present") if layout.shared else ("x",)
+        check_contract("a network", kind, {"__init__": ("features",), "forward": arguments})
+        seed = int(torch.randint(2**62, (), generator=generator, device="cpu"))
+        with torch.random.fork_rng(devices=[]), torch.device("cpu"):
+            torch.default_generator.manual_seed(seed)
+            self.network = kind(features).float()
+        self.end = None if name == "rlde-afl" else inputs
+        first = (2, layout.members) if layout.shared else (2,)
+        with torch.no_grad():
+            tried = self.eval()._of_visible(torch.ones(*first, inputs, **SINGLES))
+        if not isinstance(tried, Tensor) or tried.shape[:-1] != first:
+            raise InputError(
+                f"{name} must turn a tensor of shape {(*first, features)} into one that differs "
+                f"only in its last axis, not into {tuple(getattr(tried, 'shape', ())) or tried!r}"
+            )
+        self.width = tried.shape[-1]
+        self.train()
+
+    def forward(self, x: Tensor) -> Tensor:
+        features = self._of_visible(x[..., : self.end])
+        if self.end in (None, x.shape[-1]):
+            return features
+        return torch.cat([features, x[..., self.end :]], dim=-1)
+
+    def _of_visible(self, x: Tensor) -> Tensor:
+        return self.network(x) if x.ndim == 2 else self.network(x[..., 1:], present(x))
 
 
 class _Displacements(nn.Module):

@@ -1,6 +1,7 @@
 """A frozen actor, for testing and use."""
 
 import copy
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,16 +15,16 @@ from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats
 from metaopt.workers.local import one_torch_thread, torch_defaults
 
-_CHUNK = 64
+_CHUNK = 64  # runs, or members
 
 
 def _chunks(*arrays: NDArray[Any]) -> Iterator[tuple[Floats, ...]]:
     """The arrays' rows, in parts that zeros fill up to one size."""
-    count = len(arrays[0])
-    for start in range(0, max(count, 1), _CHUNK):
-        parts = tuple(np.zeros((_CHUNK, array.shape[1])) for array in arrays)
+    count, size = len(arrays[0]), max(1, _CHUNK // math.prod(arrays[0].shape[1:-1]))
+    for start in range(0, max(count, 1), size):
+        parts = tuple(np.zeros((size, *array.shape[1:])) for array in arrays)
         for part, array in zip(parts, arrays, strict=True):
-            part[: count - start] = array[start : start + _CHUNK]
+            part[: count - start] = array[start : start + size]
         yield parts
 
 
@@ -51,7 +52,7 @@ class Policy:
         memory: Floats | None = None,
         masks: NDArray[np.bool_] | None = None,
     ) -> Floats:
-        """`uniforms` holds `layout.width` numbers in [0, 1) per row.
+        """`uniforms` holds a number in [0, 1) for each entry of the flat actions.
 
         A recurrent policy needs `memory`, and updates it in place. It takes no action that
         `masks` rule out.
@@ -76,7 +77,11 @@ class Policy:
     def embed(self, observations: NDArray[Any]) -> Floats:
         chunks = _chunks(self._filtered(observations))
         parts = [self.actor.embed(torch.from_numpy(x)) for (x,) in chunks]
-        return to_floats(torch.cat(parts))[: len(observations)]
+        hidden = to_floats(torch.cat(parts))[: len(observations)]
+        return hidden[:, 0] if self.layout.shared else hidden  # the first member stands for all
 
     def _filtered(self, observations: NDArray[Any]) -> NDArray[Any]:
-        return self.actor.filter(np.asarray(without_tensors(observations))[:, : self.actor.inputs])
+        given = np.asarray(without_tensors(observations))
+        return self.actor.filter(
+            given if self.actor.fits_any_dim else given[..., : self.actor.inputs]
+        )

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from metaopt.agents.settings import (
+    ACTIVATIONS,
     HIDDEN,
     OR_A_SCHEDULE,
     PER_GENERATION,
@@ -78,6 +79,9 @@ class PPOSettings(GradientSettings):
         "gae_lambda": "linear:0.8:1",
     }
 
+    activation: str = setting(
+        "tanh", "of the hidden layers", choices=(*ACTIVATIONS, "leaky-relu"), fixed=True
+    )
     batch_size: int | None = setting(
         None, "steps between updates; unless set, one fragment or episode per environment", 1
     )
@@ -94,6 +98,9 @@ class PPOSettings(GradientSettings):
     gae_lambda: float = setting(0.95, "GAE's λ; 1 gives Monte Carlo returns", high=1)
     clip: float = setting(0.2, "the probability ratio is clipped to 1 ± this", positive=True)
     clip_each_head: bool = setting(False, "clip each head's ratio, instead of their product")
+    joint_ratio: bool = setting(False, "clip one ratio for all members, instead of each member's")
+    normalize_advantages: bool = setting(True, "standardise the advantages of each batch")
+    refresh_targets: bool = setting(False, "work out values and advantages anew for each pass")
     kl_penalty: float = setting(0.0, "the first weight of the KL divergence; 0 is off")
     kl_target: float = setting(0.01, "the divergence that this weight adapts to", positive=True)
     value_weight: float = setting(0.5, "the weight of the squared value error")
@@ -109,6 +116,16 @@ class PPOSettings(GradientSettings):
     truncated_normal: bool = setting(
         False, "draw bounded values from truncated normals, instead of clipping", fixed=True
     )
+    tanh_means: bool = setting(False, "keep the means within the actions' range", fixed=True)
+    deviation_range: tuple[float, ...] = setting(
+        (), "the least and most deviation, as shares of an action's range", high=1, fixed=True
+    )
+    head_hidden: tuple[int, ...] = setting(
+        (), "widths of further layers for each of the policy's heads", 1, MAX_WIDTH, fixed=True
+    )
+    value_hidden: tuple[int, ...] = setting(
+        (), "widths of further layers for the state value", 1, MAX_WIDTH, fixed=True
+    )
     conditional_heads: bool = setting(False, "later heads see the first choice", fixed=True)
     normalize_observations: bool = setting(True, "use the mean/std filter", fixed=True)
     normalize_values: bool = setting(True, "standardise the critic's targets", fixed=True)
@@ -118,8 +135,15 @@ class PPOSettings(GradientSettings):
         super().__post_init__()
         if self.gae and not self.critic:
             raise InputError("gae needs the critic; turn both off, and whole_episodes on")
-        if not self.gae and not self.whole_episodes:
-            raise InputError("without gae, returns need whole_episodes")
+        if not self.gae and not self.whole_episodes and self.gamma:
+            raise InputError("without gae, returns need whole_episodes, or a gamma of 0")
+        ends = self.deviation_range
+        if ends and (len(ends) != 2 or ends[0] >= ends[1]):
+            raise InputError(f"deviation_range must be two rising numbers, not {[*ends]}")
+        if self.truncated_normal and (ends or self.tanh_means):
+            raise InputError("truncated_normal goes with neither tanh_means nor deviation_range")
+        if self.network == "rlde-afl" and self.normalize_observations:
+            raise InputError("the rlde-afl network needs normalize_observations off")
         if self.whole_episodes and self.batch_size is None:
             return  # the batch's size is up to the episodes
         batch = self.batch_size or self.steps_per_batch

@@ -15,7 +15,7 @@ from metaopt.agents.agent import Metrics
 from metaopt.agents.experience import Experience, Singles, Transition
 from metaopt.agents.networks.actions import ActionLayout, Flags
 from metaopt.agents.networks.actor import RULED_OUT, Distribution, HeadedActor, masked, to_floats
-from metaopt.agents.networks.layers import Critic, RunningMoments, Trunk
+from metaopt.agents.networks.layers import Critic, RunningMoments, Trunk, over_members, present
 from metaopt.agents.ppo import PPOSettings
 from metaopt.inputs.settings import scheduled
 from metaopt.kernels.arrays import Floats, Ints
@@ -63,14 +63,14 @@ class PPO(ActorCritic):
         device: str = "cpu",
     ) -> None:
         super().__init__(experience, settings, steps, seed, device)
-        logits, hints = self.layout.logits, experience.hints
-        self.actor.head.bias.data[:logits] = self.tensor(np.log(experience.action_prior))
+        hints, head = experience.hints, (settings.value_hidden, settings.activation)
+        self.actor.favour(self.tensor(np.log(experience.action_prior)))
         if settings.shared_layers:
-            self._add_critic(Critic(None, self.generator, self.actor.trunk.width + hints))
+            self._add_critic(Critic(None, self.generator, self.actor.trunk.width + hints, *head))
         else:
             inputs, lstm_width = experience.visible, settings.recurrent_width
             trunk = Trunk(inputs, self.layout, settings, self.generator, hints, lstm_width)
-            self._add_critic(Critic(trunk, self.generator))
+            self._add_critic(Critic(trunk, self.generator, 0, *head))
         if not settings.normalize_values:  # a small head would take long to reach raw returns
             self.critic.head.weight.data /= self.critic.head.weight.norm().item()
         self.hint_filter, self.return_moments = RunningMoments(hints), RunningMoments(1)
@@ -85,8 +85,11 @@ class PPO(ActorCritic):
         trunk = Trunk(inputs, layout, settings, generator, lstm_width=settings.recurrent_width)
         log_std = settings.first_log_std if settings.free_log_std else None
         return HeadedActor(
-            trunk, layout, generator, log_std, settings.truncated_normal, settings.conditional_heads
-        )
+            trunk, layout, generator, log_std, settings.truncated_normal,
+            settings.conditional_heads, tanh_means=settings.tanh_means,
+            deviation_range=settings.deviation_range, hidden=settings.head_hidden,
+            activation=settings.activation,
+        )  # fmt: skip
 
     def abandon_episodes(self) -> None:
         self._memory = self._memory.new_zeros(self.experience.count, self.actor.memory_size)
@@ -148,10 +151,11 @@ class PPO(ActorCritic):
         experience = self.experience
         if self.settings.normalize_observations:
             counted = experience.observations[~experience.waiting]
+            counted = counted[present(counted)] if self.layout.shared else counted
             self.actor.filter.include(counted[:, : experience.visible])
             self.hint_filter.include(counted[:, experience.visible :])
         observations = self._filtered(experience.observations)
-        uniforms = self.rng.random((experience.count, self.layout.width))
+        uniforms = self.rng.random(self.layout.shape(observations))
         actions, self._memory = self.actor.act(
             self.tensor(observations), uniforms, self._memory, True, experience.masks
         )
@@ -163,8 +167,9 @@ class PPO(ActorCritic):
     def _filtered(self, observations: Singles) -> Singles:
         if not self.settings.normalize_observations:
             return observations
-        seen, hints = np.hsplit(observations, [self.experience.visible])
-        return np.hstack([self.actor.filter(seen), self.hint_filter(hints)], dtype=np.float32)
+        seen, hints = np.split(observations, [self.experience.visible], axis=-1)
+        parts = self.actor.filter(seen), self.hint_filter(hints)
+        return np.concatenate(parts, axis=-1, dtype=np.float32)
 
     def _evaluate(
         self, read: Reader, observations: Tensor, actions: Tensor
@@ -175,10 +180,11 @@ class PPO(ActorCritic):
         if not self.settings.critic:
             return outputs, features.new_zeros(len(features))
         if self.critic.trunk is None:
-            features = torch.cat([features, observations[:, self.experience.visible :]], dim=1)
+            features = torch.cat([features, observations[..., self.experience.visible :]], dim=-1)
         else:
             features = read(self.critic.trunk)
-        return outputs, self.critic.head(features)[:, 0]
+        values = self.critic.value(features)[..., 0]
+        return outputs, over_members(values, observations) if self.layout.shared else values
 
     def _reader(self, rollout: Rollout) -> Reader:
         return lambda trunk: trunk(rollout.observations)
@@ -206,9 +212,10 @@ class PPO(ActorCritic):
             old = outputs, self.actor.distribution(outputs).log_probabilities(actions)
         else:
             old = earlier.outputs, earlier.log_probabilities
+        if settings.normalize_advantages:
+            gains = (gains - counted.mean()) / max(counted.std(), 1e-4)
         return RolloutBatch(
-            observations[: cut.size], actions, *old,
-            self.tensor((gains.reshape(-1, 1) - counted.mean()) / max(counted.std(), 1e-4)),
+            observations[: cut.size], actions, *old, self.tensor(gains.reshape(-1, 1)),
             self.tensor(moments.standardise(values.ravel())),
             self.tensor(moments.standardise(targets.ravel())),
         )  # fmt: skip
@@ -217,7 +224,9 @@ class PPO(ActorCritic):
         self, rollout: Rollout, batch: RolloutBatch
     ) -> Iterator[tuple[RolloutBatch, Reader]]:
         rows = np.flatnonzero(rollout.steps.valid)
-        for _ in range(self.settings.epochs):
+        for epoch in range(self.settings.epochs):
+            if epoch and self.settings.refresh_targets:  # the value's clip stays where it was
+                batch = self._prepare(rollout, batch)._replace(values=batch.values)
             for chosen in self._split_epoch(len(rows)):
                 minibatch = batch.take(torch.as_tensor(rows[chosen], device=self.device))
                 yield minibatch, lambda trunk, seen=minibatch.observations: trunk(seen)  # type: ignore[misc]
@@ -233,13 +242,17 @@ class PPO(ActorCritic):
 
     def _describe(self, steps: Transition, batch: RolloutBatch) -> Metrics:
         valid = steps.valid.ravel()
+        acted = steps.valid
+        if self.layout.shared:
+            acted = acted[..., None] & present(steps.observations)
         metrics: Metrics = {
             "mean_reward": steps.rewards[steps.valid].mean(),
-            "action": self.layout.summary(steps.actions[steps.valid]),
+            "action": self.layout.summary(steps.actions[acted]),
         }
         if self.layout.choices:
-            shares = [batch.outputs[:, part].softmax(dim=1) for part in self.layout.slices]
-            metrics["probability"] = to_floats(torch.cat(shares, dim=1))[valid].mean(axis=0)
+            shares = [batch.outputs[..., part].softmax(dim=-1) for part in self.layout.slices]
+            chances = to_floats(torch.cat(shares, dim=-1)).reshape(*steps.actions.shape[:-1], -1)
+            metrics["probability"] = chances[acted].reshape(-1, self.layout.logits).mean(axis=0)
         if self.settings.critic:
             values, targets = (
                 to_floats(each)[valid] * self.return_moments.scale
@@ -296,26 +309,37 @@ def ppo_loss(
     entropy_weights: Tensor,
     kl_penalty: float,
 ) -> dict[str, Tensor]:
-    """The `loss` (equations 7 to 9) and its parts. `entropy_weights` has an entry per head."""
+    """The `loss` (equations 7 to 9) and its parts. `entropy_weights` has an entry per head.
+
+    Members share their run's advantage, and each term is a mean over them.
+    """
+
+    def by_run(terms: Tensor) -> Tensor:
+        return over_members(terms, batch.observations) if terms.ndim == 3 else terms
+
     log_ratio = new.log_probabilities(batch.actions) - batch.log_probabilities
     if not settings.clip_each_head:
-        log_ratio = log_ratio.sum(dim=1, keepdim=True)
-    ratio, gains = log_ratio.clamp(-_LOG_RATIO_LIMIT, _LOG_RATIO_LIMIT).exp(), batch.advantages
+        log_ratio = log_ratio.sum(dim=-1, keepdim=True)
+    if log_ratio.ndim == 3 and settings.joint_ratio:
+        is_there = present(batch.observations)[..., None] if batch.observations.ndim == 3 else 1
+        log_ratio = (log_ratio * is_there).sum(dim=1)
+    gains = batch.advantages[:, None] if log_ratio.ndim == 3 else batch.advantages
+    ratio = log_ratio.clamp(-_LOG_RATIO_LIMIT, _LOG_RATIO_LIMIT).exp()
     clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
-    loss = policy_loss = torch.minimum(ratio * gains, clipped * gains).sum() / -len(gains)
+    loss = policy_loss = by_run(torch.minimum(ratio * gains, clipped * gains)).sum() / -len(gains)
 
     # A term without weight is only logged, and then needs no gradient.
     with torch.set_grad_enabled(bool(entropy_weights.any())):
-        entropies = new.entropies().mean(dim=0)
+        entropies = by_run(new.entropies()).mean(dim=0)
         bonus = entropies @ entropy_weights
     with torch.set_grad_enabled(kl_penalty > 0):
-        kl = old.divergences(new).sum() / len(gains)
+        kl = by_run(old.divergences(new)).sum() / len(gains)
     loss = loss - bonus + kl_penalty * kl
     parts = {
         "policy_loss": policy_loss,
         "entropy": entropies.sum(),
         "kl": kl,
-        "ratio": ratio.mean(),
+        "ratio": by_run(ratio).mean(),
     }
 
     if settings.critic:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaopt.envs.features import decades, level
-from metaopt.envs.user_parts import checked_features
+from metaopt.envs.user_checks import checked_features
 from metaopt.inputs.contracts import check_contract, checked_names, class_of
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.compile import kernel

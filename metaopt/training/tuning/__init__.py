@@ -11,7 +11,7 @@ from typing import Any
 
 import tomli_w
 
-from metaopt.agents.catalogue import AgentKind, find_agent, find_recipe
+from metaopt.agents.catalogue import AgentKind, find_agent
 from metaopt.agents.config import (
     CONFIG_FILE,
     FORMAT,
@@ -23,6 +23,7 @@ from metaopt.agents.config import (
     read_config,
     stored_config,
 )
+from metaopt.agents.recipes import find_recipe
 from metaopt.agents.settings import AgentSettings
 from metaopt.files.folders import write_whole
 from metaopt.inputs.errors import InputError, by_proper_name, choose, fold, located

@@ -1,0 +1,1 @@
+"""The environments of ten published agents: for each, its optimizer, actions and features."""

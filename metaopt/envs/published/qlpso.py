@@ -1,0 +1,117 @@
+"""QLPSO (Xu and Pi, Neural Computing and Applications 32, 2020): a neighbourhood for each move."""
+
+import math
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from metaopt.envs.published.common import (
+    MOVE,
+    LastActionFeatures,
+    TurnActions,
+    distance,
+    move_reward,
+)
+from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, padded
+from metaopt.kernels.compile import helper, kernel
+from metaopt.kernels.lanes import load, splat, store
+from metaopt.kernels.streams import below, uniform
+from metaopt.optimizers.base import Board
+from metaopt.optimizers.operators import scale
+from metaopt.optimizers.population import Population
+from metaopt.optimizers.swarm import Particles, Swarm, fly, land, pull
+
+_INERTIA, _PULL, _NEIGHBOURS = 0.729844, 1.49618, (4, 8, 16, 30)
+
+
+@helper
+def _diversity(positions: Floats, centroid: Floats, dim: int) -> float:
+    """The mean distance to the centroid."""
+    for start in range(0, dim, LANES):
+        total = splat(0.0)
+        for i in range(len(positions)):
+            total = total + load(positions[i], start)
+        store(centroid, start, total / len(positions))
+    spread = 0.0
+    for i in range(len(positions)):
+        spread += distance(positions[i], centroid, dim)
+    return spread / len(positions)
+
+
+@kernel
+def _start(
+    board: Board, particles: Particles, state: Records, last: Ints, centroid: Floats, rows: Ints
+) -> None:
+    for run in rows:
+        state[run].member = 0
+        state[run].scale = _diversity(particles.positions[run], centroid, board.status[run].dim)
+        for i in range(last.shape[1]):
+            last[run, i] = below(board.streams[run], len(_NEIGHBOURS))
+
+
+@kernel
+def _ask(
+    board: Board, population: Population, particles: Particles, state: Records, rows: Ints
+) -> None:
+    for run in rows:
+        stream, dim, size = board.streams[run], board.status[run].dim, population.census[run].size
+        i, reach = state[run].member, min(_NEIGHBOURS[int(state[run].action)], size) // 2
+        values, leader = population.values[run], i
+        for j in range(i - reach, i + reach + 1):
+            other = j + size if j < 0 else j - size if j >= size else j
+            leader = other if values[other] < values[leader] else leader
+        x, v = particles.positions[run, i], particles.velocities[run, i]
+        scale(v, _INERTIA, dim)
+        pull(v, _PULL * uniform(stream), population.members[run, leader], x, dim)
+        pull(v, _PULL * uniform(stream), population.members[run, i], x, dim)
+        fly(x, v, board.points[run, 0], math.inf, False, dim)
+        board.asked[run] = 1
+
+
+@kernel
+def _tell(
+    board: Board,
+    population: Population,
+    particles: Particles,
+    state: Records,
+    last: Ints,
+    centroid: Floats,
+    rows: Ints,
+) -> None:
+    for run in rows:
+        own = state[run]
+        fell = land(board, population, particles, run, own.member, 0)
+        diversity = _diversity(particles.positions[run], centroid, board.status[run].dim)
+        own.reward, own.scale = move_reward(fell, diversity > own.scale), diversity
+        last[run, own.member] = own.action
+        own.member = (own.member + 1) % last.shape[1]
+
+
+class RingSwarm(Swarm):
+    """A run's `scale` is its diversity."""
+
+    def __init__(self, board: Board, max_dim: int, budget: int, params: Any) -> None:
+        super().__init__(board, max_dim, budget, params)
+        self.state = np.zeros(len(board.status), MOVE)
+        self.last = np.zeros_like(self.particles.stagnation)
+        self._arrays = self.particles, self.state, self.last, aligned_zeros(padded(max_dim))
+
+    def tell_first(self, rows: Ints) -> None:
+        super().tell_first(rows)
+        self._run(_start, rows, *self._arrays)
+
+    def ask(self, rows: Ints) -> None:
+        self._run(_ask, rows, self.population, self.particles, self.state)
+
+    def tell(self, rows: Ints) -> None:
+        self._run(_tell, rows, self.population, *self._arrays)
+
+
+class QLPSOActions(TurnActions):
+    kind, default_population, baselines = RingSwarm, 30, ("pso",)
+    names = tuple(f"neighbours-{count}" for count in _NEIGHBOURS)
+    space = spaces.Discrete(len(names))
+
+
+QLPSOFeatures = LastActionFeatures
