@@ -18,7 +18,7 @@ from metaopt.envs.published.common import (
     move_reward,
     share_of,
 )
-from metaopt.kernels.arrays import LANES, Floats, Ints, Record, Records, record_type
+from metaopt.kernels.arrays import LANES, Floats, Ints, Record, Records, aligned_zeros, record_type
 from metaopt.kernels.compile import helper, kernel
 from metaopt.kernels.lanes import lane_sum, load, splat, store
 from metaopt.kernels.ranking import lowest_indices
@@ -31,11 +31,13 @@ from metaopt.optimizers.swarm import Particles, Swarm, fly, land, pull, pull_une
 _EXPLORE, _EXPLOIT, _CONVERGE, _JUMP = range(4)
 _OWN_PULLS, _SWARM_PULLS = (2.2, 2.1, 2.0, 1.8), (1.8, 1.8, 2.0, 2.2)
 _SPEED, _NEAREST, _PATIENCE = 0.2, 5, 2
-_STATE = record_type(**TURN, chaos=float, inertia=float, moved=int, best=float)
+_LEAST_RISE = 1e-9  # of diversity, so that rounding earns nothing
+_STATE = record_type(**TURN, chaos=float, inertia=float, moved=int, farthest=int, best=float)
 
 
 class Neighbours(NamedTuple):
     nearest: Ints  # by run: for each p, and last for g
+    listed: Floats  # by run: the positions when the generation began
     remoteness: Floats  # by run: each particle's summed distance to the others
     scratch: Floats
 
@@ -52,8 +54,9 @@ def _begin_generation(
         for j in range(size):
             near.scratch[j] = math.inf if j == i else squared_distance(centre, x[j], dim)
         lowest_indices(near.scratch, size, near.nearest[run, i])
-    for i in range(size):  # afresh, so that rounding does not pile up
-        sums[i] = 0.0
+    for i in range(size):
+        copy_point(x[i], near.listed[run, i], dim)
+        sums[i] = 0.0  # afresh, so that rounding does not pile up
         for j in range(i):
             apart = distance(x[i], x[j], dim)
             sums[i], sums[j] = sums[i] + apart, sums[j] + apart
@@ -104,8 +107,8 @@ def _ask(
         for start in range(0, dim, LANES):
             products = products + load(p, start) * load(g, start)
         opposed = lane_sum(products) < 0.0  # seen from the box's centre
-        near_p = positions[near.nearest[run, i, below(stream, _NEAREST)]]
-        near_g = positions[near.nearest[run, len(positions), below(stream, _NEAREST)]]
+        near_p = near.listed[run, near.nearest[run, i, below(stream, _NEAREST)]]
+        near_g = near.listed[run, near.nearest[run, len(positions), below(stream, _NEAREST)]]
         scale(v, own.inertia, dim)
         if action == _JUMP:
             pull_unevenly(stream, v, _OWN_PULLS[action], near_p, x, dim)
@@ -135,26 +138,27 @@ def _tell(
         i, before = own.member, _diversity(sums, own.member)
         _relocate(particles.positions[run], sums, i, board.points[run, 0], dim)
         fell = land(board, population, particles, run, i, 0)
-        own.reward, last[run, i] = move_reward(fell, _diversity(sums, i) > before), own.action
+        own.reward = move_reward(fell, _diversity(sums, i) > before + _LEAST_RISE)
+        last[run, i] = own.action
         own.moved, own.member = i, (i + 1) % last.shape[1]
 
 
 @kernel
 def _ask_mutant(
-    board: Board,
-    population: Population,
-    particles: Particles,
-    near: Neighbours,
-    state: Records,
-    of_g: bool,
-    rows: Ints,
+    board: Board, population: Population, near: Neighbours, state: Records, of_g: bool, rows: Ints
 ) -> None:
     for run in rows:
-        own, x, dim = state[run], particles.positions[run], board.status[run].dim
+        own, x, dim = state[run], near.listed[run], board.status[run].dim
         centre = board.best_points[run] if of_g else population.members[run, own.moved]
-        listed, mutant = near.nearest[run, len(x) if of_g else own.moved], board.points[run, 0]
+        mutant, nearest, least, most = board.points[run, 0], 0, math.inf, 0.0
+        for j in near.nearest[run, len(x) if of_g else own.moved]:  # the centre may have moved
+            apart = squared_distance(centre, x[j], dim)
+            if apart < least:
+                nearest, least = j, apart
+            if apart >= most:
+                own.farthest, most = j, apart
         for start in range(0, dim, LANES):
-            way = load(x[listed[0]], start) - load(x[listed[_NEAREST - 1]], start)
+            way = load(x[nearest], start) - load(x[own.farthest], start)
             store(mutant, start, load(centre, start) + uniform_lanes(board.streams[run]) * way)
         repair_clip(mutant, dim)
         own.best = board.status[run].best if of_g else population.values[run, own.moved]
@@ -171,14 +175,13 @@ def _tell_mutant(
     of_g: bool,
     rows: Ints,
 ) -> None:
-    """A better one replaces p, or through the board g. Any other replaces the last neighbour."""
+    """A better one replaces p, or through the board g. Any other moves the farthest there."""
     for run in rows:
         own, x, dim = state[run], particles.positions[run], board.status[run].dim
         mutant, value = board.points[run, 0], board.values[run, 0]
         if value >= own.best:
-            farthest = near.nearest[run, len(x) if of_g else own.moved, _NEAREST - 1]
-            _relocate(x, near.remoteness[run], farthest, mutant, dim)
-            particles.values[run, farthest] = value
+            _relocate(x, near.remoteness[run], own.farthest, mutant, dim)
+            particles.values[run, own.farthest] = value
         elif not of_g:
             place(population, run, own.moved, mutant, value, dim)
             particles.stagnation[run, own.moved] = 0
@@ -190,7 +193,8 @@ class NeighbourhoodSwarm(Swarm):
         runs, size = self.particles.values.shape
         self.state, self.last = np.zeros(runs, _STATE), np.zeros((runs, size), np.int64)
         nearest = np.zeros((runs, size + 1, _NEAREST), np.int64)
-        self.neighbours = Neighbours(nearest, np.zeros((runs, size)), np.zeros(size))
+        listed = aligned_zeros(*self.particles.positions.shape)
+        self.neighbours = Neighbours(nearest, listed, np.zeros((runs, size)), np.zeros(size))
         self._arrays = self.population, self.particles, self.neighbours, self.state
 
     def tell_first(self, rows: Ints) -> None:
@@ -204,8 +208,9 @@ class NeighbourhoodSwarm(Swarm):
         self._run(_tell, rows, *self._arrays, self.last)
 
     def mutation(self, of_g: bool) -> Turn:
+        read = self.population, self.neighbours, self.state
         return Turn(
-            lambda rows: self._run(_ask_mutant, rows, *self._arrays, of_g),
+            lambda rows: self._run(_ask_mutant, rows, *read, of_g),
             lambda rows: self._run(_tell_mutant, rows, *self._arrays, of_g),
         )
 

@@ -20,8 +20,9 @@ WALK_FEATURES = ("fdc", "entropy", "autocorrelation", "falls")
 @helper
 def _centre(values: Floats, count: int) -> float:
     """Subtract their mean. Returns their length as a vector."""
-    mean = squares = 0.0
+    first, mean, squares = values[0], 0.0, 0.0
     for k in range(count):
+        values[k] -= first  # so that equal values leave exact zeros
         mean += values[k] / count
     for k in range(count):
         values[k] -= mean
@@ -106,9 +107,7 @@ class WalkingActions(PaperActions):
 
     def apply(self, rows: Ints, actions: Any) -> None:
         super().apply(rows, actions)
-        self.published_rewards[rows] = (
-            0.0  # where the run has ended, before its generation was told
-        )
+        self.published_rewards[rows] = 0.0  # where the run ended before its generation was told
         going = rows[~self._engine.finished[rows]]
         self.published_rewards[going] = self._earned(going)
         self._engine.advance(Turn(self._ask_walk, self._tell_walk), going, 0)
