@@ -84,25 +84,37 @@ def seed_scores(aligned: AlignedResults, name: str) -> str:
     return ", ".join(f"{score:.2f}" for score in aligned.run_scores(name).mean(axis=1))
 
 
-def table_rows(name: str, out: Path) -> list[str]:
+def cpu_minutes(folders: list[Path]) -> float:
+    """Of a training, on average. One that was interrupted does not count."""
+    files = [each / CPU_FILE for each in folders if (each / CPU_FILE).exists()]
+    return float(np.mean([float(file.read_text("utf-8")) for file in files] or np.nan))
+
+
+def verdict_cells(aligned: AlignedResults, agent: str) -> list[str]:
     """A rival's score is starred unless the report's verdict says that the agent beats it."""
+    return [
+        f"{aligned.score(each.rival):.2f}{'*' * (each.low <= 0)}"
+        + f" (`{each.rival}`)" * (each.kind == "baseline")
+        for each in judge(aligned, agent)
+    ]
+
+
+def table_rows(name: str, out: Path) -> list[str]:
     aligned, rows = AlignedResults.of(results_of(name, out)), []
     for agent in aligned.with_role("agent"):
         folders = [out / name / member for member in aligned.groups[agent].members]
-        files = [each / CPU_FILE for each in folders if (each / CPU_FILE).exists()]
-        minutes = np.mean([float(file.read_text("utf-8")) for file in files] or np.nan)
-        cells = [f"`{name}`", f"`{folders[0].name.rpartition('-')[0]}`", f"{minutes:.1f}"]
-        cells.append(seed_scores(aligned, agent))
-        for finding in judge(aligned, agent):
-            rival = f" (`{finding.rival}`)" * (finding.kind == "baseline")
-            cells.append(f"{aligned.score(finding.rival):.2f}{'*' * (finding.low <= 0)}{rival}")
+        kind = folders[0].name.rpartition("-")[0]
+        cells = [f"`{name}`", f"`{kind}`", f"{cpu_minutes(folders):.1f}"]
+        cells += [seed_scores(aligned, agent), *verdict_cells(aligned, agent)]
         rows.append(f"| {' | '.join(cells)} |".replace(" -", " −"))
     return rows
 
 
-def options(description: str | None) -> argparse.ArgumentParser:
+def options(
+    description: str | None, out: Path = Path("runs/out/agents")
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--out", type=Path, default=Path("runs/out/agents"))
+    parser.add_argument("--out", type=Path, default=out)
     return parser
 
 

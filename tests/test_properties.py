@@ -16,6 +16,7 @@ import metaopt
 from metaopt import InputError
 from metaopt.agents.catalogue import AGENTS
 from metaopt.agents.config import CONFIG_FILE, RunSettings, make_config
+from metaopt.agents.settings import NETWORKS
 from metaopt.cli.parser import Parser
 from metaopt.envs.registry import ENVIRONMENTS
 from metaopt.inputs.settings import Schedule
@@ -132,8 +133,10 @@ def values_of(field):
         return real | st.tuples(st.tuples(st.just(0), real), st.tuples(st.integers(1, 10**9), real))
     if tuple[int, ...] in kinds:
         return st.lists(whole, min_size=1, max_size=2).map(tuple)
-    if rules["choices"]:
-        return st.sampled_from(rules["choices"])
+    if tuple[float, ...] in kinds:
+        return st.tuples(real, real)
+    if rules["choices"] or field.name == "network":
+        return st.sampled_from(rules["choices"] or NETWORKS)
     return st.booleans() if bool in kinds else whole if int in kinds else real
 
 

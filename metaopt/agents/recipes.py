@@ -36,20 +36,20 @@ _SHORT_SEGMENTS = _PLAIN_GRADIENT | _BOUNDED_GAUSSIAN | {
     "fragment": 10, "epochs": 3, "gae_lambda": 1.0, "refresh_targets": True, "value_weight": 1.0,
     "gamma": 0.999, "clip": 0.1, "value_clip": 0.1, "max_gradient_norm": 0.1,
 }  # fmt: skip
-_TURNS = {"validations": 3, "validation_episodes": 64}  # a run takes 20,000 steps
+_TURNS = {"validations": 2, "validation_episodes": 64}  # a run takes 20,000 steps
 _BY_PARTICLE = _TURNS | {
     "envs": 256, "gamma": 0.8, "learning_rate": 1.0, "final_learning_rate_share": 0.1,
-    "action_is_state": True, "sample_at_test": True, "steps": 15_000_000,
+    "action_is_state": True, "sample_at_test": True, "steps": 10_000_000,
 }  # fmt: skip
 _GLEET = _SHORT_SEGMENTS | {
     "network": "gleet", "shared_layers": True, "head_hidden": (32, 8), "value_hidden": (32, 16),
-    "activation": "leaky-relu", "envs": 16, "learning_rate": 1e-4, "steps": 150_000,
-    "validations": 3, "validation_episodes": 64,
+    "activation": "leaky-relu", "normalize_values": True, "envs": 16, "learning_rate": 1e-4,
+    "steps": 80_000, "validations": 3, "validation_episodes": 64,
 }  # fmt: skip
 _RLDE_AFL = _SHORT_SEGMENTS | {
     "network": "rlde-afl", "shared_layers": True, "head_hidden": (32,), "value_hidden": (16, 8),
     "deviation_range": (0.1, 0.7), "gamma": 0.99, "clip": 0.2, "value_clip": 0.2,
-    "max_gradient_norm": 1.0, "envs": 1, "learning_rate": 1e-4, "steps": 30_000, "validations": 2,
+    "max_gradient_norm": 1.0, "envs": 1, "learning_rate": 1e-4, "steps": 8_000, "validations": 2,
     "validation_episodes": 24,
 }  # fmt: skip
 
@@ -57,7 +57,7 @@ RECIPES = {
     "rl-das": Recipe("ppo", "metaopt/RLDAS-v0", preset="rl-das-recipe"),
     "de-ddqn": Recipe("dqn", "metaopt/DEDDQN-v0", _PLAIN_DQN | _TURNS | {
         "hidden": (100,) * 4, "target_interval": 1_000, "envs": 64, "batch_size": 128,
-        "steps": 10_000_000,
+        "steps": 4_000_000,
     }),
     "de-dqn": Recipe("dqn", "metaopt/DEDQN-v0", _PLAIN_DQN | {
         "hidden": (10, 10), "gamma": 0.8, "double": False, "target_interval": 1, "envs": 64,
@@ -81,7 +81,7 @@ RECIPES = {
     "qlpso": Recipe("q-learning", "metaopt/QLPSO-v0", _BY_PARTICLE),
     "rl-pso": Recipe("ppo", "metaopt/RLPSO-v0", _REINFORCE | _BOUNDED_GAUSSIAN | _TURNS | {
         "gamma": 0.0, "fragment": 4, "head_hidden": (32, 8), "envs": 256, "learning_rate": 1e-4,
-        "steps": 20_000_000,
+        "steps": 10_000_000,
     }),
     "nrlpso": Recipe("q-learning", "metaopt/NRLPSO-v0", _BY_PARTICLE),
 }  # fmt: skip

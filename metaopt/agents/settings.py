@@ -29,6 +29,8 @@ PER_GENERATION = tuple(f"{env}-v0" for env in STEERING)  # these decide in every
 STEPS_PER_ENV = 400  # the fewest in a short training, so that episodes end
 # An episode is costly and its outcome noisy, so one large validation picks better than many small.
 RL_DAS_PRESET = {"envs": 128, "steps": 60_000, "validations": 1, "validation_episodes": 400}
+# A step holds a row for every member, so fewer of them fit.
+MEMBERS_PRESET = {"envs": 64, "steps": 600_000, "hidden": (32, 32), "validations": 3}
 RL_DAS_NETWORK = {"network": "rl-das", "hidden": (64, 16), "activation": "tanh"}
 RL_DAS_V0_PRESET = RL_DAS_NETWORK | {
     "envs": 128, "steps": 300_000, "validations": 3, "validation_episodes": 100,

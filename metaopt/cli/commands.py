@@ -157,9 +157,11 @@ def _listing() -> Iterator[str]:
     from metaopt.envs.rewards import PUBLISHED, REWARDS
     from metaopt.objectives.suites import SUITES
     from metaopt.optimizers.catalogue import OPTIMIZERS, describe_params, optimizer_class
+    from metaopt.solvers.shipped import PUBLISHED_AGENTS
 
     names: dict[str, Iterable[str]] = {
         "methods": metaopt.methods(),
+        "published agents, trained": PUBLISHED_AGENTS,
         "agents": AGENTS,
         "recipes": RECIPES,
         "environments": ENVIRONMENTS,

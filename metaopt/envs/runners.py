@@ -28,6 +28,7 @@ from metaopt.workers.worker import CannotShip, Reply, Worker, WorkerLost, answer
 Start = tuple[Problem, int, int]  # with its seed and budget
 _Numbered = tuple[int, ...]  # a start as its suite's number, function, instance, dim, seed, budget
 _Report = tuple[bytes, bytes]  # observations and `_STATUS`; arrays would be slower to pickle
+_History = deque[tuple[int, Ints, Any]]  # step, rows, actions
 
 NO_ROWS = np.zeros(0, np.int64)
 _STATUS = record_type(
@@ -48,6 +49,39 @@ def _take(actions: Any, which: Any) -> Any:
     return tuple(part[which] for part in actions) if isinstance(actions, tuple) else actions[which]
 
 
+def _joined(history: _History) -> Any:
+    """In a few small arrays, since an episode may have a step for each evaluation."""
+
+    def join(parts: Sequence[Any]) -> Any:
+        if isinstance(parts[0], tuple):
+            return tuple(map(join, zip(*parts, strict=True)))
+        whole = np.concatenate(parts)
+        is_whole = whole.dtype.kind == "i"
+        return whole.astype(np.min_scalar_type(-1 - np.abs(whole).max())) if is_whole else whole
+
+    if not history:
+        return []
+    steps, rows, actions = zip(*history, strict=True)
+    return {"steps": [*steps], "counts": [*map(len, rows)], "taken": (join(rows), join(actions))}
+
+
+def _parted(stored: Any) -> _History:
+    """Format 1 may also hold it as a list."""
+
+    def widened(part: Any) -> Any:
+        if isinstance(part, tuple):
+            return tuple(map(widened, part))
+        return part.astype(np.int64) if part.dtype.kind == "i" else part
+
+    if isinstance(stored, list):
+        return deque(stored)
+    rows, actions = widened(stored["taken"])
+    ends = [0, *itertools.accumulate(stored["counts"])]
+    parts = itertools.starmap(slice, itertools.pairwise(ends))
+    pairs = zip(stored["steps"], parts, strict=True)
+    return deque((step, rows[part], _take(actions, part)) for step, part in pairs)
+
+
 class _EpisodeServer:
     """Episodes, behind calls that take and give plain data."""
 
@@ -57,6 +91,10 @@ class _EpisodeServer:
     def __call__(
         self, stepped: Ints, actions: Any, begun: Ints, starts: list[_Numbered]
     ) -> _Report:
+        status = self.advance(stepped, actions, begun, starts)
+        return self.episodes.observations[np.append(stepped, begun)].tobytes(), status.tobytes()
+
+    def advance(self, stepped: Ints, actions: Any, begun: Ints, starts: list[_Numbered]) -> Records:
         episodes, engine = self.episodes, self.episodes.engine
         # A noisy function may end sooner when its episode is rebuilt.
         if (going := ~engine.finished[stepped]).any():
@@ -71,9 +109,9 @@ class _EpisodeServer:
         status["most_steps"] = episodes.actions.most_steps(rows)
         status["finished"] = engine.finished[rows]
         if episodes.actions.published_rewards is not None:
-            status["published_reward"] = episodes.actions.published_rewards[rows]
+            status["published_reward"][: len(stepped)] = episodes.actions.published_rewards[stepped]
         status["knows_optimum"] = ~np.isnan(engine.ledger.accounts["optimum"][rows])
-        return episodes.observations[rows].tobytes(), status.tobytes()
+        return status
 
 
 def _warm_server(recipe: Callable[[int], _EpisodeServer], size: int) -> _EpisodeServer:
@@ -106,13 +144,13 @@ class Runners:
         self.recipe = functools.partial(_EpisodeServer, make, suites)
         self._here = self.recipe(size)
         self.local = self._here.episodes
-        self.observations: Observations = self.local.observations.copy()
+        self.observations: Observations = self.local.observations  # workers fill in their rows
         self.status: Records = np.zeros(size, _STATUS)
         self._shares: list[_Share] = []
         self._runs_on = np.full(size, _HERE)  # a share's number
         self._starts: list[_Numbered] = [()] * size
         self._step, self._began_at = 0, np.zeros(size, np.int64)
-        self._history = deque[tuple[int, Ints, Any]]()  # step, rows, actions
+        self._history = _History()
         self._keeps_history = False
 
     def spread(self, workers: Workers) -> None:
@@ -170,7 +208,7 @@ class Runners:
             "starts": [*self._starts],
             "step": self._step,
             "began_at": self._began_at.copy(),
-            "history": [*self._history],
+            "history": _joined(self._history),
             "observations": self.observations.copy(),
             "status": {name: self.status[name].copy() for name in _STATUS.names or ()},
         }
@@ -178,7 +216,7 @@ class Runners:
     def restore(self, snapshot: dict[str, Any]) -> bool:
         """Rebuild its episodes here. Returns whether they came out as they were."""
         self._starts, self._step = [*snapshot["starts"]], snapshot["step"]
-        self._began_at, self._history = snapshot["began_at"].copy(), deque(snapshot["history"])
+        self._began_at, self._history = snapshot["began_at"].copy(), _parted(snapshot["history"])
         self.observations[:], self._runs_on[:] = snapshot["observations"], _HERE
         for name, column in snapshot["status"].items():
             self.status[name] = column
@@ -203,7 +241,7 @@ class Runners:
 
     def _run_here(self, stepped: Ints, actions: Any, begun: Ints, starts: list[_Numbered]) -> None:
         if len(rows := np.concatenate([stepped, begun])):
-            self._note(rows, self._here(stepped, actions, begun, starts))
+            self.status[rows] = self._here.advance(stepped, actions, begun, starts)
 
     def _note(self, rows: Ints, report: _Report) -> None:
         shape = len(rows), *self.observations.shape[1:]

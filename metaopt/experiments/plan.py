@@ -19,9 +19,10 @@ from metaopt.solvers.controls import (
 )
 from metaopt.solvers.fingerprints import method_fingerprints, problem_fingerprints
 from metaopt.solvers.lookup import MethodLike, find_methods, listed_methods
-from metaopt.solvers.method import LEARNED, TUNED, About, Baseline, Method
+from metaopt.solvers.method import TUNED, About, Baseline, Method
 from metaopt.solvers.policy_method import ConstantActions, PolicyMethod
 from metaopt.solvers.run_list import RunList
+from metaopt.solvers.shipped import SHIPPED
 
 _LONGEST_ACTION = 100  # characters, in a note
 
@@ -57,8 +58,8 @@ class Plan:
         policies = [method for method in self.methods if isinstance(method, PolicyMethod)]
         self.agents = {policy.name: policy for policy in policies if policy.is_agent}
         self.has_controls = true_or_false("controls", controls)
-        # The shipped policy gets no controls. A user's training of its name has a recipe.
-        controlled = [a for a in self.agents.values() if a.name != LEARNED or a.about.recipe]
+        # Shipped policies get no controls. A user's training of such a name has a recipe.
+        controlled = [a for a in self.agents.values() if a.name not in SHIPPED or a.about.recipe]
         self.controls = Controls(controlled if self.has_controls else [], self.runs)
         self.about: dict[str, About] = {}  # of every method, each agent followed by its controls
         for method in self.methods:

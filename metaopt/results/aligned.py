@@ -22,7 +22,8 @@ from metaopt.results.merging import Source, load_results
 from metaopt.results.ranks import ranks_by_problem, run_ranks, run_spans
 from metaopt.results.results import LARGEST_ERROR, Results
 from metaopt.results.runs_csv import PROBLEM_COLUMNS, Flags, number_rows, problem_name
-from metaopt.solvers.method import CONTROLS, LEARNED, About
+from metaopt.solvers.method import CONTROLS, About
+from metaopt.solvers.shipped import SHIPPED
 
 _CONTROL_NAME = re.compile(r"(.+?)/(random|blind|constant(?=-))(-.+)?")  # the agent, then the role
 
@@ -131,9 +132,9 @@ class AlignedResults:
         return [n for n, e in self.groups.items() if (e.role, e.agent) == (role, agent)]
 
     def is_shipped(self, name: str) -> bool:
-        """Whether it is the built-in policy. A user's training of that name has a recipe."""
+        """Whether it comes with the package. A user's training of that name has a recipe."""
         about = self.results.about.get(name, About())
-        return name == LEARNED and about.role == "agent" and not about.recipe
+        return name in SHIPPED and about.role == "agent" and not about.recipe
 
     def column(self, name: str, column: str) -> Floats:
         return self.results.runs[column][self.groups[name].rows]

@@ -31,7 +31,8 @@ from metaopt.solvers.lookup import (
     find_method,
     method_kind,
 )
-from metaopt.solvers.method import LEARNED, Baseline, Method
+from metaopt.solvers.method import Baseline, Method
+from metaopt.solvers.shipped import LEARNED, agent_path
 
 
 class AskTell:
@@ -214,7 +215,7 @@ class _StoredMethod(NamedTuple):
         elif kind == TRAINED:
             from metaopt.agents.checkpoint import checkpoint_file  # it loads torch
 
-            checkpoint = checkpoint_file(given_path("method", given)).read_bytes()
+            checkpoint = checkpoint_file(agent_path("method", given)).read_bytes()
         return cls(method.name, kind, optimizer, np.frombuffer(checkpoint, np.uint8))
 
     def load(self, search: Search) -> Method:

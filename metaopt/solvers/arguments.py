@@ -13,6 +13,7 @@ from metaopt.objectives.parsing import problems_text, set_file, terms
 from metaopt.objectives.set_files import read_set_file
 from metaopt.optimizers.catalogue import imported_methods, split_methods
 from metaopt.solvers.lookup import BUILT_IN, TRAINED, USER, listed_methods, method_kind
+from metaopt.solvers.shipped import names_published
 
 _LINE_UPS = ("methods", "baselines")
 _PARTS = ("reward", "actions", "features", "repair")
@@ -88,7 +89,9 @@ def paths_from(directory: Path, arguments: Mapping[str, Any]) -> dict[str, Any]:
     for key in given.keys() & _LINE_UPS:
         found[key] = [
             _Elsewhere(directory, each)
-            if method_kind(each) != BUILT_IN and _exists(directory, each)
+            if method_kind(each) != BUILT_IN
+            and _exists(directory, each)
+            and not names_published(each, directory)
             else each
             for each in given[key]
         ]

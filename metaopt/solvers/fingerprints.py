@@ -73,8 +73,9 @@ def _method_parts(method: Method) -> dict[str, str]:
         parts = {key: method.options.get(key) for key in ("actions", "features")}
         members = enumerate(method.options.get("pool", ()), 1)
         parts |= {f"member {k}": each for k, each in members if not isinstance(each, str)}
-        if ":" in (agent := training.get("config", {}).get("agent", "")):
-            parts["agent"] = resolve(agent)
+        for key in ("agent", "network"):
+            if ":" in (name := training.get("config", {}).get(key, "")):
+                parts[key] = resolve(name)
         return {
             f"its {key}: {name}": digest
             for key, part in parts.items()

@@ -12,7 +12,8 @@ from metaopt.inputs.references import is_reference, reference_to, resolve
 from metaopt.inputs.text_files import given_path
 from metaopt.optimizers.catalogue import OPTIMIZERS, names_optimizer, parse_optimizer
 from metaopt.optimizers.user import as_optimizer
-from metaopt.solvers.method import LEARNED, Baseline, Method
+from metaopt.solvers.method import Baseline, Method
+from metaopt.solvers.shipped import LEARNED, PUBLISHED_AGENTS, SHIPPED, names_published
 
 MethodLike = str | os.PathLike[str] | Method | Callable[..., Any]
 
@@ -21,7 +22,7 @@ BUILT_IN, TRAINED, USER = "built-in", "trained", "own"  # as saved searches spel
 
 
 def methods() -> list[str]:
-    """The names of the built-in methods."""
+    """The names of the built-in methods that run on any function."""
     return [*OPTIMIZERS, LEARNED]
 
 
@@ -76,9 +77,13 @@ def _built_in_method(text: str) -> Method:
         _warn_of_a_training_folder(text)
     if fold(text) != LEARNED:
         return Baseline(*parse_optimizer(text))
-    from metaopt.solvers.trained import load_learned  # classical methods need no environment
+    return _shipped_method(LEARNED)
 
-    return load_learned()
+
+def _shipped_method(name: str) -> Method:
+    from metaopt.solvers.trained import load_shipped  # classical methods need no environment
+
+    return load_shipped(name)
 
 
 def _warn_of_a_training_folder(text: str) -> None:
@@ -97,6 +102,8 @@ def _user_method(part: Any, name: str | None) -> Method:
 
 
 def _trained_method(given: Any, name: str | None) -> Method:
+    if names_published(given):
+        return _shipped_method(fold(given))
     path = given_path("method", given)
     if path.suffix == ".py":
         raise InputError(f"name the optimizer in {path}, as in {path}:MyOptimizer")
@@ -110,7 +117,7 @@ def _trained_method(given: Any, name: str | None) -> Method:
 def _not_found(text: str, path: Path) -> InputError:
     name, colon, _ = text.partition("=")[0].rpartition(":")
     if "=" in text and colon and name.strip():
-        if fold(name) == LEARNED or is_reference(name) or Path(name).exists():
+        if fold(name) in SHIPPED or is_reference(name) or Path(name).exists():
             return InputError(f"{name} has no parameters; only the classical methods have them")
         text, path = name, Path(name)
     if "=" in text and "/" not in text.partition("=")[0]:
@@ -121,12 +128,14 @@ def _not_found(text: str, path: Path) -> InputError:
 
     if fold(text) in MEMBERS:
         return InputError(f"{text} is a portfolio's member, not a method; train with it in `pool`")
-    return unknown("method", text, methods())
+    return unknown("method", text, [*methods(), *PUBLISHED_AGENTS])
 
 
 def _short_name(given: Any) -> str:
     if (kind := method_kind(given)) != TRAINED:
         return fold(given) if kind == BUILT_IN else find_method(given).name
+    if names_published(given):
+        return fold(given)
     path = Path(os.path.abspath(given_path("method", given)))  # noqa: PTH100 (links keep names)
     if not path.is_file():
         return path.name

@@ -14,7 +14,6 @@ from metaopt.optimizers.base import Optimizer, OptimizerParams
 from metaopt.optimizers.catalogue import is_built_in, spell_value
 from metaopt.optimizers.user import UserParams
 
-LEARNED = "learned"  # the name of the policy that comes with the package
 CONTROLS = ("random", "constant", "blind")
 TUNED = "constant-tuned"  # ends the name of the constant that a search has found
 UNFINISHED = " (unfinished)"  # ends the name of an agent from an unfinished training

@@ -6,7 +6,6 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import resources
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -36,11 +35,12 @@ from metaopt.envs.episodes import Episodes
 from metaopt.envs.parts import with_member_axis
 from metaopt.files.journal import is_unfinished
 from metaopt.inputs.errors import InputError, fold, whole_number
-from metaopt.inputs.text_files import PathLike, given_path
+from metaopt.inputs.text_files import PathLike
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.problem import real_array
-from metaopt.solvers.method import LEARNED, UNFINISHED, About
+from metaopt.solvers.method import UNFINISHED, About
 from metaopt.solvers.policy_method import PolicyMethod
+from metaopt.solvers.shipped import LEARNED, agent_path, shipped_file
 from metaopt.workers.local import torch_defaults
 
 _UP_TO_X1 = 5  # of RLDE-AFL's features, those that every dimension has
@@ -151,15 +151,14 @@ class TrainedPolicy(Policy):
 def load_policy(
     path: PathLike, *, env: Env[Any, Any] | VectorEnv[Any, Any, Any] | None = None, seed: int = 0
 ) -> TrainedPolicy:
-    """The policy in a checkpoint file, the best one of a training folder, or "learned".
+    """The policy in a checkpoint file, the best of a training folder, or a shipped one by name.
 
     Call it on observations to get actions, which it samples with `seed`. Given `env`, a policy that
     was trained with other features or actions is refused.
     """
-    given = given_path("path", path)
-    is_shipped = isinstance(path, str) and fold(path) == LEARNED
-    with _learned_file() if is_shipped else contextlib.nullcontext(given) as file:
-        policy = policy_of(load_checkpoint(file), path, str(path), whole_number("seed", seed))
+    is_learned = isinstance(path, str) and fold(path) == LEARNED
+    file = shipped_file(LEARNED) if is_learned else agent_path("path", path)
+    policy = policy_of(load_checkpoint(file), path, str(path), whole_number("seed", seed))
     if env is not None:
         policy.check_environment(env)
     return policy
@@ -181,10 +180,8 @@ def load_agent(path: Path, name: str) -> PolicyMethod:
 
 
 @functools.cache
-def load_learned() -> PolicyMethod:
-    """The policy that comes with the package, which is an ordinary checkpoint."""
-    with _learned_file() as path:
-        agent = load_agent(path, LEARNED)
+def load_shipped(name: str) -> PolicyMethod:
+    agent = load_agent(shipped_file(name), name)
     # Without a recipe, it is never pooled with a user's own training of the same config.
     return replace(agent, about=replace(agent.about, recipe=""))
 
@@ -242,7 +239,3 @@ def _is_unfinished(checkpoint: Checkpoint, path: Path) -> bool:
         last = load_checkpoint(folder / LAST)
         return last.config == checkpoint.config and last.steps < last.config.run.steps
     return False
-
-
-def _learned_file() -> contextlib.AbstractContextManager[Path]:
-    return resources.as_file(resources.files("metaopt.solvers") / "learned.pt")

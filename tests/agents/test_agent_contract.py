@@ -18,6 +18,7 @@ from metaopt.cli.main import main
 
 PPO = {"fragment": 5, "epochs": 2, "kl_penalty": 0.1, "kl_target": 1e-9}
 OPTIONS = {"ppo": PPO, "recurrent-ppo": PPO, "dqn": {"batch_size": 4, "n_step": 2}}
+OPTIONS["q-learning"] = {}
 OPTIONS["erl-re2"] = {
     "critic_hidden": 4, "batch_size": 4, "updates_per_frame": 0.1, "warm_up_steps": 0,
     "sync_interval": 1, "surrogate_steps": 2, "mutation": "proximal", "test_episodes": 1,

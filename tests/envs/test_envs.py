@@ -22,7 +22,9 @@ from metaopt.solvers.method import Run
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is out of date")
 IDS = [entry.id for entry in VERSIONS]
-SCALE_FREE = [id for id in IDS if id != "metaopt/RLDAS-v0"]
+PUBLISHED = [entry.id for entry in VERSIONS if ".published." in entry.actions]
+SCALE_FREE = [id for id in IDS if id not in ("metaopt/RLDAS-v0", *PUBLISHED)]
+BY_EVALUATION = ("DEDDQN", "QLPSO", "RLPSO")  # and NRLPSO
 
 
 def small(id, **keywords):
@@ -30,6 +32,8 @@ def small(id, **keywords):
     options = {"problems": "bbob:d3", "budget": 1_003}
     if "RLDAS" in id:
         options = {"problems": "cec2021:d7", "budget": 6_003, "period": 600}
+    elif any(name in id for name in BY_EVALUATION):
+        options |= {"budget": 33, "population": 7}
     return options | keywords
 
 
@@ -58,7 +62,8 @@ def test_gymnasiums_checker_passes_without_a_warning(id):
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED])
 @pytest.mark.parametrize("id", IDS)
 def test_the_batch_equals_single_environments(id, mode):
-    options = small(id) if "RLDAS" in id else small(id, problems="bbob:d2,3,11")
+    has_one_dim = any(name in id for name in ("RLDAS", "RLDEAFL", "/RLPSO"))
+    options = small(id) if has_one_dim else small(id, problems="bbob:d2,3,11")
     native = gymnasium.make_vec(id, 5, autoreset_mode=mode, **options)
     singles = gymnasium.make_vec(id, 5, "sync", {"autoreset_mode": mode}, **options)
     assert not isinstance(native, gymnasium.vector.SyncVectorEnv)
@@ -78,7 +83,9 @@ def test_the_batch_equals_single_environments(id, mode):
     assert endings >= 10
 
 
-@pytest.mark.parametrize("id", [entry.id for entry in ENVIRONMENTS.values()])
+@pytest.mark.parametrize(
+    "id", [entry.id for entry in ENVIRONMENTS.values() if entry.id not in PUBLISHED[1:]]
+)
 def test_workers_change_nothing(id):
     def steps(workers):
         envs = gymnasium.make_vec(id, 7, workers=workers, **small(id))
@@ -95,6 +102,7 @@ def test_workers_change_nothing(id):
 @pytest.mark.parametrize("budget", [3, 171, 1_003, 6_003])
 @pytest.mark.parametrize("id", IDS)
 def test_the_objective_sees_exactly_the_budget(id, budget):
+    budget //= 10 if budget > 1_000 and any(name in id for name in BY_EVALUATION) else 1
     calls = []
     problem = metaopt.function_problem(lambda x: calls.append(1) or 1 + x @ x, [(-1, 1)] * 3, 0.0)
     infos = episode(gymnasium.make(id, **small(id, problems=problem, budget=budget)))[2]
@@ -123,7 +131,7 @@ def test_features_ignore_the_scale_and_the_optimum(id):
 @pytest.mark.parametrize("id", IDS)
 def test_features_and_rewards_stay_finite(id, fun):
     problem = metaopt.function_problem(fun, [(-1, 1)] * 2, 0.0)
-    for reward in ("log-error", "descent-early"):
+    for reward in ("log-error", "descent-early", *[None] * (id in PUBLISHED)):
         env = gymnasium.make(id, **small(id, problems=problem, reward=reward))
         observations, rewards, _ = episode(env)
         assert all(observation in env.observation_space for observation in observations)
@@ -163,6 +171,8 @@ def test_rewards_on_a_worked_example():
         "descent-early": [0.45, 0, 3.5],  # with the earlier 0.5, the return is 1 · 8/2
         "relative-improvement": [0.9, 0, 1],
         "improved": [1, 0, 1],
+        "improved-or-not": [1, -1, 1],
+        "descent-percent": [45, 0, 50],
     }
 
 

@@ -7,7 +7,7 @@ import metaopt
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.cli.main import main
 from metaopt.envs.episodes import Episodes
-from metaopt.envs.registry import VERSIONS
+from metaopt.envs.registry import VERSIONS, find_entry
 from metaopt.solvers.look_ahead import on_copies
 
 QUIET = {"workers": 1, "progress": False}
@@ -85,9 +85,10 @@ def test_its_constants_score_as_the_same_optimizers_do_in_a_comparison():
 )
 def test_tries_on_copies_leave_the_run_as_it_was(env, options):
     def play(tries):
-        episodes, rows = Episodes(env, 2, [2], 3_000, **options | {"period": 400}), np.arange(2)
+        period = {} if ".published." in find_entry(env).actions else {"period": 400}
+        episodes, rows = Episodes(env, 2, [2], 3_000, **options | period), np.arange(2)
         episodes.begin(rows, [metaopt.problem("bbob", f, 1, 2) for f in (19, 24)], [0, 1])
-        layout, seen = ActionLayout(episodes.actions.space), []
+        layout, seen = ActionLayout.of(episodes), []
         rng, sizes = np.random.default_rng(0), layout.choices + [1] * layout.continuous
         for _ in range(4):
             tried, taken = (layout.to_space(rng.random((2, layout.width)) * sizes) for _ in "ab")

@@ -120,7 +120,9 @@ class Idler(metaopt.Agent):
 
 @pytest.mark.parametrize("agent", [*AGENTS, Idler])
 def test_a_new_environment_trains_with_general_defaults(agent, monkeypatch):
-    like = registry.ENVIRONMENTS["parameter" if agent == "erl-re2" else "operator"]
+    like = registry.ENVIRONMENTS[
+        {"erl-re2": "parameter", "q-learning": "qlpso"}.get(agent, "operator")
+    ]
     new = dataclasses.replace(like, name="new", id="metaopt/New-v0")
     monkeypatch.setitem(registry.ENVIRONMENTS, "new", new)
     monkeypatch.setattr(registry, "VERSIONS", (*registry.VERSIONS, new))

@@ -11,6 +11,7 @@ from metaopt.agents.settings import (
     ACTIVATIONS,
     GRADIENT_NORM,
     HIDDEN,
+    MEMBERS_PRESET,
     PER_GENERATION,
     RL_DAS_PRESET,
     RL_DAS_V0_PRESET,
@@ -34,6 +35,9 @@ _RL_DAS = _STEERING | RL_DAS_PRESET | {
     "envs": 256, "n_step": 2, "updates_per_step": 8, "target_interval": 50, "epsilon_start": 1.0,
     "epsilon_end": 0.3, "exploration_share": 0.6,
 }  # fmt: skip
+_MEMBERS = _STEERING | MEMBERS_PRESET | {
+    "replay_size": 30_000, "batch_size": 64, "n_step": 20, "updates_per_step": 1,
+}  # fmt: skip
 _PER_GENERATION = _COMMON | {"steps": 3_000_000, "n_step": 20, "updates_per_step": 1}
 
 
@@ -46,6 +50,7 @@ class DQNSettings(GradientSettings):
         | RL_DAS_V0_PRESET
         | {"n_step": 10, "batch_size": 256, "steps": 200_000},
         **dict.fromkeys(STEERING, _STEERING),
+        "members": _MEMBERS,
         **dict.fromkeys(PER_GENERATION, _PER_GENERATION),
     }
     default_space: ClassVar[Mapping[str, str]] = {

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 from metaopt.agents.settings import (
     ACTIVATIONS,
     HIDDEN,
+    MEMBERS_PRESET,
     OR_A_SCHEDULE,
     PER_GENERATION,
     RL_DAS_NETWORK,
@@ -70,6 +71,7 @@ class PPOSettings(GradientSettings):
         "operator": _STEERING,
         "parameter": _STEERING,
         "mixed": _STEERING | {"entropy": 0.02},
+        "members": _STEERING | MEMBERS_PRESET | {"fragment": 32, "epochs": 2, "gae_lambda": 0.97},
         **dict.fromkeys(PER_GENERATION, _PER_GENERATION),
     }
     default_space: ClassVar[Mapping[str, str]] = {

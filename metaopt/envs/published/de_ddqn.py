@@ -21,7 +21,7 @@ from metaopt.envs.published.common import (
     share_of,
 )
 from metaopt.kernels.arrays import Floats, Ints, Record, Records, aligned_zeros, padded, record_type
-from metaopt.kernels.compile import helper, kernel
+from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.optimizers.base import Board, copy_point, progress
 from metaopt.optimizers.operators import add_difference, draw_other, repair_clip
 from metaopt.optimizers.population import Population, PopulationOptimizer, place, sort_members
@@ -131,6 +131,13 @@ def _credit_trial(
     _scale_to_one(means)
 
 
+@inline
+def _note_worst(own: Record, value: float) -> None:
+    """One undefined value would leave no scale for the rest of the run."""
+    if value < math.inf:
+        own.worst = max(own.worst, finite(value))
+
+
 @helper
 def _begin_generation(population: Population, own: Record, run: int) -> None:
     size, values = population.census[run].size, population.values[run]
@@ -138,7 +145,7 @@ def _begin_generation(population: Population, own: Record, run: int) -> None:
     own.member, own.mean, squares = 0, 0.0, 0.0
     for i in range(size):
         own.mean += finite(values[i]) / size
-        own.worst = max(own.worst, finite(values[i]))
+        _note_worst(own, values[i])
     for i in range(size):
         squares += (finite(values[i]) - own.mean) ** 2 / size
     own.deviation = math.sqrt(squares)
@@ -201,7 +208,8 @@ def _tell(
             own.reward = 10.0 if value < own.best else 1.0  # the paper's R2
         if value < own.best:
             own.best, own.improved_at = value, status.used
-        own.worst, own.member = max(own.worst, finite(value)), own.member + 1
+        _note_worst(own, value)
+        own.member += 1
         if own.member == size:
             for i in range(size):
                 if trial_values[run, i] <= values[i]:

@@ -172,4 +172,5 @@ class GLEETNoOptimumFeatures(GLEETFeatures):
     needs_optimum = False
 
     def _zero(self, rows: Ints, first_values: Floats) -> Floats:
-        return 2 * first_values[:, 0] - first_values[:, self.member_axis // 2]
+        defined = (self._optimizer.particles.values[rows] < math.inf).sum(axis=1)
+        return 2 * first_values[:, 0] - first_values[np.arange(len(rows)), defined // 2]

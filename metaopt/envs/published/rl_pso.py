@@ -53,7 +53,7 @@ def _tell(
 
 
 class MoveByMoveSwarm(Swarm):
-    """A run's `scale` is its worst starting value."""
+    """A run's `scale` is its worst starting value that is defined."""
 
     first_speed = _SPEED
 
@@ -64,7 +64,8 @@ class MoveByMoveSwarm(Swarm):
     def tell_first(self, rows: Ints) -> None:
         super().tell_first(rows)
         self.state["member"][rows] = 0
-        self.state["scale"][rows] = self.particles.values[rows].max(axis=1)
+        values = self.particles.values[rows]
+        self.state["scale"][rows] = values.max(axis=1, where=values < np.inf, initial=-np.inf)
 
     def ask(self, rows: Ints) -> None:
         self._run(_ask, rows, self.population, self.particles, self.state)

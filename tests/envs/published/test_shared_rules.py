@@ -2,14 +2,16 @@
 
 import math
 
+import gymnasium
 import numpy as np
 import pytest
 from paper_rules import act
 
+import metaopt
 from metaopt import function_problem
 from metaopt.envs.episodes import Episodes
 from metaopt.envs.parts import with_member_axis
-from metaopt.envs.registry import ENVIRONMENTS
+from metaopt.envs.registry import ENVIRONMENTS, find_entry
 
 PAPERS = [name for name, entry in ENVIRONMENTS.items() if ".published." in entry.actions]
 
@@ -42,3 +44,19 @@ def test_extreme_values_leave_points_features_and_rewards_in_range(env):
         assert (abs(episodes.engine.board.points) <= 1).all()
         assert actions.published_rewards is None or np.isfinite(actions.published_rewards).all()
     assert (episodes.engine.used == budget).all()
+
+
+def test_undefined_values_leave_the_others_their_scale():
+    problem = metaopt.function_problem(lambda x: np.nan if x[0] > -0.4 else x @ x, [(-1, 1)] * 2)
+    seen = {}
+    for name in ("de-ddqn", "rl-pso", "gleet-no-optimum"):
+        env = gymnasium.make(find_entry(name).id, problems=problem, budget=900, population=30)
+        env.reset(seed=0), env.action_space.seed(0)
+        seen[name] = [env.step(env.action_space.sample()) for _ in range(25)]
+
+    def is_telling(values):
+        return ((np.abs(values) > 1e-3) & (np.abs(values) < 0.999)).any()
+
+    assert is_telling([step[0][0] for step in seen["de-ddqn"]])
+    assert is_telling([step[1] for step in seen["rl-pso"]])
+    assert is_telling(seen["gleet-no-optimum"][-1][0][:, 2])
