@@ -25,7 +25,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-from speed_peers import _pygmo_de
+from speed_peers import pygmo_de
 from speed_timing import BUDGET, Table, describe_machine, median_rates, print_table, rate, target
 from threadpoolctl import threadpool_limits
 
@@ -115,7 +115,7 @@ def table(names: Sequence[str], seconds: float, metabox: str | None) -> Table:
     beside = ("MetaBox's", "Ratio", "Target") if metabox else ()
     alone = "Environment alone", "Batch", "pygmo's DE", "Ratio", "Target"
     yield "Method", "Training, evaluations/s", *beside, *alone
-    _, pygmo_de = _pygmo_de(10)
+    _, pygmo_de = pygmo_de(10)
     for name in names:
         ours = training_rate(name, seconds)
         row = [f"`{name}`", _rounded(ours)]

@@ -38,7 +38,7 @@ def _evaluation(make: Callable[[int, int, int], Callable], dim: int, repeats: in
     return lambda: sum(len(problem(points)) for problem in problems for _ in range(repeats))
 
 
-def _pygmo_de(dim: int) -> tuple[str, Work]:
+def pygmo_de(dim: int) -> tuple[str, Work]:
     problem = pygmo.problem(pygmo.cec2014(9, _CEC_DIM[dim]))
 
     def run(seed: int) -> int:
@@ -94,7 +94,7 @@ def _training_row(dim: int, steps: int | None) -> Row:
         title = f"PPO training of {steps:,} steps, everything included"
         # Validation keeps about the share of the work that it has by default.
         settings |= {"steps": steps, "validations": 1, "validation_episodes": -(-steps // 1_500)}
-    return Row(title, functools.partial(_training, **settings), *_pygmo_de(dim), 1.5)
+    return Row(title, functools.partial(_training, **settings), *pygmo_de(dim), 1.5)
 
 
 def _sphere(x: np.ndarray) -> float:
@@ -128,7 +128,7 @@ _ROWS: dict[str, Callable[[int, int | None], Row]] = {
         _evaluation(ioh.get_problem, dim, 80 // dim),
         8,
     ),
-    "de": lambda dim, _: Row(*_batch_row("de", "cec2022", 4, dim), *_pygmo_de(dim), 4),
+    "de": lambda dim, _: Row(*_batch_row("de", "cec2022", 4, dim), *pygmo_de(dim), 4),
     "l-shade": lambda dim, _: Row(
         *_batch_row("l-shade", "cec2022", 4, dim), *_minionpy_lshade(dim), 8
     ),

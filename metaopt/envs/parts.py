@@ -27,11 +27,15 @@ class ActionSet(ABC):
     """
 
     member_axis = 0
-    published_rewards: Floats | None = None  # by run, what the last step earned by its paper
     space: gymnasium.Space[Any]
     names: tuple[str, ...]  # of the discrete choices, then of the continuous parameters
     prior: tuple[float, ...] | None = None  # relative odds of the choices for an untrained agent
     baselines: tuple[str, ...] = ()  # the built-in methods that an agent is validated beside
+
+    @property
+    def published_rewards(self) -> Floats | None:
+        """By run, what the last step earned, if its paper has a reward of its own."""
+        return None
 
     @property
     def is_dense(self) -> bool:

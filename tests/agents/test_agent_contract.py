@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from toy_tasks import Recall, Wage, untrained
 
 import metaopt
@@ -58,7 +59,7 @@ class Stubborn(Agent):
 def test_a_restored_agent_goes_on_bit_for_bit(name):
     kind = AGENTS[name]
     settings = kind.settings(envs=3, hidden=8, **OPTIONS[name])
-    task = Wage if name == "erl-re2" else Recall
+    task = {"erl-re2": Wage, "q-learning": FrozenLakeEnv}.get(name, Recall)
     first, second = (untrained(kind.load(), settings, task, 500, seed) for seed in (0, 1))
     for _ in range(4):
         first.learn()

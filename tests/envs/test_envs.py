@@ -32,6 +32,8 @@ def small(id, **keywords):
     options = {"problems": "bbob:d3", "budget": 1_003}
     if "RLDAS" in id:
         options = {"problems": "cec2021:d7", "budget": 6_003, "period": 600}
+    elif "HPSDE" in id:
+        options["budget"] = 1_703
     elif any(name in id for name in BY_EVALUATION):
         options |= {"budget": 33, "population": 7}
     return options | keywords
@@ -216,7 +218,7 @@ def test_each_operator_builds_its_trials_from_the_right_members():
     de.population.members[0, :size, :size] = np.eye(size) / 2
     de.population.values[0, :size] = -np.arange(size)
     for number, name in enumerate(MUTATIONS):
-        de.settings[0] = number, 0, f, 1.0
+        de.settings[["mutation", "crossover", "f", "cr"]][0] = number, 0, f, 1.0
         de.ask(np.array([0]))
         weights, (own, others) = 2 * board.points[0, :40, :size], expected[name]
         assert np.diag(weights).tolist() == [own] * 40

@@ -76,7 +76,11 @@ def test_a_tuning_config_keeps_its_meaning(change_defaults):
     change_defaults()
     stored = tomllib.loads(Path("tuning/config.toml").read_text("utf-8"))
     table = make_tuning_config("pbt", {}, "tuning/config.toml").table()
-    assert json.loads(json.dumps(table)) | {"format": 1} == stored
+    added_since = {
+        "joint_ratio": False, "normalize_advantages": True, "refresh_targets": False,
+        "tanh_means": False, "deviation_range": [], "head_hidden": [], "value_hidden": [],
+    }  # fmt: skip
+    assert json.loads(json.dumps(table)) | {"format": 1} == stored | added_since
 
 
 @pytest.mark.parametrize(("name", "result"), [("ppo", ""), ("erl-re2", ""), ("tuning", "best")])

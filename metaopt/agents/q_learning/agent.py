@@ -18,7 +18,7 @@ from metaopt.kernels.arrays import Floats, Ints
 _STEPS_AT_A_TIME = 32  # of all environments
 
 
-class Table(Actor):
+class QTable(Actor):
     def __init__(self, inputs: int, layout: ActionLayout) -> None:
         super().__init__(inputs, layout)
         self.values = nn.Parameter(torch.zeros(inputs, layout.outputs, **SINGLES))
@@ -43,8 +43,8 @@ class QLearning(Agent):
         self._states(experience.observations)
 
     @classmethod
-    def make_actor(cls, inputs: int, layout: ActionLayout, *_: Any) -> Table:
-        return Table(inputs, layout)
+    def make_actor(cls, inputs: int, layout: ActionLayout, *_: Any) -> QTable:
+        return QTable(inputs, layout)
 
     def learn(self) -> Metrics:
         settings, experience, table = self.settings, self.experience, to_floats(self.actor.values)

@@ -115,9 +115,9 @@ class TurnActions(PaperActions):
 
     is_dense = True
 
-    def attach(self, engine: Engine) -> None:
-        super().attach(engine)
-        self.published_rewards = self.optimizer.state["reward"]
+    @property
+    def published_rewards(self) -> Floats:
+        return self.optimizer.state["reward"]
 
     def apply(self, rows: Ints, actions: Any) -> None:
         self._steer(rows, actions)

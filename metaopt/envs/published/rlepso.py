@@ -39,10 +39,13 @@ def _draw_sources(
 def _steepest(population: Population, run: int, i: int, x: Floats, out: Floats, dim: int) -> None:
     """In each coordinate, the other best point that gains the most over p for its distance."""
     p, values, size = population.members[run], population.values[run], population.census[run].size
+    has_better = False
+    for j in range(size):
+        has_better |= finite(values[j]) < finite(values[i])
     for start in range(0, dim, LANES):
         steepest, found = splat(-math.inf), load(p[i], start)
         for j in range(size):
-            if j != i:
+            if values[j] < values[i] if has_better else j != i:  # no other could be steeper
                 gap = absolute(load(x, start) - load(p[j], start)) + 1e-30
                 slope = splat(finite(values[i]) - finite(values[j])) / gap
                 found = where(slope > steepest, load(p[j], start), found)

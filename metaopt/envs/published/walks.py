@@ -91,12 +91,15 @@ class WalkingActions(PaperActions):
     """Walks after the start and after each generation. `walked` has the `WALK_FEATURES`."""
 
     from_population: bool  # whether distances are to the best member, or to the walk's best point
-    published_rewards: Floats
+
+    @property
+    def published_rewards(self) -> Floats:
+        return self._rewards
 
     def attach(self, engine: Engine) -> None:
         super().attach(engine)
         runs, room = engine.board.values.shape
-        self.walked, self.published_rewards = np.zeros((runs, len(WALK_FEATURES))), np.zeros(runs)
+        self.walked, self._rewards = np.zeros((runs, len(WALK_FEATURES))), np.zeros(runs)
         self._scratch = np.zeros((2, room)), np.zeros(padded(max(room, 9)), np.int64)
         self._call = DirectCalls()
 
@@ -107,9 +110,9 @@ class WalkingActions(PaperActions):
 
     def apply(self, rows: Ints, actions: Any) -> None:
         super().apply(rows, actions)
-        self.published_rewards[rows] = 0.0  # where the run ended before its generation was told
+        self._rewards[rows] = 0.0  # where the run ended before its generation was told
         going = rows[~self._engine.finished[rows]]
-        self.published_rewards[going] = self._earned(going)
+        self._rewards[going] = self._earned(going)
         self._engine.advance(Turn(self._ask_walk, self._tell_walk), going, 0)
 
     @abstractmethod
