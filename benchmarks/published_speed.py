@@ -115,7 +115,7 @@ def table(names: Sequence[str], seconds: float, metabox: str | None) -> Table:
     beside = ("MetaBox's", "Ratio", "Target") if metabox else ()
     alone = "Environment alone", "Batch", "pygmo's DE", "Ratio", "Target"
     yield "Method", "Training, evaluations/s", *beside, *alone
-    _, pygmo_de = pygmo_de(10)
+    _, peer_work = pygmo_de(10)
     for name in names:
         ours = training_rate(name, seconds)
         row = [f"`{name}`", _rounded(ours)]
@@ -124,7 +124,7 @@ def table(names: Sequence[str], seconds: float, metabox: str | None) -> Table:
             row += _rounded(theirs), *_judged(ours / theirs, METHODS[name])
         share = seconds / len(_BATCH_SIZES)
         best, size = max((environment_rate(name, size, share), size) for size in _BATCH_SIZES)
-        (peer,) = median_rates([pygmo_de], _PYGMO_ROUNDS)
+        (peer,) = median_rates([peer_work], _PYGMO_ROUNDS)
         row += _rounded(best), f"{size:,}", _rounded(peer)
         yield *row, *_judged(best / peer, _LEAST_RATIO_TO_PYGMO)
 

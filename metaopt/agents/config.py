@@ -104,7 +104,7 @@ class RunSettings(Settings):
     pool: tuple[str, ...] | None = setting(
         None, "the optimizers to choose from, as in jso,jade:pbest=0.2 (portfolio, rl-das)"
     )
-    population: int | None = setting(None, "members, in a published agent's environment", 1)
+    env_population: int | None = setting(None, "members, in a published agent's environment", 1)
     cec_data: str | None = setting(None, "the folder of official CEC files, for instance 0")
     steps: int = setting(200_000, "environment steps to train for", 1)
     seed: int = setting(0, "of the networks, the actions and the episodes", high=MAX_SEED)
@@ -143,7 +143,7 @@ class RunSettings(Settings):
 
     @property
     def action_options(self) -> dict[str, Any]:
-        options = {key: getattr(self, key) for key in ACTION_OPTIONS}
+        options = {option: getattr(self, key) for key, option in ACTION_OPTIONS.items()}
         options |= {key: resolve(getattr(self, key)) for key in _USER_PARTS}  # objects can travel
         if self.pool:
             from metaopt.optimizers.catalogue import imported_methods  # loads Numba

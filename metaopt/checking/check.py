@@ -94,6 +94,8 @@ def find_part(given: Any) -> Any:
 def role_of(part: Any) -> str:
     if isinstance(part, Baseline):
         return "an optimizer"
+    if {"forward", "ask", "observe", "steer"}.intersection(dir(class_of(part))) == {"forward"}:
+        raise InputError("a network needs no check: a training tries it before it starts")
     for role, marks in _TELLING_ATTRIBUTES.items():
         if any(hasattr(class_of(part), mark) for mark in marks):
             return role

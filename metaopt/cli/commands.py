@@ -82,7 +82,9 @@ def headroom(parser: Parser, words: Words) -> None:
     _add_runs(parser, required=False)
     for field in dataclasses.fields(RunSettings):
         if field.name in (*ACTION_OPTIONS, "actions"):
-            parser.add_argument(f"--{field.name}", metavar="X", help=field.metadata["help"])
+            parser.add_argument(
+                f"--{field.name.replace('_', '-')}", metavar="X", help=field.metadata["help"]
+            )
     print(metaopt.headroom(**parser.read(words)))
 
 

@@ -34,7 +34,7 @@ def make_actions(env: str, options: Mapping[str, Any]) -> ActionSet:
     accepted = list(inspect.signature(kind).parameters)
     for name in options:
         if name not in accepted:
-            if name in ACTION_OPTIONS:
+            if name in ACTION_OPTIONS.values():
                 raise InputError(f"{name} does not apply to {owner}")
             general = ["problems", "budget", "budget_per_dim", "reward", "actions", "features"]
             raise unknown(f"{env} option", name, accepted + general)
@@ -80,7 +80,10 @@ class Episodes:
         seeds: Sequence[int],
         budgets: Sequence[int] | None = None,
     ) -> None:
-        """Start a run in each of `rows`. One that ends on its starting points observes zeros."""
+        """Start a run in each of `rows`. One that ends on its starting points observes zeros.
+
+        Its members are still present, so that a mean over them is defined.
+        """
         engine = self.engine
         budgets = budgets or [engine.budget] * len(rows)
         for row, problem, seed, budget in zip(rows, problems, seeds, budgets, strict=True):
@@ -91,6 +94,8 @@ class Episodes:
                 )
         self.actions.start(rows)
         self.observations[rows] = 0.0
+        if self.features.member_axis:
+            self.observations[rows, :, 0] = 1.0
         going = rows[~engine.finished[rows]]
         self.features.reset(going)
         self.observations[going] = self.features.observe(going)

@@ -9,7 +9,11 @@ import gymnasium
 
 from metaopt.inputs.errors import InputError, fold, unknown
 
-ACTION_OPTIONS = ("period", "optimizer", "pool", "population")  # each is for some action sets
+# Options that some of the action sets take, by their names as settings of training. There,
+# `population` is left to users' agents.
+ACTION_OPTIONS = {
+    "period": "period", "optimizer": "optimizer", "pool": "pool", "env_population": "population",
+}  # fmt: skip
 NO_OPTIMUM = "-no-optimum"  # ends the name of a variant whose features do without the optimum
 
 

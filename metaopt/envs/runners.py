@@ -41,6 +41,7 @@ _STATUS = record_type(
     finished=np.bool_,
     knows_optimum=np.bool_,
 )
+_LASTING = [name for name in _STATUS.names or () if name != "published_reward"]
 _HERE = -1
 _LONGEST_WAIT = 30  # seconds, for workers that a busy cluster has no room for
 
@@ -66,8 +67,6 @@ def _joined(history: _History) -> Any:
 
 
 def _parted(stored: Any) -> _History:
-    """Format 1 may also hold it as a list."""
-
     def widened(part: Any) -> Any:
         if isinstance(part, tuple):
             return tuple(map(widened, part))
@@ -208,9 +207,9 @@ class Runners:
             "starts": [*self._starts],
             "step": self._step,
             "began_at": self._began_at.copy(),
-            "history": _joined(self._history),
+            "history": _joined(self._history) if self.local.actions.is_dense else [*self._history],
             "observations": self.observations.copy(),
-            "status": {name: self.status[name].copy() for name in _STATUS.names or ()},
+            "status": {name: self.status[name].copy() for name in _LASTING},
         }
 
     def restore(self, snapshot: dict[str, Any]) -> bool:

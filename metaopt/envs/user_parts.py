@@ -155,9 +155,10 @@ class BasicFeatures:
 
 
 def find_actions(given: Any) -> Callable[..., ActionSet]:
-    if hasattr(class_of(part := resolve(given)), "steer"):
-        return functools.partial(UserMemberActions, part)
-    return part if derives_from(part, ActionSet) else functools.partial(UserActions, part)
+    if derives_from(part := resolve(given), ActionSet):
+        return part
+    by_member = hasattr(class_of(part), "steer") and not hasattr(class_of(part), "act")
+    return functools.partial(UserMemberActions if by_member else UserActions, part)
 
 
 def make_features(given: Any, env: str, engine: Engine, actions: ActionSet) -> FeatureSet:
@@ -173,7 +174,7 @@ def make_features(given: Any, env: str, engine: Engine, actions: ActionSet) -> F
         return part(engine, actions)
     keeps = getattr(class_of(part), "keep_built_in", False)
     built_in = make_features(None, env, engine, actions) if keeps else None
-    if hasattr(class_of(part), "observe_members"):
+    if hasattr(class_of(part), "observe_members") and not hasattr(class_of(part), "observe"):
         return UserMemberFeatures(part, engine, actions, built_in)
     if built_in and built_in.member_axis:
         raise InputError(f"{env}'s features are by member, so they go only with observe_members")

@@ -22,7 +22,7 @@ from metaopt.files.journal import (
     reopened_journal,
 )
 from metaopt.inputs.errors import InputError, by_proper_name, fold, true_or_false
-from metaopt.inputs.references import NotAskedFor
+from metaopt.inputs.references import NotAskedFor, is_reference
 from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.objectives.parsing import problem_set, read_set, unread_data
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES, describe_problems, spell_problems
@@ -143,6 +143,7 @@ def _arguments(journal: Journal, again: dict[str, Any]) -> dict[str, Any]:
     """The job's, with those given `again` in their place. Nothing stored is imported."""
     arguments, source = dict(journal.job.arguments), journal.folder / JOB_FILE
     named = [key for key in NAMING_THINGS if arguments.get(key)]
+    named = [key for key in named if key != "network" or is_reference(arguments[key])]
     if key := min(again.keys() - named, default=""):
         raise InputError(f"the run in {journal.folder} began without {key}, and cannot change")
     stored = {key: value for key, value in arguments.items() if key not in again}

@@ -16,7 +16,7 @@ from metaopt.solvers.lookup import BUILT_IN, TRAINED, USER, listed_methods, meth
 from metaopt.solvers.shipped import names_published
 
 _LINE_UPS = ("methods", "baselines")
-_PARTS = ("reward", "actions", "features", "repair")
+_PARTS = ("reward", "actions", "features", "network", "repair")
 NAMING_THINGS = (*_LINE_UPS, "pool", "problems", "cec_data", *_PARTS)
 _MOST_NAMED_ONE_BY_ONE = 100
 
@@ -56,7 +56,7 @@ def as_text(key: str, given: Any) -> Any:
     if key == "problems":
         is_long = isinstance(given, list | tuple) and len(given) > _MOST_NAMED_ONE_BY_ONE
         return reference_to(given) if is_long else problems_text(given)
-    if key == "reward" and isinstance(given, str) and not is_reference(given):
+    if key in ("reward", "network") and isinstance(given, str) and not is_reference(given):
         return fold(given)
     return reference_to(given) if key in _PARTS else os.fspath(given)
 

@@ -1,5 +1,7 @@
 """PPO and DQN with a member axis, and the networks that share their weights across it."""
 
+import dataclasses
+
 import gymnasium
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from metaopt.agents.experience import Experience
 from metaopt.agents.networks import attention
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.policy import Policy
+from metaopt.agents.ppo import PPOSettings
 from metaopt.agents.ppo.agent import PPO, RolloutBatch, ppo_loss
 from metaopt.envs.episodes import Episodes
 
@@ -164,7 +167,43 @@ class Narrow(torch.nn.Linear):
         super().__init__(features, 3)
 
     def forward(self, x):
-        return super().forward(x)
+        return torch.nn.functional.dropout(super().forward(x), training=self.training)
+
+
+class Single(Narrow):
+    def forward(self, x):
+        return x.float() @ self.weight.T
+
+
+@dataclasses.dataclass(frozen=True)
+class Crowded(PPOSettings):
+    population: int = metaopt.setting(8, "an agent's own")
+
+
+class Crowd(PPO):
+    settings_type = Crowded
+
+
+def test_a_users_agent_may_have_a_setting_called_population():
+    config = make_config(Crowd, {"env": "lde", "population": 4, "env_population": 9})
+    assert (config.learning.population, config.run.action_options) == (4, {"population": 9})
+
+
+def test_episodes_may_end_on_their_starting_points(tmp_path):
+    small = {"problems": "bbob:f1:d2", "steps": 64, "envs": 8, "validation_episodes": 1}
+    metaopt.train("ppo", tmp_path, env="members", budget_per_dim=[10, 100], validations=1, **small)
+    assert metaopt.load_policy(tmp_path / "last.pt").steps == 64
+
+
+def test_a_local_network_is_given_again_to_resume(tmp_path):
+    class Local(Narrow):
+        pass
+
+    small = {"env": "CartPole-v1", "steps": 32, "validations": 1, "validation_episodes": 1}
+    with pytest.warns(match="only this program"):
+        metaopt.train("ppo", tmp_path, network=Local, **small)
+        metaopt.resume(tmp_path, steps=64, network=Local)
+    assert metaopt.load_policy(tmp_path / "last.pt").steps == 64
 
 
 def test_a_users_network_starts_from_the_seed_alone(tmp_path):
@@ -186,12 +225,13 @@ def test_a_users_network_starts_from_the_seed_alone(tmp_path):
         ("ppo", {"env": "members", "network": Narrow}, r"forward\(self, x, present\)"),
         ("ppo", {"env": "operator", "network": "attention"}, "needs observations by member"),
         ("ppo", {"env": "members", "network": "gleet"}, "needs the gleet environment"),
+        ("ppo", {"env": "operator", "network": Single}, "must also work in float64"),
         ("ppo", {"network": "lstm"}, "unknown network"),
         ("ppo", {"env": "operator", "reward": "published"}, "have no published reward"),
         ("recurrent-ppo", {"env": "members"}, "no observations by member"),
         ("erl-re2", {"env": "lde"}, "not one for each member"),
         ("q-learning", {"env": "de-dqn"}, "one of a few states"),
-        ("lde", {"population": 5}, "population must be"),
+        ("lde", {"env_population": 5}, "population must be"),
     ],
 )
 def test_what_does_not_fit_is_refused(agent, settings, message, tmp_path):

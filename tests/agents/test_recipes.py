@@ -15,7 +15,7 @@ from metaopt.agents.recipes import RECIPES
 from metaopt.training.learner import open_learner
 
 SMALL = {
-    "problems": "bbob:f3,8:d2", "budget": 330, "population": 6, "envs": 2, "validations": 1,
+    "problems": "bbob:f3,8:d2", "budget": 330, "env_population": 6, "envs": 2, "validations": 1,
     "validation_episodes": 2, "baselines": [], "workers": 1,
 }  # fmt: skip
 READ_THE_OPTIMUM = "gleet", "rlde-afl"

@@ -143,3 +143,16 @@ def test_features_by_member_need_members():
         begun(features=Flat)
     with pytest.raises(metaopt.InputError, match="needs the members environment"):
         Episodes("operator", 1, [2], 100, features=Flat)
+
+
+def test_an_action_set_with_act_may_have_a_helper_called_steer():
+    class Old:
+        names = ("a", "b")
+
+        def __init__(self, dim, budget, rng): ...
+        def ask(self): ...
+        def tell(self, points, values): ...
+        def act(self, action): ...
+        def steer(self, angle): ...
+
+    assert Episodes("portfolio", 1, [2], 100, actions=Old).actions.member_axis == 0

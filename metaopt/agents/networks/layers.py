@@ -1,5 +1,6 @@
 """The parts of the agents' networks: trunks, the critic, and the mean/std filter."""
 
+import copy
 import functools
 import itertools
 import math
@@ -242,14 +243,24 @@ class _Body(nn.Module):
         self.end = None if name == "rlde-afl" else inputs
         first = (2, layout.members) if layout.shared else (2,)
         with torch.no_grad():
-            tried = self.eval()._of_visible(torch.ones(*first, inputs, **SINGLES))
+            tried = self.eval()._of_visible(x := torch.ones(*first, inputs, **SINGLES))
+            try:
+                copy.deepcopy(self).double()._of_visible(x.double())
+            except RuntimeError as error:
+                raise InputError(
+                    f"{name} must also work in float64, in which policies are tested; write "
+                    f".to(x.dtype) for .float(): {error}"
+                ) from None
         if not isinstance(tried, Tensor) or tried.shape[:-1] != first:
             raise InputError(
                 f"{name} must turn a tensor of shape {(*first, features)} into one that differs "
                 f"only in its last axis, not into {tuple(getattr(tried, 'shape', ())) or tried!r}"
             )
         self.width = tried.shape[-1]
-        self.train()
+
+    def train(self, mode: bool = True) -> "_Body":
+        """Dropout would draw global random numbers, and batch statistics would mix the runs."""
+        return super().train(False)
 
     def forward(self, x: Tensor) -> Tensor:
         features = self._of_visible(x[..., : self.end])

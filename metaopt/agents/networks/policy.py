@@ -63,6 +63,8 @@ class Policy:
                 raise InputError("a recurrent policy needs its memory; see Policy.new_memory")
             memory = self.new_memory(count)
         actions, memories, uniforms = [], [], np.asarray(without_tensors(uniforms))
+        if self.layout.members and uniforms.shape != (shape := self.layout.shape(observations)):
+            raise InputError(f"with a member axis, uniforms must have shape {shape}")
         arrays = self._filtered(observations), uniforms, memory, *[masks] * (masks is not None)
         for seen, drawn, held, *allowed in _chunks(*arrays):  # type: ignore[arg-type]
             flat, after = self.actor.act(

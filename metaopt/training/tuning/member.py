@@ -54,6 +54,8 @@ class MemberTrainer:
         run = replace(run, baselines=() if run.is_ours else None, device=device)
         self._base = replace(base, run=run)
         self._agent = find_agent(base.agent).load()
+        network = base.learning.network
+        self._network = {"network": resolve(network)} if is_reference(network) else {}
         self._spec = gymnasium.registry.get(run.env)
         names = {key: getattr(run, key) for key in ("actions", "features", "reward")}
         self._parts = {key: resolve(name) for key, name in names.items() if is_reference(name)}
@@ -87,7 +89,9 @@ class MemberTrainer:
         names: dict[str, Any] = {key: reference_to(part) for key, part in self._parts.items()}
         names["pool"] = as_text("pool", self._pool)
         run = replace(self._base.run, cec_data=None, **names)
-        return Config(reference_to(self._agent), run, replace(self._base.learning, **values))
+        network: Any = {key: reference_to(part) for key, part in self._network.items()}
+        learning = replace(self._base.learning, **values, **network)
+        return Config(reference_to(self._agent), run, learning)
 
 
 def _take_over(learner: Learner, state: State) -> None:
