@@ -1,7 +1,7 @@
 """PBT and PB2 against random search, at equal steps and from the same first draws in a wide space.
 
 The test is a two-sided paired t test on the seeds' test scores, with Holm's correction for the
-two strategies.
+strategies.
 """
 
 import time
@@ -13,7 +13,7 @@ from scipy import stats
 import metaopt
 from metaopt.results.statistics import holm
 
-TEST, BUDGET, RUNS, SEEDS = "bbob:f1-24:i1-15:d5", 3_000, 2, range(8)
+TEST, BUDGET, RUNS = "bbob:f1-24:i1-15:d5", 3_000, 2
 SPACE = {
     "learning_rate": "log:1e-5:1e-1", "entropy": "log:1e-4:1", "clip": "log:0.02:0.8",
     "gae_lambda": "linear:0:1",
@@ -28,9 +28,13 @@ SEARCH = {
 
 
 def main() -> None:
-    out = options(__doc__).parse_args().out / "tuning"
-    scores: dict[str, list[float]] = {"pbt": [], "pb2": [], "random": []}
-    for seed in SEEDS:
+    parser = options(__doc__)
+    parser.add_argument("--strategies", nargs="+", choices=("pbt", "pb2"), default=["pbt", "pb2"])
+    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 7), metavar=("FIRST", "LAST"))
+    given = parser.parse_args()
+    out, (first, last) = given.out / "tuning", given.seeds
+    scores: dict[str, list[float]] = {name: [] for name in [*given.strategies, "random"]}
+    for seed in range(first, last + 1):
         for strategy, own in scores.items():
             folder, began = out / f"{strategy}-{seed}", time.perf_counter()
             if folder.exists():
