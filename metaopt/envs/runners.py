@@ -41,6 +41,7 @@ _STATUS = record_type(
     finished=np.bool_,
     knows_optimum=np.bool_,
 )
+_WHOLE_STATUS = np.dtype((np.void, _STATUS.itemsize))  # copies ten times as fast as its fields
 _LASTING = [name for name in _STATUS.names or () if name != "published_reward"]
 _HERE = -1
 _LONGEST_WAIT = 30  # seconds, for workers that a busy cluster has no room for
@@ -97,7 +98,7 @@ class _EpisodeServer:
         episodes, engine = self.episodes, self.episodes.engine
         # A noisy function may end sooner when its episode is rebuilt.
         if (going := ~engine.finished[stepped]).any():
-            episodes.step(stepped[going], _take(actions, going))
+            episodes.step(stepped[going], actions if going.all() else _take(actions, going))
         if starts:
             problems = [Problem(self._suites[suite], *numbers) for suite, *numbers, _, _ in starts]
             episodes.begin(begun, problems, [s[-2] for s in starts], [s[-1] for s in starts])
@@ -176,7 +177,8 @@ class Runners:
 
     def advance(self, stepped: Ints, actions: Any, begun: Ints, starts: Sequence[Start]) -> None:
         """Apply `actions[k]` to `stepped[k]`, and start `starts[k]` in another row, `begun[k]`."""
-        self._place(begun, starts)
+        if starts:
+            self._place(begun, starts)
         if self._keeps_history and len(stepped):
             self._history.append((self._step, stepped, actions))
             oldest = self._began_at[stepped].min()
@@ -234,18 +236,19 @@ class Runners:
         for row, (each, seed, budget) in zip(rows.tolist(), starts, strict=True):
             self._starts[row] = *self.numbers_of(each), seed, budget
         self._runs_on[rows] = _HERE
-        for share in [*self._shares] if starts else ():
+        for share in [*self._shares]:
             if self._is_ready(share):
                 self._runs_on[rows[(share.first <= rows) & (rows < share.end)]] = share.number
 
     def _run_here(self, stepped: Ints, actions: Any, begun: Ints, starts: list[_Numbered]) -> None:
         if len(rows := np.concatenate([stepped, begun])):
-            self.status[rows] = self._here.advance(stepped, actions, begun, starts)
+            status = self._here.advance(stepped, actions, begun, starts)
+            self.status.view(_WHOLE_STATUS)[rows] = status.view(_WHOLE_STATUS)
 
     def _note(self, rows: Ints, report: _Report) -> None:
         shape = len(rows), *self.observations.shape[1:]
         self.observations[rows] = np.frombuffer(report[0], np.float32).reshape(shape)
-        self.status[rows] = np.frombuffer(report[1], _STATUS)
+        self.status.view(_WHOLE_STATUS)[rows] = np.frombuffer(report[1], _WHOLE_STATUS)
 
     def _is_ready(self, share: _Share) -> bool:
         if not share.worker.is_idle:

@@ -54,7 +54,7 @@ def _checked_actions(space: Space[Any], actions: Any, count: int, rows: Ints) ->
             raise InputError(f"actions must be whole numbers, not {array.dtype}")
         if len(wrong := array[(array < 0) | (array >= options)]):
             raise InputError(f"an action must be from 0 to {options - 1}, not {wrong[0]}")
-        return array.astype(np.int64)
+        return array.astype(np.int64, copy=False)
     if (array.dtype.kind not in "iuf" and array.dtype != space.dtype) or np.isnan(array).any():
         raise InputError("actions must be numbers, and not NaN")
     return array
@@ -234,6 +234,9 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
 
     def _advance(self, stepped: Ints, actions: Any, begun: Ints) -> None:
         """Step some rows and begin new episodes in `begun`, in one trip to the workers."""
+        if not len(begun):
+            self._runners.advance(stepped, actions, begun, [])
+            return
         generators = [self.generators[row] for row in begun]
         problems = [self.problems.draw(generator) for generator in generators]
         seeds = [int(generator.integers(2**62)) for generator in generators]

@@ -20,8 +20,18 @@ from metaopt.envs.published.common import (
     finite,
     share_of,
 )
-from metaopt.kernels.arrays import Floats, Ints, Record, Records, aligned_zeros, padded, record_type
+from metaopt.kernels.arrays import (
+    LANES,
+    Floats,
+    Ints,
+    Record,
+    Records,
+    aligned_zeros,
+    padded,
+    record_type,
+)
 from metaopt.kernels.compile import helper, inline, kernel
+from metaopt.kernels.lanes import lane, load, splat, store, where
 from metaopt.optimizers.base import Board, copy_point, progress
 from metaopt.optimizers.operators import add_difference, draw_other, repair_clip
 from metaopt.optimizers.population import Population, PopulationOptimizer, place, sort_members
@@ -30,6 +40,7 @@ _MUTATIONS = ("rand/1", "rand/2", "rand-to-best/2", "current-to-rand/1")
 _GAINS = ("parent", "best-parent", "best", "median")
 _F, _GENERATIONS, _WINDOW, _LIMIT = 0.5, 10, 50, 20.0
 _SUCCESSES, _SUM, _LARGEST = range(3)
+_MUTATION, _COUNT = 4, 5
 _STATE = record_type(
     **TURN,
     donors=(np.int64, (5,)),
@@ -48,7 +59,7 @@ class Credit(NamedTuple):
 
     uses: Floats  # by generation and mutation
     gains: Floats  # by generation, `_SUCCESSES` to `_LARGEST`, gain and mutation
-    window: Floats  # oldest first: the four gains, then the mutation
+    window: Floats  # oldest first: a vector of the four gains, the mutation and 1
     features: Floats  # 20 to 99, by block, gain and mutation
 
 
@@ -94,14 +105,13 @@ def _room_in_window(window: Floats, own: Record, mutation: int, gain: float) -> 
         own.in_window += 1
         return True
     leaving, largest = 0, 0
-    while leaving < _WINDOW and window[leaving, 4] != mutation:
+    while leaving < _WINDOW and window[leaving, _MUTATION] != mutation:
         largest = leaving if window[leaving, 0] > window[largest, 0] else largest
         leaving += 1
     if leaving == _WINDOW and gain >= window[largest, 0]:
         return False
     for k in range(leaving if leaving < _WINDOW else largest, _WINDOW - 1):
-        for column in range(5):
-            window[k, column] = window[k + 1, column]
+        store(window[k], 0, load(window[k + 1], 0))
     return True
 
 
@@ -118,16 +128,15 @@ def _credit_trial(
         gains[_SUM, g, mutation] += gain
         gains[_LARGEST, g, mutation] = max(gains[_LARGEST, g, mutation], gain)
         if enters:
-            window[own.in_window - 1, g], window[own.in_window - 1, 4] = gain, mutation
+            entry = window[own.in_window - 1]
+            entry[g], entry[_MUTATION], entry[_COUNT] = gain, mutation, 1.0
     for m in range(4):
-        count = first = second = third = fourth = 0.0
+        sums = splat(0.0)
         for k in range(own.in_window):
-            is_its = window[k, 4] == m
-            count, first = count + is_its, first + is_its * window[k, 0]
-            second, third = second + is_its * window[k, 1], third + is_its * window[k, 2]
-            fourth += is_its * window[k, 3]
-        for g, total in enumerate((first, second, third, fourth)):
-            means[g, m] = total / max(count, 1.0)
+            sums = sums + where(splat(window[k, _MUTATION]) == m, load(window[k], 0), 0.0)
+        sums = sums / max(lane(sums, _COUNT), 1.0)
+        for g in range(4):
+            means[g, m] = lane(sums, g)
     _scale_to_one(means)
 
 
@@ -227,8 +236,8 @@ class TrialByTrialDE(PopulationOptimizer):
         super().__init__(board, max_dim, budget, params)
         runs, size = len(board.status), params.population
         self.state = np.zeros(runs, _STATE)
-        shapes = (_GENERATIONS, 4), (_GENERATIONS, 3, 4, 4), (_WINDOW, 5), (5, 4, 4)
-        self.credit = Credit(*(np.zeros((runs, *shape)) for shape in shapes))
+        shapes = (_GENERATIONS, 4), (_GENERATIONS, 3, 4, 4), (_WINDOW, LANES), (5, 4, 4)
+        self.credit = Credit(*(aligned_zeros(runs, *shape) for shape in shapes))
         self._trials = aligned_zeros(runs, size, padded(max_dim)), np.zeros((runs, size))
 
     def tell_first(self, rows: Ints) -> None:

@@ -14,13 +14,23 @@ from metaopt.envs.published.common import (
     TURN,
     LastActionFeatures,
     TurnActions,
-    distance,
     move_reward,
     share_of,
 )
-from metaopt.kernels.arrays import LANES, Floats, Ints, Record, Records, aligned_zeros, record_type
+from metaopt.envs.published.distances import distances_to, set_column, squared_distances
+from metaopt.kernels.arrays import (
+    LANES,
+    Floats,
+    Ints,
+    Record,
+    Records,
+    aligned_zeros,
+    padded,
+    record_type,
+)
 from metaopt.kernels.compile import helper, kernel
-from metaopt.kernels.lanes import lane_sum, load, splat, store
+from metaopt.kernels.lanes import lane, lane_numbers, lane_sum, load, splat, store, where
+from metaopt.kernels.maths import maximum, minimum
 from metaopt.kernels.ranking import lowest_indices
 from metaopt.kernels.streams import below, uniform, uniform_lanes
 from metaopt.optimizers.base import Board, Turn, copy_point, progress, squared_distance
@@ -38,6 +48,7 @@ _STATE = record_type(**TURN, chaos=float, inertia=float, moved=int, farthest=int
 class Neighbours(NamedTuple):
     nearest: Ints  # by run: for each p, and last for g
     listed: Floats  # by run: the positions when the generation began
+    columns: Floats  # by run: the positions, side by side
     remoteness: Floats  # by run: each particle's summed distance to the others
     scratch: Floats
 
@@ -46,37 +57,44 @@ class Neighbours(NamedTuple):
 def _begin_generation(
     board: Board, population: Population, x: Floats, near: Neighbours, own: Record, run: int
 ) -> None:
-    dim, size, sums = board.status[run].dim, len(x), near.remoteness[run]
+    dim, size, columns, apart = board.status[run].dim, len(x), near.columns[run], near.scratch[0]
     own.chaos = 4.0 * own.chaos * (1.0 - own.chaos)
     own.inertia = 0.6 - progress(board, run) * (0.4 * own.chaos + 0.198)
-    for i in range(size + 1):
-        centre = population.members[run, i] if i < size else board.best_points[run]
-        for j in range(size):
-            near.scratch[j] = math.inf if j == i else squared_distance(centre, x[j], dim)
-        lowest_indices(near.scratch, size, near.nearest[run, i])
     for i in range(size):
         copy_point(x[i], near.listed[run, i], dim)
-        sums[i] = 0.0  # afresh, so that rounding does not pile up
-        for j in range(i):
-            apart = distance(x[i], x[j], dim)
-            sums[i], sums[j] = sums[i] + apart, sums[j] + apart
+        set_column(columns, i, x[i], dim)
+    for i in range(size + 1):
+        centre = population.members[run, i] if i < size else board.best_points[run]
+        for start in range(0, size, LANES):
+            squares = squared_distances(columns, start, centre, dim)
+            store(apart, start, where(lane_numbers() == i - start, math.inf, squares))
+        lowest_indices(apart, size, near.nearest[run, i])
+    for i in range(size):  # afresh, so that rounding does not pile up
+        near.remoteness[run, i] = distances_to(columns, size, x[i], dim, apart)
 
 
 @helper
-def _relocate(x: Floats, sums: Floats, i: int, point: Floats, dim: int) -> None:
-    sums[i] = 0.0
-    for j in range(len(x)):
-        if j != i:
-            apart = distance(point, x[j], dim)
-            sums[i], sums[j] = sums[i] + apart, sums[j] + apart - distance(x[i], x[j], dim)
+def _relocate(x: Floats, near: Neighbours, run: int, i: int, point: Floats, dim: int) -> None:
+    size, columns, sums = len(x), near.columns[run], near.remoteness[run]
+    before, after = near.scratch[0], near.scratch[1]
+    distances_to(columns, size, x[i], dim, before)
     copy_point(point, x[i], dim)
+    set_column(columns, i, point, dim)
+    total = distances_to(columns, size, point, dim, after)
+    for start in range(0, size, LANES):
+        store(sums, start, load(sums, start) + load(after, start) - load(before, start))
+    sums[i] = total
 
 
 @helper
-def _diversity(sums: Floats, i: int) -> float:
+def _diversity(sums: Floats, size: int, i: int) -> float:
+    lows = highs = splat(sums[i])
+    for start in range(0, size, LANES):
+        each = where(lane_numbers() < size - start, load(sums, start), sums[i])
+        lows, highs = minimum(lows, each), maximum(highs, each)
     least = most = sums[i]
-    for each in sums:
-        least, most = min(least, each), max(most, each)
+    for k in range(LANES):
+        least, most = min(least, lane(lows, k)), max(most, lane(highs, k))
     return share_of(sums[i] - least, most - least, 1.0)
 
 
@@ -135,12 +153,13 @@ def _tell(
 ) -> None:
     for run in rows:
         own, sums, dim = state[run], near.remoteness[run], board.status[run].dim
-        i, before = own.member, _diversity(sums, own.member)
-        _relocate(particles.positions[run], sums, i, board.points[run, 0], dim)
+        i, size = own.member, last.shape[1]
+        before = _diversity(sums, size, i)
+        _relocate(particles.positions[run], near, run, i, board.points[run, 0], dim)
         fell = land(board, population, particles, run, i, 0)
-        own.reward = move_reward(fell, _diversity(sums, i) > before + _LEAST_RISE)
+        own.reward = move_reward(fell, _diversity(sums, size, i) > before + _LEAST_RISE)
         last[run, i] = own.action
-        own.moved, own.member = i, (i + 1) % last.shape[1]
+        own.moved, own.member = i, (i + 1) % size
 
 
 @kernel
@@ -180,7 +199,7 @@ def _tell_mutant(
         own, x, dim = state[run], particles.positions[run], board.status[run].dim
         mutant, value = board.points[run, 0], board.values[run, 0]
         if value >= own.best:
-            _relocate(x, near.remoteness[run], own.farthest, mutant, dim)
+            _relocate(x, near, run, own.farthest, mutant, dim)
             particles.values[run, own.farthest] = value
         elif not of_g:
             place(population, run, own.moved, mutant, value, dim)
@@ -194,7 +213,8 @@ class NeighbourhoodSwarm(Swarm):
         self.state, self.last = np.zeros(runs, _STATE), np.zeros((runs, size), np.int64)
         nearest = np.zeros((runs, size + 1, _NEAREST), np.int64)
         listed = aligned_zeros(*self.particles.positions.shape)
-        self.neighbours = Neighbours(nearest, listed, np.zeros((runs, size)), np.zeros(size))
+        by_member = (aligned_zeros(*rows, padded(size)) for rows in [(runs, max_dim), [runs], [2]])
+        self.neighbours = Neighbours(nearest, listed, *by_member)
         self._arrays = self.population, self.particles, self.neighbours, self.state
 
     def tell_first(self, rows: Ints) -> None:

@@ -6,16 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from metaopt.envs.published.common import (
-    MOVE,
-    LastActionFeatures,
-    TurnActions,
-    distance,
-    move_reward,
-)
+from metaopt.envs.published.common import MOVE, LastActionFeatures, TurnActions, move_reward
+from metaopt.envs.published.distances import distances_to, set_column
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, padded
 from metaopt.kernels.compile import helper, kernel
-from metaopt.kernels.lanes import load, splat, store
+from metaopt.kernels.lanes import lane_sum, load, splat
 from metaopt.kernels.streams import below, uniform
 from metaopt.optimizers.base import Board
 from metaopt.optimizers.operators import scale
@@ -26,28 +21,27 @@ _INERTIA, _PULL, _NEIGHBOURS = 0.729844, 1.49618, (4, 8, 16, 30)
 
 
 @helper
-def _diversity(positions: Floats, centroid: Floats, dim: int) -> float:
+def _diversity(columns: Floats, size: int, scratch: Floats, dim: int) -> float:
     """The mean distance to the centroid."""
-    for start in range(0, dim, LANES):
+    centroid = scratch[0]
+    for coordinate in range(dim):
         total = splat(0.0)
-        for i in range(len(positions)):
-            total = total + load(positions[i], start)
-        store(centroid, start, total / len(positions))
-    spread = 0.0
-    for i in range(len(positions)):
-        spread += distance(positions[i], centroid, dim)
-    return spread / len(positions)
+        for start in range(0, size, LANES):
+            total = total + load(columns[coordinate], start)
+        centroid[coordinate] = lane_sum(total) / size
+    return distances_to(columns, size, centroid, dim, scratch[1]) / size
 
 
 @kernel
 def _start(
-    board: Board, particles: Particles, state: Records, last: Ints, centroid: Floats, rows: Ints
+    board: Board, state: Records, last: Ints, columns: Floats, scratch: Floats, rows: Ints
 ) -> None:
     for run in rows:
-        state[run].member = 0
-        state[run].scale = _diversity(particles.positions[run], centroid, board.status[run].dim)
-        for i in range(last.shape[1]):
+        dim, size = board.status[run].dim, last.shape[1]
+        for i in range(size):
+            set_column(columns[run], i, board.points[run, i], dim)
             last[run, i] = below(board.streams[run], len(_NEIGHBOURS))
+        state[run].member, state[run].scale = 0, _diversity(columns[run], size, scratch, dim)
 
 
 @kernel
@@ -76,13 +70,15 @@ def _tell(
     particles: Particles,
     state: Records,
     last: Ints,
-    centroid: Floats,
+    columns: Floats,
+    scratch: Floats,
     rows: Ints,
 ) -> None:
     for run in rows:
-        own = state[run]
+        own, dim = state[run], board.status[run].dim
         fell = land(board, population, particles, run, own.member, 0)
-        diversity = _diversity(particles.positions[run], centroid, board.status[run].dim)
+        set_column(columns[run], own.member, board.points[run, 0], dim)
+        diversity = _diversity(columns[run], last.shape[1], scratch, dim)
         own.reward, own.scale = move_reward(fell, diversity > own.scale), diversity
         last[run, own.member] = own.action
         own.member = (own.member + 1) % last.shape[1]
@@ -95,7 +91,9 @@ class RingSwarm(Swarm):
         super().__init__(board, max_dim, budget, params)
         self.state = np.zeros(len(board.status), MOVE)
         self.last = np.zeros_like(self.particles.stagnation)
-        self._arrays = self.particles, self.state, self.last, aligned_zeros(padded(max_dim))
+        columns = aligned_zeros(len(board.status), max_dim, padded(params.population))
+        scratch = aligned_zeros(2, padded(max(max_dim, params.population)))
+        self._arrays = self.state, self.last, columns, scratch
 
     def tell_first(self, rows: Ints) -> None:
         super().tell_first(rows)
@@ -105,7 +103,7 @@ class RingSwarm(Swarm):
         self._run(_ask, rows, self.population, self.particles, self.state)
 
     def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.population, *self._arrays)
+        self._run(_tell, rows, self.population, self.particles, *self._arrays)
 
 
 class QLPSOActions(TurnActions):

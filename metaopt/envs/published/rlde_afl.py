@@ -8,18 +8,20 @@ from gymnasium import spaces
 
 from metaopt.engine.engine import Engine
 from metaopt.envs.parts import PRESENT
-from metaopt.envs.published.common import (
-    PaperActions,
-    PaperFeatures,
-    Singles,
-    distance,
-    finite,
-    unit_shares,
+from metaopt.envs.published.common import PaperActions, PaperFeatures, Singles, finite, unit_shares
+from metaopt.envs.published.distances import distances_to, set_column
+from metaopt.kernels.arrays import (
+    LANES,
+    Floats,
+    Ints,
+    Record,
+    Records,
+    aligned_zeros,
+    padded,
+    record_type,
 )
-from metaopt.kernels.arrays import LANES, Floats, Ints, Record, Records, record_type
 from metaopt.kernels.compile import helper, kernel
-from metaopt.kernels.lanes import load, store, where
-from metaopt.kernels.ranking import lowest_indices
+from metaopt.kernels.lanes import lane_numbers, lane_sum, load, splat, store, where
 from metaopt.kernels.streams import below, uniform, uniform_lanes
 from metaopt.optimizers.base import Board, copy_point, progress
 from metaopt.optimizers.operators import (
@@ -43,6 +45,7 @@ _CROSSOVERS = ("bin", "exp", "pbest")
 _NUMBERS = ("f", "q", "f2", "cr")
 _SETTINGS = record_type(mutation=int, crossover=int, **dict.fromkeys(_NUMBERS, float))
 _ELITE_SHARE, _LOWEST_EXPONENT = 0.15, -32
+_POWERS_OF_TEN = 10.0 ** np.arange(_LOWEST_EXPONENT, 1 - _LOWEST_EXPONENT)
 
 
 @helper
@@ -55,12 +58,32 @@ def _best_of_some(stream: Record, order: Ints, size: int, share: float) -> int:
 
 
 @helper
-def _draw_near(stream: Record, distances: Floats, total: float, taken: tuple[int, int, int]) -> int:
+def _draw_near(
+    stream: Record, distances: Floats, size: int, total: float, taken: tuple[int, int, int]
+) -> int:
     """With weight 1 − distance ÷ total."""
     while True:
-        j = draw_other(stream, len(distances), taken[0], taken[1], taken[2])
+        j = draw_other(stream, size, taken[0], taken[1], taken[2])
         if uniform(stream) * total <= total - distances[j]:
             return j
+
+
+@helper
+def _best_neighbour(population: Population, run: int, i: int, distances: Floats) -> int:
+    """The best of i and its N/10 nearest: going down the ranks, the first with few nearer ones."""
+    size, values = population.census[run].size, population.values[run]
+    distances[i] = -1.0
+    for j in population.order[run]:
+        if values[j] >= values[i]:
+            break
+        nearer = splat(0.0)
+        for start in range(0, size, LANES):
+            index, apart = lane_numbers() + start, load(distances, start)
+            is_nearer = (apart < distances[j]) | ((apart == distances[j]) & (index < j))
+            nearer = nearer + where(is_nearer & (index < size), 1.0, 0.0)
+        if lane_sum(nearer) <= max(1, size // 10):
+            return j
+    return i
 
 
 @helper
@@ -70,21 +93,19 @@ def _mutate(
     run: int,
     i: int,
     own: Record,
+    columns: Floats,
     distances: Floats,
-    nearest: Ints,
 ) -> None:
     """`number` is the mutation's place in `_MUTATIONS`, from 1."""
     stream, dim, size = board.streams[run], board.status[run].dim, population.census[run].size
     trial, x, order = board.points[run, i], population.members[run], population.order[run]
     number, f, best, total = own.mutation + 1, own.f, order[0], 0.0
     if number in (9, 10):
-        for j in range(size):
-            distances[j] = distance(x[i], x[j], dim)
-            total += distances[j]
+        total = distances_to(columns, size, x[i], dim, distances)
     if number == 9:
-        r1 = _draw_near(stream, distances, total, (i, i, i))
-        r2 = _draw_near(stream, distances, total, (i, r1, r1))
-        r3 = _draw_near(stream, distances, total, (i, r1, r2))
+        r1 = _draw_near(stream, distances, size, total, (i, i, i))
+        r2 = _draw_near(stream, distances, size, total, (i, r1, r1))
+        r3 = _draw_near(stream, distances, size, total, (i, r1, r2))
     else:
         r1 = draw_other(stream, size, i)
         r2 = draw_other(stream, size, i, r1)
@@ -94,10 +115,7 @@ def _mutate(
     if number in (11, 12, 13):
         r2 = draw_with_archive(stream, population, run, i, r1)
     if number == 10:
-        distances[i], best = -1.0, i
-        lowest_indices(distances, size, nearest)
-        for j in nearest:
-            best = j if population.values[run, j] < population.values[run, best] else best
+        best = _best_neighbour(population, run, i, distances)
 
     # Each is a base, then at most three differences.
     base = best if number in (1, 2, 10) else r3 if number in (3, 4, 6, 9) else i
@@ -124,8 +142,8 @@ def _ask(
     board: Board,
     population: Population,
     settings: Records,
+    columns: Floats,
     distances: Floats,
-    nearest: Ints,
     rows: Ints,
 ) -> None:
     for run in rows:
@@ -133,8 +151,10 @@ def _ask(
         x = population.members[run]
         sort_members(population, run)
         for i in range(size):
+            set_column(columns, i, x[i], dim)
+        for i in range(size):
             own, trial = settings[run, i], board.points[run, i]
-            _mutate(board, population, run, i, own, distances, nearest)
+            _mutate(board, population, run, i, own, columns, distances)
             repair_redraw(stream, trial, dim)
             if own.crossover == 0:
                 cross_binomial(stream, trial, x[i], own.cr, dim)
@@ -155,7 +175,7 @@ class ManyOperatorDE(PopulationOptimizer):
         super().__init__(board, max_dim, budget, params)
         size = params.population
         self.settings = np.zeros((len(board.status), size), _SETTINGS)
-        self._scratch = np.zeros(size), np.zeros(1 + max(1, size // 10), np.int64)
+        self._scratch = aligned_zeros(max_dim, padded(size)), aligned_zeros(padded(size))
 
     def ask(self, rows: Ints) -> None:
         self._run(_ask, rows, self.population, self.settings, *self._scratch)
@@ -183,7 +203,7 @@ def _observe(board: Board, population: Population, zeros: Floats, rows: Ints, ou
             exponent = math.floor(math.log10(error)) + 1 if error > 0.0 else _LOWEST_EXPONENT
             exponent = min(max(exponent, _LOWEST_EXPONENT), -_LOWEST_EXPONENT)
             row[0], row[1] = 1.0, progress(board, run)
-            row[2] = min(max(error, 0.0) / 10.0 ** float(exponent), 1.0)
+            row[2] = min(max(error, 0.0) / _POWERS_OF_TEN[exponent - _LOWEST_EXPONENT], 1.0)
             row[3] = exponent / -_LOWEST_EXPONENT
             for coordinate in range(board.status[run].dim):
                 row[4 + coordinate] = 0.5 * population.members[run, i, coordinate] + 0.5

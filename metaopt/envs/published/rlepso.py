@@ -16,7 +16,7 @@ from metaopt.kernels.lanes import absolute, load, splat, store, where
 from metaopt.kernels.streams import below, uniform
 from metaopt.optimizers.base import Board, draw_point
 from metaopt.optimizers.operators import scale
-from metaopt.optimizers.population import Population
+from metaopt.optimizers.population import Population, sort_members
 from metaopt.optimizers.swarm import Particles, Swarm, fly, land, pull_unevenly
 
 _GROUPS, _SPEED, _PATIENCE = 5, 0.4, 7
@@ -39,17 +39,20 @@ def _draw_sources(
 def _steepest(population: Population, run: int, i: int, x: Floats, out: Floats, dim: int) -> None:
     """In each coordinate, the other best point that gains the most over p for its distance."""
     p, values, size = population.members[run], population.values[run], population.census[run].size
-    has_better = False
-    for j in range(size):
-        has_better |= finite(values[j]) < finite(values[i])
+    order, own, better = population.order[run], finite(values[i]), 0
+    while finite(values[order[better]]) < own:
+        better += 1
+    rivals = better if better > 0 else size  # if any is better, no other could be steeper
     for start in range(0, dim, LANES):
-        steepest, found = splat(-math.inf), load(p[i], start)
-        for j in range(size):
-            if values[j] < values[i] if has_better else j != i:  # no other could be steeper
-                gap = absolute(load(x, start) - load(p[j], start)) + 1e-30
-                slope = splat(finite(values[i]) - finite(values[j])) / gap
-                found = where(slope > steepest, load(p[j], start), found)
-                steepest = where(slope > steepest, slope, steepest)
+        # Slopes are compared as fractions, since a division takes four times as long.
+        rise, span, found, here = splat(-1.0), splat(0.0), load(p[i], start), load(x, start)
+        for j in order[:rivals]:
+            if j != i:
+                other, gain = load(p[j], start), splat(own - finite(values[j]))
+                gap = absolute(here - other) + 1e-30
+                is_steeper = gain * span > rise * gap
+                found = where(is_steeper, other, found)
+                rise, span = where(is_steeper, gain, rise), where(is_steeper, gap, span)
         store(out, start, found)
 
 
@@ -65,6 +68,7 @@ def _ask(
 ) -> None:
     for run in rows:
         stream, dim, size = board.streams[run], board.status[run].dim, population.census[run].size
+        sort_members(population, run)
         for i in range(size):
             x, v, p = particles.positions[run, i], particles.velocities[run, i], population.members
             a = actions[run, i % _GROUPS]
