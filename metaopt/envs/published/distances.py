@@ -9,12 +9,6 @@ from metaopt.kernels.lanes import Lanes, lane_numbers, lane_sum, load, splat, sq
 
 
 @inline
-def set_column(columns: Floats, i: int, point: Floats, dim: int) -> None:
-    for coordinate in range(dim):
-        columns[coordinate, i] = point[coordinate]
-
-
-@inline
 def squared_distances(columns: Floats, start: int, point: Floats, dim: int) -> Lanes:
     """To the eight members from `start` on."""
     total = splat(0.0)

@@ -17,7 +17,7 @@ from metaopt.envs.published.common import (
     move_reward,
     share_of,
 )
-from metaopt.envs.published.distances import distances_to, set_column, squared_distances
+from metaopt.envs.published.distances import distances_to, squared_distances
 from metaopt.kernels.arrays import (
     LANES,
     Floats,
@@ -34,7 +34,7 @@ from metaopt.kernels.maths import maximum, minimum
 from metaopt.kernels.ranking import lowest_indices
 from metaopt.kernels.streams import below, uniform, uniform_lanes
 from metaopt.optimizers.base import Board, Turn, copy_point, progress, squared_distance
-from metaopt.optimizers.operators import repair_clip, scale
+from metaopt.optimizers.operators import repair_clip, scale, set_column
 from metaopt.optimizers.population import Population, place
 from metaopt.optimizers.swarm import Particles, Swarm, fly, land, pull, pull_unevenly
 

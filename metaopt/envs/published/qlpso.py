@@ -7,13 +7,13 @@ import numpy as np
 from gymnasium import spaces
 
 from metaopt.envs.published.common import MOVE, LastActionFeatures, TurnActions, move_reward
-from metaopt.envs.published.distances import distances_to, set_column
+from metaopt.envs.published.distances import distances_to
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, padded
 from metaopt.kernels.compile import helper, kernel
 from metaopt.kernels.lanes import lane_sum, load, splat
 from metaopt.kernels.streams import below, uniform
 from metaopt.optimizers.base import Board
-from metaopt.optimizers.operators import scale
+from metaopt.optimizers.operators import scale, set_column
 from metaopt.optimizers.population import Population
 from metaopt.optimizers.swarm import Particles, Swarm, fly, land, pull
 

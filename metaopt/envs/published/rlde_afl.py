@@ -9,7 +9,7 @@ from gymnasium import spaces
 from metaopt.engine.engine import Engine
 from metaopt.envs.parts import PRESENT
 from metaopt.envs.published.common import PaperActions, PaperFeatures, Singles, finite, unit_shares
-from metaopt.envs.published.distances import distances_to, set_column
+from metaopt.envs.published.distances import distances_to
 from metaopt.kernels.arrays import (
     LANES,
     Floats,
@@ -33,6 +33,7 @@ from metaopt.optimizers.operators import (
     draw_with_archive,
     repair_redraw,
     scale,
+    set_column,
 )
 from metaopt.optimizers.population import Population, PopulationOptimizer, sort_members
 
