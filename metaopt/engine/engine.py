@@ -5,17 +5,40 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from metaopt.engine.ledger import Outcome, charge, cut_to_budget, error_of, new_ledger
+from metaopt.engine.ledger import Ledger, Outcome, charge, cut_to_budget, error_of, new_ledger
 from metaopt.kernels.arrays import Floats, Ints
-from metaopt.kernels.compile import DirectCalls
+from metaopt.kernels.chain import Chain, Step, calls_of, is_in_kernels, run_chain
+from metaopt.kernels.compile import DirectCalls, kernel
 from metaopt.kernels.streams import seed_stream
-from metaopt.objectives.problem import Evaluator, Problem
-from metaopt.optimizers.base import Optimizer, Step, Turn, has_no_lead, new_board
+from metaopt.objectives.problem import Evaluator, KernelEvaluator, Problem
+from metaopt.optimizers.base import Board, Optimizer, Turn, has_no_lead, new_board
 
 # The runs that go through a generation together: as many as stay in a core's own cache, but
-# enough to spread the cost of a call from Python.
-_CACHE_BYTES = 500_000
+# enough to spread the cost of a call from Python. In compiled code they stay in its first level.
+_CACHE_BYTES, _FIRST_LEVEL_BYTES = 500_000, 40_000
 _FEWEST_TOGETHER = 4
+_BYTES_BETWEEN_SIGNALS = 200_000_000  # some hundredths of a second, after which Ctrl-C gets through
+
+
+@kernel
+def _drive_in_kernels(
+    board: Board, ledger: Ledger, ask: Ints, evaluate: Ints, tell: Ints, queue: Ints
+) -> int:
+    """`Engine._drive_in_python` on chains. Returns how many have left the head of the queue."""
+    left, room, work = 0, 1, 0
+    while left < len(queue) and work < _BYTES_BETWEEN_SIGNALS:
+        head = queue[left : left + room]
+        size = len(head)
+        run_chain(ask, head, size)
+        cut_to_budget(board.status, board.asked, head)
+        run_chain(evaluate, head, size)
+        going, unfinished, footprint = charge(board, ledger, head)
+        run_chain(tell, head, unfinished)
+        room, work = max(1, size * _FIRST_LEVEL_BYTES // footprint), work + footprint
+        for k in range(going - 1, -1, -1):
+            head[size - going + k] = head[k]
+        left += size - going
+    return left
 
 
 class Engine:
@@ -30,7 +53,7 @@ class Engine:
         self.ledger = new_ledger(runs, budget)
         self._evaluators: dict[type[Evaluator], Evaluator] = {}
         self._evaluator_number = np.zeros(runs, np.int64)
-        self._call = DirectCalls()
+        self._call, self._chain = DirectCalls(), Chain()
 
     @property
     def finished(self) -> NDArray[np.bool_]:
@@ -90,6 +113,19 @@ class Engine:
     def _drive(self, ask: Step, tell: Step, rows: Ints, until: int | Ints) -> None:
         self.ledger.accounts["pause_at"][rows] = until
         queue = rows[~self.finished[rows]].astype(np.int64, copy=False)
+        if not (len(queue) and is_in_kernels(ask) and is_in_kernels(tell)):
+            return self._drive_in_python(ask, tell, queue)
+        board, chain = self.board, self._chain
+        for evaluator, rest in self._by_evaluator(queue):
+            if not isinstance(evaluator, KernelEvaluator):
+                self._drive_in_python(ask, tell, rest)
+                continue
+            calls = evaluator.calls(board.points, board.asked, board.values, True)
+            chains = chain(ask, calls_of(ask)), chain(evaluator, calls), chain(tell, calls_of(tell))
+            while len(rest):
+                rest = rest[self._call(_drive_in_kernels, board, self.ledger, *chains, rest) :]
+
+    def _drive_in_python(self, ask: Step, tell: Step, queue: Ints) -> None:
         board, ledger, call = self.board, self.ledger, self._call
         room, size = 8 * _FEWEST_TOGETHER, 0
         # The runs at the head go on until they pause or end; then others take their places.

@@ -12,6 +12,7 @@ from metaopt.envs.features import decades
 from metaopt.envs.parts import PRESENT, FeatureSet
 from metaopt.envs.steering import ACTION_NAMES, SteeringActions
 from metaopt.kernels.arrays import Floats, Ints, Records, record_type
+from metaopt.kernels.chain import Calls, calls_of, in_kernels
 from metaopt.kernels.compile import kernel
 from metaopt.optimizers.base import Board, progress, squared_distance
 from metaopt.optimizers.population import (
@@ -83,11 +84,11 @@ class MemberActions(SteeringActions):
             low, high = self.ranges[field]
             self.optimizer.settings[field][rows] = low + shares[..., k] * (high - low)
 
-    def _tell(self, rows: Ints) -> None:
-        optimizer = self.optimizer
-        optimizer.tell(rows)
-        arrays = optimizer.board, optimizer.population, self.records, optimizer.settings
-        self._call(_follow_members, *arrays, rows)
+    @in_kernels
+    def _tell(self) -> Calls:
+        steered = self.optimizer
+        yield from calls_of(steered.tell)
+        yield _follow_members, steered.board, steered.population, self.records, steered.settings
 
 
 @kernel

@@ -12,6 +12,7 @@ from metaopt.envs.features import LandscapeFeatures, SearchFeatures, decades
 from metaopt.envs.parts import FeatureSet, PeriodicActions
 from metaopt.inputs.errors import InputError, choose
 from metaopt.kernels.arrays import Floats, Ints, Records, record_type
+from metaopt.kernels.chain import Calls, calls_of, in_kernels
 from metaopt.kernels.compile import DirectCalls, kernel
 from metaopt.optimizers.base import Board, Turn, squared_distance
 from metaopt.optimizers.catalogue import parse_optimizer
@@ -119,9 +120,10 @@ class SteeringActions(PeriodicActions):
     @abstractmethod
     def _steer(self, rows: Ints, actions: Any) -> None: ...
 
-    def _tell(self, rows: Ints) -> None:
-        self.optimizer.tell(rows)
-        self._call(_note_trials, self.optimizer.population, self.trials, rows)
+    @in_kernels
+    def _tell(self) -> Calls:
+        yield from calls_of(self.optimizer.tell)
+        yield _note_trials, self.optimizer.population, self.trials
 
     def _set_operators(self, rows: Ints, operators: Ints) -> None:
         settings = self.optimizer.settings

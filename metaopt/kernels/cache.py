@@ -146,7 +146,7 @@ class KernelCache(NullCache):
         return f"{self._kernel}-{edition}-{variant}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        """Unlike Numba's, it leaves `context.refresh()` to the compiler: that takes longest."""
         if name := self._file_name(signature, context.codegen()):
             for path in (folder / name for folder in _folders()):
                 try:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import register_jitable
@@ -25,6 +26,7 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
 }
 _SUBROUTINES: dict[Any, Any] = {}
+_TYPES: dict[Any, Any] = {}
 
 
 class _KernelCompiler(Compiler):
@@ -90,6 +92,19 @@ def inline(function: Function) -> Function:
     return helper(function, forceinline=True)
 
 
+def _kind(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num
+    return (type(value), *map(_kind, value)) if isinstance(value, tuple) else type(value)
+
+
+def types_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Numba's, remembered: it takes half a millisecond to work out those of a board."""
+    if (kind := _kind(arguments)) not in _TYPES:
+        _TYPES[kind] = tuple(map(numba.typeof, arguments))
+    return _TYPES[kind]
+
+
 class DirectCalls:
     """Calls kernels for an owner that gives each of them the same types every time.
 
@@ -102,7 +117,7 @@ class DirectCalls:
 
     def __call__(self, kernel: Any, *arguments: Any) -> Any:
         if kernel not in self._entry_points:
-            self._entry_points[kernel] = kernel.compile(tuple(map(numba.typeof, arguments)))
+            self._entry_points[kernel] = kernel.compile(types_of(arguments))
         return self._entry_points[kernel](*arguments)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:

@@ -18,10 +18,11 @@ import numpy as np
 
 from metaopt.inputs.errors import InputError, check_range
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, record_type
+from metaopt.kernels.chain import Calls
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.lanes import Lanes, floor, splat, sqrt, store
 from metaopt.kernels.maths import cos, maximum, minimum, sin
-from metaopt.objectives.problem import Evaluator, Problem, Suite
+from metaopt.objectives.problem import KernelEvaluator, Problem, Suite
 from metaopt.objectives.tiles import fill_tile, get, put
 
 _ATOMS = 10
@@ -56,7 +57,7 @@ _MAX_DIM = max(len(definition.box) for definition in _DEFINITIONS.values())
 _HEADER = record_type(function=np.int64, dim=np.int64)
 
 
-class AppliedEvaluator(Evaluator):
+class AppliedEvaluator(KernelEvaluator):
     def __init__(self, slots: int, max_dim: int) -> None:
         self._headers = np.zeros(slots, _HEADER)
         self._boxes = np.zeros((slots, _MAX_DIM, 2))
@@ -67,10 +68,8 @@ class AppliedEvaluator(Evaluator):
         self._boxes[slot, : problem.dim] = problem.bounds
         return _DEFINITIONS[problem.function].optimum
 
-    def evaluate(
-        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
-    ) -> None:
-        _evaluate(self._headers, self._boxes, self._tiles, slots, points, counts, values, unit_box)
+    def calls(self, points: Floats, counts: Ints, values: Floats, unit_box: bool) -> Calls:
+        yield _evaluate, self._headers, self._boxes, self._tiles, points, counts, values, unit_box
 
 
 @dataclass(frozen=True)  # so that copies are equal
@@ -98,11 +97,11 @@ def _evaluate(
     headers: Records,
     boxes: Floats,
     tiles: Floats,
-    slots: Ints,
     points: Floats,
     counts: Ints,
     values: Floats,
     unit_box: bool,
+    slots: Ints,
 ) -> None:
     for slot in slots:
         header, x = headers[slot], tiles[slot, 0]

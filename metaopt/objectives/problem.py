@@ -16,6 +16,8 @@ from metaopt.inputs.contracts import without_tensors
 from metaopt.inputs.errors import InputError, brief
 from metaopt.inputs.limits import MAX_DIM
 from metaopt.kernels.arrays import Floats, Ints, aligned_zeros, padded
+from metaopt.kernels.chain import Calls
+from metaopt.kernels.compile import DirectCalls
 
 TARGET_ERROR = 1e-8  # a run that gets this close to a known optimum has solved its problem
 
@@ -40,6 +42,24 @@ class Evaluator(ABC):
         is padded to whole vectors, and the padding of `values` may be overwritten. Threads may
         call this at the same time on different slots.
         """
+
+
+class KernelEvaluator(Evaluator):
+    """One that only calls kernels, so that the engine can do without Python."""
+
+    @abstractmethod
+    def calls(self, points: Floats, counts: Ints, values: Floats, unit_box: bool) -> Calls:
+        """Those that evaluate. Each kernel takes the slots last."""
+
+    def evaluate(
+        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
+    ) -> None:
+        for call in self.calls(points, counts, values, unit_box):
+            self._call(*call, slots)
+
+    @cached_property
+    def _call(self) -> DirectCalls:
+        return DirectCalls()
 
 
 class Suite(ABC):

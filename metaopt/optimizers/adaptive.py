@@ -13,6 +13,7 @@ import numpy as np
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.limits import MAX_SETTING
 from metaopt.kernels.arrays import Floats, Ints, Record, Records, record_type
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.streams import below, cauchy, normal
 from metaopt.optimizers.base import Board, OptimizerParams
@@ -111,9 +112,10 @@ class AdaptiveDE(PopulationOptimizer):
         memory.mean_f[rows], memory.mean_cr[rows] = params.initial_f, params.initial_cr
         self.reset(rows)
 
-    def tell(self, rows: Ints) -> None:
+    @in_kernels
+    def tell(self) -> Calls:
         """By default it selects and shrinks, and learns nothing."""
-        self._run(_select_and_reduce, rows, self.population)
+        yield _select_and_reduce, self.board, self.population
 
     def ask_generation(self, rows: Ints) -> None:
         """Ask for one trial per member, in the members' order. It need not be told their values."""

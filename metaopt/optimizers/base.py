@@ -25,6 +25,7 @@ from metaopt.kernels.arrays import (
     padded,
     record_type,
 )
+from metaopt.kernels.chain import Step
 from metaopt.kernels.compile import DirectCalls, helper, inline, kernel
 from metaopt.kernels.lanes import lane_numbers, lane_sum, load, splat, store, where
 from metaopt.kernels.streams import new_streams, uniform_lanes
@@ -71,6 +72,7 @@ class Optimizer(ABC):
     """One algorithm's state for a batch of runs.
 
     A run is told only whole generations: when its budget or its target ends one, the run is over.
+    If `ask` and `tell` are both `in_kernels`, the engine runs generations without Python.
     """
 
     Params: ClassVar[type[OptimizerParams]] = OptimizerParams
@@ -106,10 +108,10 @@ class Optimizer(ABC):
 
     def _run(self, step: Callable[..., None], rows: Ints, *state: Any) -> None:
         """A quicker `step(board, *state, rows)`, for a state whose types never change."""
-        self._direct_calls(step, self.board, *state, np.ascontiguousarray(rows, np.int64))
+        self._call(step, self.board, *state, np.ascontiguousarray(rows, np.int64))
 
     @cached_property
-    def _direct_calls(self) -> DirectCalls:
+    def _call(self) -> DirectCalls:
         return DirectCalls()
 
 
@@ -118,9 +120,6 @@ class LocalSearch(Optimizer):
 
     starting_points = 2
     redraws = True
-
-
-Step = Callable[[Ints], None]
 
 
 class Turn(NamedTuple):

@@ -25,6 +25,7 @@ from metaopt.kernels.arrays import (
     padded,
     record_type,
 )
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.lanes import load, splat, store
 from metaopt.kernels.streams import normal, uniform
@@ -355,8 +356,10 @@ class BFGS(LocalSearch):
         """Say where new searches start. Unless `anywhere`, another optimizer's best comes first."""
         _resume(self.board, self.state, rows, anywhere)
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.state)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, self.state
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.state)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, self.state

@@ -13,6 +13,7 @@ import numpy as np
 
 from metaopt.inputs.settings import setting
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, padded, record_type
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.lanes import (
     Lanes,
@@ -270,8 +271,10 @@ class CoordinateSearch(LocalSearch):
         """Move to the best point so far, if another optimizer has found it."""
         _resume(self.board, self.state, rows)
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.state)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, self.state
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.state)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, self.state

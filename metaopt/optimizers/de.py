@@ -12,6 +12,7 @@ import numpy as np
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.settings import setting
 from metaopt.kernels.arrays import Ints, Record, Records, record_type
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import inline, kernel
 from metaopt.kernels.streams import below, cauchy, normal
 from metaopt.optimizers import parameters
@@ -148,6 +149,7 @@ class DE(PopulationOptimizer):
         self.settings = np.zeros(len(board.status), _SETTINGS)
         self.settings[:] = *operators, params.f, params.cr, _PBEST_SHARE, False
 
-    def ask(self, rows: Ints) -> None:
+    @in_kernels
+    def ask(self) -> Calls:
         settings = self.settings.reshape(len(self.settings), -1)
-        self._run(_ask, rows, self.population, settings, self.params.dither)
+        yield _ask, self.board, self.population, settings, self.params.dither

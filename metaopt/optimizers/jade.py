@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from metaopt.inputs.settings import setting
 from metaopt.kernels.arrays import Ints, Records
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import kernel
 from metaopt.optimizers import parameters
 from metaopt.optimizers.adaptive import AdaptiveDE, AdaptiveParams, Memory, draw_controls
@@ -74,8 +75,10 @@ class Jade(AdaptiveDE):
         self.state["f"][rows] = self.params.initial_f
         self.state["cr"][rows] = self.params.initial_cr
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, *self.arrays)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, *self.arrays
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, *self.arrays)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, *self.arrays

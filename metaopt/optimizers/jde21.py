@@ -33,6 +33,7 @@ from metaopt.kernels.arrays import (
     padded,
     record_type,
 )
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.streams import below, uniform
 from metaopt.optimizers import parameters
@@ -331,11 +332,13 @@ class JDE21(AdaptiveDE):
         super().reset(rows)
         self.population.controls[rows] = self.params.initial_f, self.params.initial_cr
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.state, self._work, self.hosted, self.lookahead)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, self.population, self.state, self._work, self.hosted, self.lookahead
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.population, self.state, self._work)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, self.population, self.state, self._work
 
     def ask_generation(self, rows: Ints) -> None:
         _ask_generation(self.board, self.population, self.params.tau, rows)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from metaopt.kernels.arrays import Ints, Records
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import kernel
 from metaopt.optimizers import parameters
 from metaopt.optimizers.adaptive import (
@@ -87,8 +88,10 @@ class JSO(AdaptiveDE):
         dim = max(dim, 2)  # the formula gives no members in one dimension
         return params.population or round_half_up(25 * math.sqrt(dim) * math.log(dim))
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, *self.arrays)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, *self.arrays
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, *self.arrays)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, *self.arrays

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from metaopt.kernels.arrays import Floats, Ints, Records
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import kernel
 from metaopt.optimizers import parameters
 from metaopt.optimizers.adaptive import (
@@ -81,8 +82,10 @@ class LShade(AdaptiveDE):
         """Where this is a number, CR is drawn around it instead of around the memory's."""
         return self.state["fixed_cr"]
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, *self.arrays)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, *self.arrays
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, *self.arrays)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, *self.arrays

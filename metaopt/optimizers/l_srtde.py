@@ -12,6 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from metaopt.kernels.arrays import Ints, Record, Records
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.streams import below, normal
 from metaopt.optimizers import parameters
@@ -189,8 +190,10 @@ class LSrtde(AdaptiveDE):
         super().tell_first(rows)
         _start(self.board, self.population, self.elite, rows)
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, *self.arrays, self.elite, self.lookahead)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, *self.arrays, self.elite, self.lookahead
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, *self.arrays, self.elite)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, *self.arrays, self.elite

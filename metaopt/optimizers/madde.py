@@ -13,6 +13,7 @@ import numpy as np
 
 from metaopt.inputs.settings import setting
 from metaopt.kernels.arrays import Floats, Ints, Record, Records
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.streams import below, uniform
 from metaopt.optimizers import parameters
@@ -155,8 +156,10 @@ class MadDE(AdaptiveDE):
     def allocate(self) -> None:
         self._chosen = np.zeros_like(self.population.order)  # each trial's mutation
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, *self.arrays, self._chosen)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, *self.arrays, self._chosen
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, *self.arrays, self._chosen)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, *self.arrays, self._chosen

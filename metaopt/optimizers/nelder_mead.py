@@ -13,6 +13,7 @@ import numpy as np
 
 from metaopt.inputs.settings import setting
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, padded, record_type
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.lanes import Lanes, absolute, any_lane, load, splat, store
 from metaopt.optimizers.base import Board, LocalSearch, OptimizerParams, copy_point, draw_point
@@ -212,8 +213,10 @@ class NelderMead(LocalSearch):
             self.state.searches[name][rows] = usual[name] if value is None else value
         _begin_at_best(self.board, self.state, rows)
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.state)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, self.state
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.state)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, self.state

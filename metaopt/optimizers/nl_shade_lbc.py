@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from metaopt.kernels.arrays import Floats, Ints, Records
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, kernel
 from metaopt.optimizers import parameters
 from metaopt.optimizers.adaptive import (
@@ -110,8 +111,10 @@ class NLShadeLBC(NLShade):
     def population_size(cls, dim: int, budget: int, params: NLShadeLBCParams) -> int:
         return params.population or 23 * dim
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, *self.arrays, self.scratch)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, *self.arrays, self.scratch
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, *self.arrays)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, *self.arrays

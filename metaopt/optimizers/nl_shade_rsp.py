@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from metaopt.kernels.arrays import Floats, Ints, Record, Records, aligned_zeros
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.ranking import sort_indices
 from metaopt.kernels.streams import below, uniform
@@ -209,8 +210,10 @@ class NLShadeRSP(NLShade):
     def population_size(cls, dim: int, budget: int, params: NLShadeRSPParams) -> int:
         return params.population or 30 * dim
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, *self.arrays, self.scratch)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, *self.arrays, self.scratch
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, *self.arrays, self.scratch)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, *self.arrays, self.scratch

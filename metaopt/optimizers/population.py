@@ -15,6 +15,7 @@ from metaopt.kernels.arrays import (
     padded,
     record_type,
 )
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.lanes import any_lane, load
 from metaopt.kernels.ranking import sort_indices
@@ -288,5 +289,6 @@ class PopulationOptimizer(Optimizer):
     def tell_first(self, rows: Ints) -> None:
         _adopt_members(self.board, self.population, rows)
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_select, rows, self.population)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _select, self.board, self.population

@@ -24,6 +24,7 @@ from metaopt.kernels.arrays import (
     padded,
     record_type,
 )
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import inline, kernel
 from metaopt.kernels.lanes import Lanes, absolute, load, store, where
 from metaopt.kernels.maths import maximum, minimum
@@ -123,6 +124,7 @@ class PSO(PopulationOptimizer):
         super().tell_first(rows)
         _launch(self.board, self._positions, self._velocities, rows)
 
-    def ask(self, rows: Ints) -> None:
+    @in_kernels
+    def ask(self) -> Calls:
         settings = self.settings.reshape(len(self.settings), -1)
-        self._run(_ask, rows, self.population, settings, self._positions, self._velocities)
+        yield _ask, self.board, self.population, settings, self._positions, self._velocities

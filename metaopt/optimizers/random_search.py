@@ -1,6 +1,7 @@
 """Uniform random search."""
 
 from metaopt.kernels.arrays import Ints
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import kernel
 from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, ask_uniform
 
@@ -18,11 +19,13 @@ class RandomSearch(Optimizer):
     def capacity(cls, dim: int, budget: int, params: OptimizerParams) -> int:
         return _POINTS_PER_ASK
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board
 
-    def tell(self, rows: Ints) -> None:
-        """There is nothing to learn."""
+    @in_kernels
+    def tell(self) -> Calls:
+        return ()  # there is nothing to learn
 
     ask_first = ask
     tell_first = tell

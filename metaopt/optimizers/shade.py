@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from metaopt.kernels.arrays import Ints, Records
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import kernel
 from metaopt.kernels.streams import uniform
 from metaopt.optimizers import parameters
@@ -64,8 +65,10 @@ class Shade(AdaptiveDE):
     Params = ShadeParams
     can_share = True
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, *self.arrays)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, *self.arrays
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, *self.arrays)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, *self.arrays

@@ -5,6 +5,7 @@ The folder has runs.csv, curves.npz (the arrays), traces.npz (for plots) and res
 
 import contextlib
 import datetime
+import functools
 import importlib.metadata
 import platform
 import subprocess
@@ -186,16 +187,22 @@ def _set_errors(results: Results, rows: Ints, errors: Floats) -> None:
 
 def describe_job(**settings: Any) -> dict[str, Any]:
     """An entry of `Results.jobs`: when and with which software these settings ran."""
-    versions = {"metaopt": sys.modules["metaopt"].__version__, "python": platform.python_version()}
     return {
         "date": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "commit": _commit(),
-        "versions": versions | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+        "versions": dict(_versions()),
         "platform": platform.platform(),
         "settings": settings,
     }
 
 
+@functools.cache
+def _versions() -> dict[str, str]:
+    versions = {"metaopt": sys.modules["metaopt"].__version__, "python": platform.python_version()}
+    return versions | {name: importlib.metadata.version(name) for name in _LIBRARIES}
+
+
+@functools.cache  # the code in memory stays what it was
 def _commit() -> str | None:
     """metaopt's own commit, if it runs from a clone."""
     root = Path(__file__).parents[2]

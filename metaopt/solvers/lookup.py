@@ -77,13 +77,9 @@ def _built_in_method(text: str) -> Method:
         _warn_of_a_training_folder(text)
     if fold(text) != LEARNED:
         return Baseline(*parse_optimizer(text))
-    return _shipped_method(LEARNED)
+    from metaopt.solvers.learned import load_learned  # classical methods need no environment
 
-
-def _shipped_method(name: str) -> Method:
-    from metaopt.solvers.trained import load_shipped  # classical methods need no environment
-
-    return load_shipped(name)
+    return load_learned()
 
 
 def _warn_of_a_training_folder(text: str) -> None:
@@ -103,7 +99,9 @@ def _user_method(part: Any, name: str | None) -> Method:
 
 def _trained_method(given: Any, name: str | None) -> Method:
     if names_published(given):
-        return _shipped_method(fold(given))
+        from metaopt.solvers.trained import load_shipped
+
+        return load_shipped(fold(given))
     path = given_path("method", given)
     if path.suffix == ".py":
         raise InputError(f"name the optimizer in {path}, as in {path}:MyOptimizer")

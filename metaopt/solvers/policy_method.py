@@ -1,12 +1,16 @@
 """A policy in an environment, as a method."""
 
-from collections.abc import Callable, Mapping, Sequence
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
+from metaopt.agents.config import recipe_of
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.engine.engine import Engine
 from metaopt.envs.episodes import Episodes, Observations
@@ -112,3 +116,13 @@ class PolicyMethod(Method):
         if check_fit := getattr(self.chooser, "check_fit", None):  # one from a checkpoint has it
             check_fit(f"{find_entry(self.env).name} at {max(dims)}-D", episodes)
         return episodes
+
+
+def about_agent(checkpoint: Mapping[str, Any], weights: Iterable[NDArray[Any]]) -> About:
+    """From a checkpoint's table."""
+    config = json.loads(json.dumps(checkpoint["config"]))  # tuples become lists, as on disk
+    kept = ("steps", "seconds", "kept_as", "trained_on", "validated_on")
+    training = {"config": config} | {key: checkpoint[key] for key in kept}
+    content = b"".join(each.tobytes() for each in weights)
+    training["weights"] = hashlib.sha256(content).hexdigest()[:16]
+    return About("agent", "", recipe_of(training), training)

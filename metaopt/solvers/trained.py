@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -27,7 +25,7 @@ from metaopt.agents.checkpoint import (
     load_checkpoint,
     training_folder,
 )
-from metaopt.agents.config import CONFIG_FILE, recipe_of
+from metaopt.agents.config import CONFIG_FILE
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.actor import Actor
 from metaopt.agents.networks.policy import Policy
@@ -38,8 +36,8 @@ from metaopt.inputs.errors import InputError, fold, whole_number
 from metaopt.inputs.text_files import PathLike
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.problem import real_array
-from metaopt.solvers.method import UNFINISHED, About
-from metaopt.solvers.policy_method import PolicyMethod
+from metaopt.solvers.method import UNFINISHED
+from metaopt.solvers.policy_method import PolicyMethod, about_agent
 from metaopt.solvers.shipped import LEARNED, agent_path, shipped_file
 from metaopt.workers.local import torch_defaults
 
@@ -170,7 +168,8 @@ def load_agent(path: Path, name: str) -> PolicyMethod:
     run = checkpoint.config.run
     if not run.is_ours:
         raise InputError(f"{path} was trained on {run.env}, so it cannot minimise a function")
-    policy, about = policy_of(checkpoint, path, name), _about(checkpoint)
+    policy = policy_of(checkpoint, path, name)
+    about = about_agent(checkpoint.table(), (each.numpy() for each in checkpoint.actor.values()))
     if _is_unfinished(checkpoint, path):
         name, training = name.removesuffix(UNFINISHED) + UNFINISHED, about.training
         about = replace(about, recipe=training["weights"], training=training | {"unfinished": True})
@@ -208,15 +207,6 @@ def _first_difference(trained: Sequence[str], found: Sequence[str]) -> str:
     pairs = zip_longest(map(repr, trained), map(repr, found), fillvalue="none")
     expected, other = next(pair for pair in pairs if pair[0] != pair[1])
     return f"{len(trained)} against {len(found)}, and {expected} in place of {other}"
-
-
-def _about(checkpoint: Checkpoint) -> About:
-    config = json.loads(json.dumps(checkpoint.config.table()))  # tuples become lists, as on disk
-    kept = ("steps", "seconds", "kept_as", "trained_on", "validated_on")
-    training = {"config": config} | {key: getattr(checkpoint, key) for key in kept}
-    weights = b"".join(tensor.numpy().tobytes() for tensor in checkpoint.actor.values())
-    training["weights"] = hashlib.sha256(weights).hexdigest()[:16]
-    return About("agent", "", recipe_of(training), training)
 
 
 def _folder_with_logs(path: Path) -> Path | None:

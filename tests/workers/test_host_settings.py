@@ -15,7 +15,7 @@ from toy_tasks import Recall, untrained
 
 import metaopt
 from metaopt.agents.catalogue import AGENTS
-from metaopt.solvers.trained import load_shipped
+from metaopt.solvers.learned import load_learned
 from metaopt.training.tuning import make_tuning_config
 from metaopt.workers.local import usable_cores
 from metaopt.workers.pool import Workers
@@ -91,7 +91,7 @@ def test_torchs_defaults_change_no_result_and_stay_for_the_objective(agent, sett
             agent, out, problems=problem, budget=200, steps=40, envs=2, validations=1,
             validation_episodes=1, baselines=(), progress=False, **settings,
         )  # fmt: skip
-        load_shipped.cache_clear()
+        load_learned.cache_clear()
         runs = metaopt.compare([out / "last.pt", "learned"], problem, 200, controls=False).runs
         weights = metaopt.load_policy(out / "last.pt").actor.parameters()
         found = metaopt.minimize(bowl, problem.bounds, budget=200, method=out / "last.pt")

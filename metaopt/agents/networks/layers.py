@@ -14,17 +14,16 @@ from torch import Tensor, nn
 
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.attention import BODIES
+from metaopt.agents.networks.moments import Moments
 from metaopt.agents.settings import AgentSettings
 from metaopt.inputs.contracts import check_contract
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.references import resolve
-from metaopt.kernels.arrays import Floats
 
 _RL_DAS_SCALARS = 9
 # How weights are made, whatever the program's default dtype and device.
 SINGLES: dict[str, Any] = {"dtype": torch.float32, "device": "cpu"}
 
-_FLOOR, _LIMIT = 1e-6, 10.0
 Activation = Callable[[], nn.Module]
 ACTIVATIONS: dict[str, Activation] = {
     "tanh": nn.Tanh, "relu": nn.ReLU, "leaky-relu": functools.partial(nn.LeakyReLU, 0.3),
@@ -151,42 +150,15 @@ class Heads(nn.Module):
         return torch.cat(outputs, dim=-1).flatten(-2) + self.bias
 
 
-class RunningMoments(nn.Module):
-    """The mean and deviation of all rows that it has been shown. It is frozen between showings.
-
-    The figures stay in NumPy and in float64 wherever the network moves, but are saved with it.
-    """
+class RunningMoments(nn.Module, Moments):
+    """The figures stay in NumPy and float64 wherever the network moves, but are saved with it."""
 
     def __init__(self, size: int) -> None:
-        super().__init__()
-        self._figures = np.zeros((3, size))  # the count, the mean, the sum of squared deviations
-
-    def include(self, rows: NDArray[Any]) -> None:
-        """Welford's update, for many rows at once."""
-        rows = rows.reshape(math.prod(rows.shape[:-1]), rows.shape[-1])
-        count, mean, squares = self._figures
-        count += len(rows)
-        before = rows - mean
-        mean += before.sum(axis=0) / count
-        squares += (before * (rows - mean)).sum(axis=0)
-
-    @property
-    def mean(self) -> Floats:
-        return self._figures[1]
-
-    @property
-    def scale(self) -> Floats:
-        """1 for an input that has never varied, such as the dimension: it may vary in use."""
-        count, _, squares = self._figures
-        deviation = np.sqrt(np.maximum(squares, 0) / np.maximum(count - 1, 1))
-        return np.where(deviation > _FLOOR, deviation + _FLOOR, 1.0)
-
-    def standardise(self, rows: NDArray[Any]) -> Floats:
-        return (rows - self.mean) / self.scale
+        nn.Module.__init__(self)
+        Moments.__init__(self, np.zeros((3, size)))
 
     def forward(self, rows: NDArray[Any]) -> NDArray[Any]:
-        """Standardised and clipped; unchanged by a filter that was never shown anything."""
-        return self.standardise(rows).clip(-_LIMIT, _LIMIT) if self._figures[0].any() else rows
+        return self.filtered(rows)
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self._figures, device="cpu")

@@ -17,7 +17,6 @@ from metaopt.inputs.errors import InputError, fold, unknown
 from metaopt.inputs.references import is_reference, resolve
 from metaopt.kernels.arrays import Floats, Ints, Records, record_type
 from metaopt.kernels.compile import kernel
-from metaopt.optimizers.base import Turn
 from metaopt.optimizers.catalogue import OPTIMIZERS, names_optimizer, parse_optimizer, split_methods
 from metaopt.optimizers.random_search import RandomSearch
 from metaopt.optimizers.user import UserOptimizer, as_optimizer
@@ -89,7 +88,7 @@ class PortfolioActions(PeriodicActions):
         for k, member in enumerate(self.members):
             member.attach(*shape)
             member.share_memory(self.members[:k])
-        self._turns = [Turn(member.ask, member.tell) for member in self.members]
+        self._turns = [member.turn for member in self.members]
         self.latest = np.zeros(len(engine.used), np.int64)  # each run's last action, or −1
 
     def start(self, rows: Ints) -> None:

@@ -16,7 +16,7 @@ from metaopt.envs.user_checks import checked_features
 from metaopt.inputs.contracts import check_contract, checked_names, class_of
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.compile import kernel
-from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, squared_distance
+from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, Turn, squared_distance
 
 
 def starting_size(dim: int | Ints, budget: int | Ints) -> Ints:
@@ -27,7 +27,7 @@ def starting_size(dim: int | Ints, budget: int | Ints) -> Ints:
 class Member:
     """An `Optimizer` that takes turns with others. Like it, a member serves a batch of runs.
 
-    A turn is `hand_over`, then `ask` and `tell` until the period ends. A subclass sets the four
+    A turn is `hand_over`, then generations until the period ends. A subclass sets the four
     attributes without a default, and overrides what it needs. Its `kind` is an optimizer of
     `metaopt.optimizers`, or a new one that is written beside it.
     """
@@ -59,11 +59,9 @@ class Member:
     def hand_over(self, rows: Ints, action: str) -> None:
         """A turn begins. `board.best_points` and `board.status` tell what the others have found."""
 
-    def ask(self, rows: Ints) -> None:
-        self.optimizer.ask(rows)
-
-    def tell(self, rows: Ints) -> None:
-        self.optimizer.tell(rows)
+    @property
+    def turn(self) -> Turn:
+        return Turn(self.optimizer.ask, self.optimizer.tell)
 
     def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:
         """Write its features for `rows[k]`, within [−1, 1], into `out[k]`, which starts as zeros.
@@ -132,14 +130,18 @@ class OptimizerMember(Member):
         self._has_started[rows] &= action != self._restart
         self._has_run[rows] = True
 
-    def ask(self, rows: Ints) -> None:
+    @property
+    def turn(self) -> Turn:
+        return Turn(self._ask, self._tell)
+
+    def _ask(self, rows: Ints) -> None:
         if (has_started := self._has_started[rows]).all():
             return self.optimizer.ask(rows)
         self.optimizer.ask(rows[has_started])
         self.optimizer.ask_first(new := rows[~has_started])
         self.board.points[new, 0] = self.board.best_points[new]
 
-    def tell(self, rows: Ints) -> None:
+    def _tell(self, rows: Ints) -> None:
         if (has_started := self._has_started[rows]).all():
             return self.optimizer.tell(rows)
         self.optimizer.tell(rows[has_started])

@@ -30,6 +30,7 @@ from metaopt.kernels.arrays import (
     padded,
     record_type,
 )
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.lanes import lane, load, splat, store, where
 from metaopt.optimizers.base import Board, copy_point, progress
@@ -246,11 +247,13 @@ class TrialByTrialDE(PopulationOptimizer):
             array[rows] = 0
         self._run(_start, rows, self.population, self.state)
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.state)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, self.population, self.state
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.population, self.state, self.credit, *self._trials)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, self.population, self.state, self.credit, *self._trials
 
 
 class DEDDQNActions(TurnActions):

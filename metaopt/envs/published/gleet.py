@@ -18,6 +18,7 @@ from metaopt.envs.published.common import (
     unit_shares,
 )
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, record_type
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import kernel
 from metaopt.kernels.lanes import lane_sum, load, splat
 from metaopt.kernels.streams import uniform
@@ -78,11 +79,13 @@ class SplitPullSwarm(Swarm):
         super().tell_first(rows)
         self.stalls[rows] = 0
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.particles, self.splits)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, self.population, self.particles, self.splits
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.population, self.particles, self.stalls)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, self.population, self.particles, self.stalls
 
 
 class GLEETActions(PaperActions):

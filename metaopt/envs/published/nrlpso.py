@@ -28,6 +28,7 @@ from metaopt.kernels.arrays import (
     padded,
     record_type,
 )
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, kernel
 from metaopt.kernels.lanes import lane, lane_numbers, lane_sum, load, splat, store, where
 from metaopt.kernels.maths import maximum, minimum
@@ -221,11 +222,13 @@ class NeighbourhoodSwarm(Swarm):
         super().tell_first(rows)
         self._run(_start, rows, self.state, self.last)
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, *self._arrays)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, *self._arrays
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, *self._arrays, self.last)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, *self._arrays, self.last
 
     def mutation(self, of_g: bool) -> Turn:
         read = self.population, self.neighbours, self.state

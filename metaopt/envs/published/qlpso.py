@@ -9,6 +9,7 @@ from gymnasium import spaces
 from metaopt.envs.published.common import MOVE, LastActionFeatures, TurnActions, move_reward
 from metaopt.envs.published.distances import distances_to
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, padded
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, kernel
 from metaopt.kernels.lanes import lane_sum, load, splat
 from metaopt.kernels.streams import below, uniform
@@ -99,11 +100,13 @@ class RingSwarm(Swarm):
         super().tell_first(rows)
         self._run(_start, rows, *self._arrays)
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.particles, self.state)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, self.population, self.particles, self.state
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.population, self.particles, *self._arrays)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, self.population, self.particles, *self._arrays
 
 
 class QLPSOActions(TurnActions):

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from metaopt.envs.published.common import PaperFeatures, Singles
 from metaopt.envs.published.walks import WalkingActions
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import kernel
 from metaopt.kernels.lanes import absolute, lane_numbers, load, store, where
 from metaopt.kernels.streams import below, cauchy, normal, uniform_lanes
@@ -109,11 +110,13 @@ class HPSDE(AdaptiveDE):
     def slots(cls, dim: int, params: Any) -> int:
         return max(1, dim // 2)
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, *self.arrays)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, *self.arrays
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, *self.arrays)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, *self.arrays
 
 
 class RLHPSDEActions(WalkingActions):

@@ -15,6 +15,7 @@ from metaopt.envs.published.common import (
     unit_shares,
 )
 from metaopt.kernels.arrays import Floats, Ints, Records
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import kernel
 from metaopt.kernels.streams import uniform
 from metaopt.optimizers.base import Board
@@ -67,11 +68,13 @@ class MoveByMoveSwarm(Swarm):
         values = self.particles.values[rows]
         self.state["scale"][rows] = values.max(axis=1, where=values < np.inf, initial=-np.inf)
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.particles, self.state)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, self.population, self.particles, self.state
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.population, self.particles, self.state)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, self.population, self.particles, self.state
 
 
 class RLPSOActions(TurnActions):

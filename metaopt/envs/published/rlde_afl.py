@@ -20,6 +20,7 @@ from metaopt.kernels.arrays import (
     padded,
     record_type,
 )
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, kernel
 from metaopt.kernels.lanes import lane_numbers, lane_sum, load, splat, store, where
 from metaopt.kernels.streams import below, uniform, uniform_lanes
@@ -178,8 +179,9 @@ class ManyOperatorDE(PopulationOptimizer):
         self.settings = np.zeros((len(board.status), size), _SETTINGS)
         self._scratch = aligned_zeros(max_dim, padded(size)), aligned_zeros(padded(size))
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.population, self.settings, *self._scratch)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, self.population, self.settings, *self._scratch
 
 
 class RLDEAFLActions(PaperActions):

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from metaopt.envs.published.common import PaperActions, PaperFeatures, finite, unit_shares
 from metaopt.kernels.arrays import LANES, Floats, Ints, Record, aligned_zeros, padded
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, kernel
 from metaopt.kernels.lanes import absolute, load, splat, store, where
 from metaopt.kernels.streams import below, uniform
@@ -117,12 +118,14 @@ class EnsembleSwarm(Swarm):
         super().tell_first(rows)
         self._run(_tell, rows, self.population, self.particles, self.sources, True)
 
-    def ask(self, rows: Ints) -> None:
+    @in_kernels
+    def ask(self) -> Calls:
         arrays = self.actions, self.sources, self._target
-        self._run(_ask, rows, self.population, self.particles, *arrays)
+        yield _ask, self.board, self.population, self.particles, *arrays
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.population, self.particles, self.sources, False)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, self.population, self.particles, self.sources, False
 
 
 class RLEPSOActions(PaperActions):

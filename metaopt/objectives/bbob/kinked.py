@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metaopt.kernels.arrays import LANES, Floats, Ints, aligned_zeros, padded
+from metaopt.kernels.chain import Calls
 from metaopt.kernels.compile import kernel
 from metaopt.kernels.lanes import load, splat, store, where
 from metaopt.objectives.bbob.instances import make_instance
@@ -49,12 +50,10 @@ class KinkedEvaluator(BBOBEvaluator):
         loaded.terms[slot, :, :count] = -normals @ x_opt, slopes, slopes * 10 ** rng.uniform(0, 4)
         return super().load(slot, problem)
 
-    def evaluate(
-        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
-    ) -> None:
-        super().evaluate(slots, points, counts, values, unit_box)
+    def calls(self, points: Floats, counts: Ints, values: Floats, unit_box: bool) -> Calls:
+        yield from super().calls(points, counts, values, unit_box)
         scale = HALF_WIDTH if unit_box else 1.0
-        self._call(_add_penalties, self._constraints, slots, points, counts, values, scale)
+        yield _add_penalties, self._constraints, points, counts, values, scale
 
 
 class KinkedBBOB(BBOB):
@@ -64,7 +63,7 @@ class KinkedBBOB(BBOB):
 
 @kernel
 def _add_penalties(
-    loaded: _Constraints, slots: Ints, points: Floats, counts: Ints, values: Floats, scale: float
+    loaded: _Constraints, points: Floats, counts: Ints, values: Floats, scale: float, slots: Ints
 ) -> None:
     tile = loaded.tiles[slots[0]]
     for slot in slots:

@@ -17,12 +17,13 @@ import numpy as np
 from metaopt.inputs.errors import InputError, check_range
 from metaopt.inputs.limits import MAX_INSTANCE, MAX_SUITE_DIM
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, padded, record_type
-from metaopt.kernels.compile import DirectCalls, kernel
+from metaopt.kernels.chain import Calls
+from metaopt.kernels.compile import kernel
 from metaopt.kernels.lanes import splat, store
 from metaopt.kernels.maths import exp, log, maximum, minimum
 from metaopt.objectives.bbob.instances import uniforms
 from metaopt.objectives.bbob.suite import BBOB, HALF_WIDTH, BBOBEvaluator, BBOBTables, error_of_tile
-from metaopt.objectives.problem import Evaluator, Problem, Suite
+from metaopt.objectives.problem import KernelEvaluator, Problem, Suite
 from metaopt.objectives.tiles import fill_tile, get, put, shift
 
 _BBOB = BBOB()
@@ -46,13 +47,12 @@ _HEADER = record_type(
 )
 
 
-class MixtureEvaluator(Evaluator):
+class MixtureEvaluator(KernelEvaluator):
     def __init__(self, slots: int, max_dim: int) -> None:
         self._headers = np.zeros(slots, _HEADER)
         self._centres = np.zeros((slots, max_dim))
         self._tiles = aligned_zeros(slots, 4, padded(max_dim), LANES)
         self._pool = _PartSlots(5 * slots, max_dim)
-        self._call = DirectCalls()
 
     def load(self, slot: int, problem: Problem) -> float:
         header, instance, dim = self._headers[slot], problem.instance, problem.dim
@@ -71,12 +71,10 @@ class MixtureEvaluator(Evaluator):
         self._centres[slot, :dim] = 8 * uniforms(dim, _OPTIMUM_SEED + instance) - 4
         return math.exp(log_factor + total * math.log(_LOWEST))
 
-    def evaluate(
-        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
-    ) -> None:
+    def calls(self, points: Floats, counts: Ints, values: Floats, unit_box: bool) -> Calls:
         tables = self._headers, self._centres, self._pool.evaluator.tables, self._tiles
         scale = HALF_WIDTH if unit_box else 1.0
-        self._call(_evaluate, *tables, slots, points, counts, values, scale)
+        yield _evaluate, *tables, points, counts, values, scale
 
 
 @dataclass(frozen=True)  # so that copies are equal
@@ -147,11 +145,11 @@ def _evaluate(
     centres: Floats,
     parts: BBOBTables,
     tiles: Floats,
-    slots: Ints,
     points: Floats,
     counts: Ints,
     values: Floats,
     scale: float,
+    slots: Ints,
 ) -> None:
     spare = tiles[slots[0]]  # no other thread holds this slot
     centred, moved = spare[0], spare[1]

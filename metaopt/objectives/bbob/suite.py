@@ -9,12 +9,13 @@ import numpy as np
 from metaopt.inputs.errors import check_range
 from metaopt.inputs.limits import MAX_INSTANCE, MAX_SUITE_DIM
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, padded, record_type
-from metaopt.kernels.compile import DirectCalls, inline, kernel
+from metaopt.kernels.chain import Calls
+from metaopt.kernels.compile import inline, kernel
 from metaopt.kernels.lanes import Lanes, absolute, store
 from metaopt.kernels.maths import maximum
 from metaopt.objectives.bbob import formulas
 from metaopt.objectives.bbob.instances import MAX_PEAKS, make_instance
-from metaopt.objectives.problem import Evaluator, Problem, Suite
+from metaopt.objectives.problem import KernelEvaluator, Problem, Suite
 from metaopt.objectives.tiles import fill_tile, get, rotate, shift, sum_of_squares
 
 HALF_WIDTH = 5.0
@@ -31,9 +32,8 @@ class BBOBTables(NamedTuple):
     tiles: Floats  # working space
 
 
-class BBOBEvaluator(Evaluator):
+class BBOBEvaluator(KernelEvaluator):
     def __init__(self, slots: int, max_dim: int) -> None:
-        self._call = DirectCalls()
         self.tables = BBOBTables(
             headers=np.zeros(slots, _HEADER),
             vectors=np.zeros((slots, 2, max_dim)),
@@ -57,11 +57,9 @@ class BBOBEvaluator(Evaluator):
                 target[: len(source), :dim] = source
         return instance.f_opt
 
-    def evaluate(
-        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
-    ) -> None:
+    def calls(self, points: Floats, counts: Ints, values: Floats, unit_box: bool) -> Calls:
         scale = HALF_WIDTH if unit_box else 1.0
-        self._call(_evaluate, self.tables, slots, points, counts, values, scale)
+        yield _evaluate, self.tables, points, counts, values, scale
 
 
 @dataclass(frozen=True)  # so that copies are equal
@@ -81,7 +79,7 @@ class BBOB(Suite):
 
 @kernel
 def _evaluate(
-    tables: BBOBTables, slots: Ints, points: Floats, counts: Ints, values: Floats, scale: float
+    tables: BBOBTables, points: Floats, counts: Ints, values: Floats, scale: float, slots: Ints
 ) -> None:
     tiles = tables.tiles[slots[0]]  # no other thread holds this slot
     for slot in slots:

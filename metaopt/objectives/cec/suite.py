@@ -14,13 +14,14 @@ import numpy as np
 from metaopt.inputs.errors import check_range
 from metaopt.inputs.limits import MAX_INSTANCE, MAX_SUITE_DIM
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, padded, record_type
-from metaopt.kernels.compile import DirectCalls, inline, kernel
+from metaopt.kernels.chain import Calls
+from metaopt.kernels.compile import inline, kernel
 from metaopt.kernels.lanes import Lanes, fma, load, splat, sqrt, store, where
 from metaopt.kernels.maths import exp
 from metaopt.objectives.cec import definitions, formulas
 from metaopt.objectives.cec.definitions import BASICS, MAX_PARTS, Definition, coordinate_scales
 from metaopt.objectives.cec.instances import SOURCES, CECInstance, generate_instance, read_instance
-from metaopt.objectives.problem import Evaluator, Problem, Suite
+from metaopt.objectives.problem import KernelEvaluator, Problem, Suite
 from metaopt.objectives.tiles import fill_tile, get, put
 
 SWITCHES = ("bias", "shift", "rotation")  # in the order of the official three-digit labels
@@ -49,7 +50,7 @@ class _CECTables(NamedTuple):
     strips: Floats  # strided working space: z, terms, and each part's value, distance and weight
 
 
-class CECEvaluator(Evaluator):
+class CECEvaluator(KernelEvaluator):
     def __init__(self, slots: int, max_dim: int) -> None:
         rows = max_dim + 4  # `_rotate` works on five at a time
         self._tables = _CECTables(
@@ -60,7 +61,6 @@ class CECEvaluator(Evaluator):
             tiles=aligned_zeros(slots, 2, max_dim, LANES),
             strips=aligned_zeros(slots, 5, max(rows, MAX_PARTS) * LANES),
         )
-        self._call = DirectCalls()
 
     def load(self, slot: int, problem: Problem) -> float:
         suite, dim, tables = problem.suite, problem.dim, self._tables
@@ -84,11 +84,9 @@ class CECEvaluator(Evaluator):
                 columns[frame, shifts[frame] < 0] *= -1
         return bias
 
-    def evaluate(
-        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
-    ) -> None:
+    def calls(self, points: Floats, counts: Ints, values: Floats, unit_box: bool) -> Calls:
         scale = _HALF_WIDTH if unit_box else 1.0
-        self._call(_evaluate, self._tables, slots, points, counts, values, scale)
+        yield _evaluate, self._tables, points, counts, values, scale
 
 
 @dataclass(frozen=True)
@@ -174,7 +172,7 @@ def _layout(definition: Definition, dim: int, shift: bool, rotate: bool) -> _Lay
 
 @kernel
 def _evaluate(
-    tables: _CECTables, slots: Ints, points: Floats, counts: Ints, out: Floats, scale: float
+    tables: _CECTables, points: Floats, counts: Ints, out: Floats, scale: float, slots: Ints
 ) -> None:
     tiles, strips = tables.tiles[slots[0]], tables.strips[slots[0]]  # no other thread holds it
     x, y, z, terms = tiles[0], tiles[1], strips[0], strips[1]

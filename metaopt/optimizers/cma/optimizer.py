@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 from metaopt.inputs.limits import MAX_POPULATION
 from metaopt.inputs.settings import setting
 from metaopt.kernels.arrays import Ints
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.ranking import sort_indices
 from metaopt.kernels.streams import uniform
@@ -188,11 +189,13 @@ class CMAES(Optimizer):
         self._forget(rows)
         _start_at_best(self.board, self.state, self.rule, rows)
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_ask, rows, self.state)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _ask, self.board, self.state
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_tell, rows, self.state, self.rule)
+    @in_kernels
+    def tell(self) -> Calls:
+        yield _tell, self.board, self.state, self.rule
 
     def _forget(self, rows: Ints) -> None:
         searches = self.state.searches

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metaopt.kernels.arrays import Ints, Records, record_type
+from metaopt.kernels.chain import Calls, calls_of, in_kernels
 from metaopt.kernels.compile import helper, kernel
 from metaopt.optimizers.base import Board
 from metaopt.optimizers.cma.distribution import place_mean
@@ -72,6 +73,7 @@ class RacingCMAES(CMAES):
         self.state.searches["restarts"][rows] += 1
         self.state.searches["generation"][rows] = 0
 
-    def ask(self, rows: Ints) -> None:
-        self._run(_restart_finished, rows, self.state, self.starts)
-        super().ask(rows)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield _restart_finished, self.board, self.state, self.starts
+        yield from calls_of(super().ask)
