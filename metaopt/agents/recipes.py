@@ -75,8 +75,8 @@ RECIPES = {
     "gleet": Recipe("ppo", "metaopt/GLEET-v0", _GLEET),
     f"gleet{NO_OPTIMUM}": Recipe("ppo", "metaopt/GLEETNoOptimum-v0", _GLEET),
     "rlepso": Recipe("ppo", "metaopt/RLEPSO-v0", _SHORT_SEGMENTS | {
-        "head_hidden": (64, 32), "value_hidden": (16, 8), "envs": 64, "learning_rate": 1e-4,
-        "steps": 2_000_000,
+        "head_hidden": (64, 32), "value_hidden": (16, 8), "envs": 64, "learning_rate": 3e-4,
+        "env_population": 100, "steps": 1_000_000, "validation_episodes": 128,
     }),
     "qlpso": Recipe("q-learning", "metaopt/QLPSO-v0", _BY_PARTICLE),
     "rl-pso": Recipe("ppo", "metaopt/RLPSO-v0", _REINFORCE | _BOUNDED_GAUSSIAN | _TURNS | {
