@@ -44,7 +44,7 @@ _BY_PARTICLE = _TURNS | {
 _GLEET = _SHORT_SEGMENTS | {
     "network": "gleet", "shared_layers": True, "head_hidden": (32, 8), "value_hidden": (32, 16),
     "activation": "leaky-relu", "normalize_values": True, "envs": 16, "learning_rate": 1e-4,
-    "steps": 80_000, "validations": 3, "validation_episodes": 64,
+    "steps": 64_000, "validations": 2, "validation_episodes": 64,
 }  # fmt: skip
 _RLDE_AFL = _SHORT_SEGMENTS | {
     "network": "rlde-afl", "shared_layers": True, "head_hidden": (32,), "value_hidden": (16, 8),

@@ -14,7 +14,7 @@ from metaopt.kernels.lanes import load, store
 from metaopt.kernels.maths import maximum, minimum
 from metaopt.kernels.streams import uniform_lanes
 from metaopt.optimizers.base import Board, copy_point, draw_point, progress
-from metaopt.optimizers.operators import add_difference, repair_clip, repair_wrap, scale
+from metaopt.optimizers.operators import add_difference, repair_clip, scale
 from metaopt.optimizers.population import Population, PopulationOptimizer, place
 
 
@@ -47,16 +47,13 @@ def pull_unevenly(
 
 
 @helper
-def fly(x: Floats, v: Floats, point: Floats, limit: float, wraps: bool, dim: int) -> None:
+def fly(x: Floats, v: Floats, point: Floats, limit: float, dim: int) -> None:
     """Write x + v, within the speed limit and the box, into `point`."""
     for start in range(0, dim, LANES):
         speed = minimum(maximum(load(v, start), -limit), limit)
         store(v, start, speed)
         store(point, start, load(x, start) + speed)
-    if wraps:
-        repair_wrap(point, dim)
-    else:
-        repair_clip(point, dim)
+    repair_clip(point, dim)
 
 
 @helper

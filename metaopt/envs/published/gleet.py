@@ -26,7 +26,7 @@ from metaopt.optimizers.operators import scale
 from metaopt.optimizers.population import Population
 from metaopt.optimizers.swarm import Particles, Swarm, falling_inertia, fly, land, pull
 
-_PULL, _SPEED, _LIMIT = 4.1, 0.1, 1e4
+_PULL, _SPEED, _LIMIT = 4.1, 0.2, 1e4
 _OWN = (
     "error", "behind-g", "behind-p", "budget-left", "stagnation", "g-stagnation", "to-g", "to-p",
     "cosine",
@@ -52,7 +52,7 @@ def _ask(
             scale(v, w, dim)
             pull(v, _PULL * a * uniform(stream), population.members[run, i], x, dim)
             pull(v, _PULL * (1.0 - a) * uniform(stream), board.best_points[run], x, dim)
-            fly(x, v, board.points[run, i], _SPEED, True, dim)
+            fly(x, v, board.points[run, i], _SPEED, dim)
         board.asked[run] = splits.shape[1]
 
 

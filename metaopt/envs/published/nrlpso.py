@@ -137,7 +137,7 @@ def _ask(
             pull(v, first, p if opposed and action != _EXPLOIT else near_p, x, dim)
             to_g = action == _CONVERGE or (opposed and action == _EXPLOIT)
             pull(v, second, g if to_g else near_g, x, dim)
-        fly(x, v, board.points[run, 0], _SPEED, False, dim)
+        fly(x, v, board.points[run, 0], _SPEED, dim)
         board.asked[run] = 1
 
 

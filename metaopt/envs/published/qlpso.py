@@ -59,7 +59,7 @@ def _ask(
         scale(v, _INERTIA, dim)
         pull(v, _PULL * uniform(stream), population.members[run, leader], x, dim)
         pull(v, _PULL * uniform(stream), population.members[run, i], x, dim)
-        fly(x, v, board.points[run, 0], math.inf, False, dim)
+        fly(x, v, board.points[run, 0], math.inf, dim)
         board.asked[run] = 1
 
 

@@ -35,7 +35,7 @@ def _ask(
         scale(v, falling_inertia(board, run), dim)
         pull(v, _PULL * uniform(board.streams[run]), population.members[run, i], x, dim)
         pull(v, _PULL * state[run].action, board.best_points[run], x, dim)
-        fly(x, v, board.points[run, 0], _SPEED, False, dim)
+        fly(x, v, board.points[run, 0], _SPEED, dim)
         board.asked[run] = 1
 
 

@@ -85,7 +85,7 @@ def _ask(
             pull_unevenly(stream, v, strength * a[3], p[run, i], x, dim)
             if uniform(stream) < 0.02 * a[6] * particles.stagnation[run, i]:
                 draw_point(stream, x, dim)
-            fly(x, v, board.points[run, i], _SPEED, False, dim)
+            fly(x, v, board.points[run, i], _SPEED, dim)
         board.asked[run] = size
 
 

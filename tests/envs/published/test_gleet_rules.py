@@ -19,7 +19,7 @@ def nine_features(run, flock, zero, unit, stalls, g_stalls):
 
 
 def rules(run, knows_optimum=True):
-    flock, n = Flock(run, 0.05), run.size
+    flock, n = Flock(run, 0.1), run.size
     zero = OPTIMUM if knows_optimum else 2 * run.best - np.sort(flock.f)[n // 2]
     first, stalls, g_stalls, reward = run.best, np.zeros(n), 0, None
     improved, at_p = np.ones(n, bool), np.zeros((n, 9))
@@ -31,9 +31,8 @@ def rules(run, knows_optimum=True):
         a = (yield np.hstack([np.ones((n, 1)), now, at_p, at_g]), reward).clip(0, 1)
         r1, r2 = np.reshape([run.uniform() for _ in range(2 * n)], (n, 2, 1)).swapaxes(0, 1)
         pulls = 4.1 * a * r1 * (flock.p - flock.x) + 4.1 * (1 - a) * r2 * (run.g - flock.x)
-        flock.v = run.limit((0.9 - 0.5 * run.t) * flock.v + pulls, 0.05)
-        run.note(wrapped=abs(flock.x + flock.v) > 1)
-        points, values = run.evaluate((flock.x + flock.v + 1) % 2 - 1)
+        flock.v = run.limit((0.9 - 0.5 * run.t) * flock.v + pulls, 0.1)
+        points, values = run.evaluate(run.clip(flock.x + flock.v))
         run.note(tie=values == flock.f)
         fell, improved = np.transpose([flock.land(i, points[i], values[i]) for i in range(n)])
         stalls, g_stalls = np.where(fell, 0, stalls + 1), 0 if run.best < before else g_stalls + 1
@@ -45,7 +44,7 @@ def rules(run, knows_optimum=True):
 def test_moves_features_and_rewards(env):
     own = partial(rules, knows_optimum=env == "gleet")
     seen = follow(env, own, shares(12, 1), dim=10, size=12, steps=25, budget=400, objective=slope)
-    assert seen >= {"wrapped", "too_fast", "fell_short_of_p", "g_stood", "g_moved"}
+    assert seen >= {"clipped", "too_fast", "fell_short_of_p", "g_stood", "g_moved"}
 
 
 def test_the_smallest_swarm_with_ties():
