@@ -1,9 +1,11 @@
 """How time and memory grow with workers, environments, budgets and runs; the time to start."""
 
 import contextlib
+import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 
@@ -14,6 +16,12 @@ from speed_timing import Table, Work, comparison, in_fresh_process, median_rates
 import metaopt
 
 _METHODS = ["de", "l-shade", "ipop-cma-es"]
+_TASK = "lambda x: x @ x, [(-5, 5)] * 5"
+_OUR_SCRIPT = f"import metaopt; metaopt.minimize({_TASK}, budget=500)"
+_SCIPYS_SCRIPT = (
+    "from scipy.optimize import differential_evolution; "
+    f"differential_evolution({_TASK}, popsize=10, maxiter=9, tol=0, polish=False)"
+)
 _LEAST_SPEED_UP = 1.7
 _MOVING_ROUNDS = 4  # in which the worker starts, and episodes move to it as they begin
 _LINEAR = 1.25  # the most that ten times the work may cost per unit, and still count as linear
@@ -137,6 +145,26 @@ def _start(rounds: int) -> Table:
 
         seconds = 1 / median_rates([work], rounds, time.perf_counter)[0]
         yield f"`{title}`", f"{seconds:.2f} s", target("under 1 s", seconds < 1)
+    with tempfile.TemporaryDirectory() as folder:
+        ours, theirs = (_script(each, folder) for each in (_OUR_SCRIPT, _SCIPYS_SCRIPT))
+        theirs()  # fills the cache of bytecode
+        cold = rate(ours, time.perf_counter)
+        warm, peer = median_rates([ours, theirs], rounds, time.perf_counter)
+    for title, own, most in ("", warm, 2), (", with an empty kernel cache", cold, 14):
+        figure = f"{peer / own:.1f} times SciPy's {1 / peer:.2f} s"
+        goal = target(f"at most {most}", peer / own <= most)
+        yield f"a script that minimises with `learned` in 500 evaluations{title}", figure, goal
+
+
+def _script(text: str, caches: str) -> Work:
+    variables = os.environ | {"NUMBA_CACHE_DIR": caches, "PYTHONPYCACHEPREFIX": caches}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+
+    def work() -> float:
+        subprocess.run([sys.executable, "-c", text], check=True, capture_output=True, env=variables)
+        return 1
+
+    return work
 
 
 def table(chosen: Sequence[str], dims: Sequence[int], rounds: int) -> Table:

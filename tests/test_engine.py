@@ -1,9 +1,13 @@
 """The engine's accounts, against what the objective itself saw."""
 
+import _thread
+import threading
+
 import numpy as np
 import pytest
 
 import metaopt
+from metaopt.engine import engine
 from metaopt.engine.ledger import TARGETS
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
@@ -73,3 +77,32 @@ def test_runs_that_queue_up_end_as_they_would_alone():
 
     numbers = range(len(problems))
     assert finish(numbers) == [finish([number])[0] for number in numbers]
+
+
+@pytest.mark.parametrize("method", ["de", "ipop-cma-es", "learned"])
+def test_the_compiled_loop_equals_the_one_in_python(method, monkeypatch):
+    listed = metaopt.problem_set("bbob:f1-24:i1:d3").problems()
+    runs = [Run(each, 0) for each in [*listed, metaopt.problem("cec2022", 4, 1, 3)]]
+
+    def finish(change):
+        with monkeypatch.context() as patch:
+            change(patch)
+            ended = find_method(method).run(runs, 1_500)
+        return ended.board.status.tolist(), ended.ledger.curves.tolist(), ended.ledger.hits.tolist()
+
+    def only_starts(self, ask, tell, queue, drive=engine.Engine._drive_in_python):
+        assert ask.__name__ == "ask_first"
+        drive(self, ask, tell, queue)
+
+    compiled = finish(lambda patch: patch.setattr(engine.Engine, "_drive_in_python", only_starts))
+    assert compiled == finish(lambda patch: patch.setattr(engine, "is_in_kernels", lambda _: False))
+
+
+def test_the_compiled_loop_lets_ctrl_c_through():
+    """If it did not, these runs would go on for hours."""
+    runs = [Run(metaopt.problem("bbob", 24, 1, 40), 0)] * 50
+    find_method("de").run(runs[:1], 200)  # compiles
+    (timer := threading.Timer(0.2, _thread.interrupt_main)).start()
+    with pytest.raises(KeyboardInterrupt):
+        find_method("de").run(runs, 10**9)
+    timer.join()

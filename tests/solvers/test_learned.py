@@ -1,14 +1,19 @@
 """The shipped policy: where it comes from, and that it still works with today's portfolio."""
 
+import subprocess
+import sys
 from importlib import resources
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import metaopt
 from metaopt.agents.checkpoint import load_checkpoint
 from metaopt.agents.config import make_config
 from metaopt.objectives.problem_set import VALIDATION_INSTANCES
+from metaopt.solvers.lookup import find_method
+from metaopt.solvers.method import Run
 
 ROOT = Path(__file__).parents[2]
 FILE = Path(str(resources.files("metaopt.solvers") / "learned.pt"))
@@ -35,3 +40,20 @@ def test_it_is_a_decade_ahead_of_the_best_baselines(dim, budget):
     line_up = ["learned", "ipop-cma-es", "l-shade"]
     scores = metaopt.compare(line_up, f"bbob:i21-25:d{dim}", budget, runs=1).scores()
     assert scores.pop("learned") < min(scores.values()) - 1
+
+
+def test_without_torch_it_acts_as_its_checkpoint_does():
+    plain, loaded = find_method("learned"), find_method(FILE)
+    assert plain.about.training == loaded.about.training
+    runs = [Run(each, 0) for each in metaopt.problem_set("bbob:i1:d5").problems()]
+    assert (
+        plain.run(runs, 2_000).board.status.tolist()
+        == loaded.run(runs, 2_000).board.status.tolist()
+    )
+    seen = np.random.default_rng(0).uniform(-1, 1, (70, len(loaded.chooser.feature_names)))
+    assert plain.chooser.embed(seen) == pytest.approx(loaded.chooser.embed(seen), rel=1e-6)
+
+
+def test_minimizing_with_it_loads_no_torch():
+    script = "metaopt.minimize(sum, [(0, 1)] * 2, budget=100); assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", f"import sys, metaopt; {script}"], check=True)
