@@ -146,8 +146,10 @@ def _start(rounds: int) -> Table:
         seconds = 1 / median_rates([work], rounds, time.perf_counter)[0]
         yield f"`{title}`", f"{seconds:.2f} s", target("under 1 s", seconds < 1)
     with tempfile.TemporaryDirectory() as folder:
-        ours, theirs = (_script(each, folder) for each in (_OUR_SCRIPT, _SCIPYS_SCRIPT))
-        theirs()  # fills the cache of bytecode
+        bytecode = {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        _script(_OUR_SCRIPT, bytecode)()  # leaves the bytecode that an installation has
+        variables = bytecode | {"NUMBA_CACHE_DIR": folder}
+        ours, theirs = (_script(each, variables) for each in (_OUR_SCRIPT, _SCIPYS_SCRIPT))
         cold = rate(ours, time.perf_counter)
         warm, peer = median_rates([ours, theirs], rounds, time.perf_counter)
     for title, own, most in ("", warm, 2), (", with an empty kernel cache", cold, 14):
@@ -156,12 +158,10 @@ def _start(rounds: int) -> Table:
         yield f"a script that minimises with `learned` in 500 evaluations{title}", figure, goal
 
 
-def _script(text: str, caches: str) -> Work:
-    variables = os.environ | {"NUMBA_CACHE_DIR": caches, "PYTHONPYCACHEPREFIX": caches}
-    variables.pop("PYTHONDONTWRITEBYTECODE", None)
-
+def _script(text: str, variables: dict[str, str]) -> Work:
     def work() -> float:
-        subprocess.run([sys.executable, "-c", text], check=True, capture_output=True, env=variables)
+        command = [sys.executable, "-c", text]
+        subprocess.run(command, check=True, capture_output=True, env=os.environ | variables)
         return 1
 
     return work

@@ -99,10 +99,12 @@ def test_the_compiled_loop_equals_the_one_in_python(method, monkeypatch):
 
 
 def test_the_compiled_loop_lets_ctrl_c_through():
-    """If it did not, these runs would go on for hours."""
-    runs = [Run(metaopt.problem("bbob", 24, 1, 40), 0)] * 50
-    find_method("de").run(runs[:1], 200)  # compiles
-    (timer := threading.Timer(0.2, _thread.interrupt_main)).start()
+    run, method, budget = Run(metaopt.problem("bbob", 24, 1, 40), 0), find_method("de"), 10**8
+    method.run([run], 200)  # compiles
+    (driven, optimizer), rows = method.allocate(1, 40, budget), np.arange(1)
+    driven.load(0, *run)
+    driven.start(optimizer, rows)
     with pytest.raises(KeyboardInterrupt):
-        find_method("de").run(runs, 10**9)
-    timer.join()
+        threading.Timer(0.1, _thread.interrupt_main).start()
+        driven.advance(optimizer, rows, budget)
+    assert not driven.finished[0]

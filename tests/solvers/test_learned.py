@@ -46,10 +46,8 @@ def test_without_torch_it_acts_as_its_checkpoint_does():
     plain, loaded = find_method("learned"), find_method(FILE)
     assert plain.about.training == loaded.about.training
     runs = [Run(each, 0) for each in metaopt.problem_set("bbob:i1:d5").problems()]
-    assert (
-        plain.run(runs, 2_000).board.status.tolist()
-        == loaded.run(runs, 2_000).board.status.tolist()
-    )
+    ours, theirs = (each.run(runs, 2_000).board.status.tolist() for each in (plain, loaded))
+    assert ours == theirs
     seen = np.random.default_rng(0).uniform(-1, 1, (70, len(loaded.chooser.feature_names)))
     assert plain.chooser.embed(seen) == pytest.approx(loaded.chooser.embed(seen), rel=1e-6)
 
