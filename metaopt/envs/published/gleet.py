@@ -19,7 +19,7 @@ from metaopt.envs.published.common import (
 )
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, record_type
 from metaopt.kernels.compile import kernel
-from metaopt.kernels.lanes import lane_sum, load, splat
+from metaopt.kernels.lanes import absolute, lane_sum, load, splat, store, where
 from metaopt.kernels.streams import uniform
 from metaopt.optimizers.base import Board, progress
 from metaopt.optimizers.operators import scale
@@ -53,6 +53,10 @@ def _ask(
             pull(v, _PULL * a * uniform(stream), population.members[run, i], x, dim)
             pull(v, _PULL * (1.0 - a) * uniform(stream), board.best_points[run], x, dim)
             fly(x, v, board.points[run, i], _SPEED, dim)
+            # As in SPSO 2011, it bounces off a wall, or a whole swarm could stick there.
+            for start in range(0, dim, LANES):
+                speed = load(v, start)
+                store(v, start, where(absolute(load(x, start) + speed) > 1.0, -0.5 * speed, speed))
         board.asked[run] = splits.shape[1]
 
 

@@ -33,6 +33,7 @@ def rules(run, knows_optimum=True):
         pulls = 4.1 * a * r1 * (flock.p - flock.x) + 4.1 * (1 - a) * r2 * (run.g - flock.x)
         flock.v = run.limit((0.9 - 0.5 * run.t) * flock.v + pulls, 0.1)
         points, values = run.evaluate(run.clip(flock.x + flock.v))
+        flock.v[abs(flock.x + flock.v) > 1] *= -0.5
         run.note(tie=values == flock.f)
         fell, improved = np.transpose([flock.land(i, points[i], values[i]) for i in range(n)])
         stalls, g_stalls = np.where(fell, 0, stalls + 1), 0 if run.best < before else g_stalls + 1
