@@ -19,6 +19,7 @@ from metaopt.inputs.settings import Schedule, Settings, setting
 HIDDEN, ACTIVATIONS = "widths of the hidden layers", ("tanh", "relu")
 NETWORKS = ("mlp", "rl-das", "attention", "gleet", "rlde-afl")
 OR_A_SCHEDULE = "or a schedule such as 0:1e-3,1e6:1e-4"
+SHARED_NOISE = "with a member axis, the share of members that explore alike in a step"
 GRADIENT_NORM = "gradients are clipped to this; 0 is off"
 
 # By environment, as "operator-v0" for an older version, or by a recipe's name for its preset. They
@@ -30,7 +31,9 @@ STEPS_PER_ENV = 400  # the fewest in a short training, so that episodes end
 # An episode is costly and its outcome noisy, so one large validation picks better than many small.
 RL_DAS_PRESET = {"envs": 128, "steps": 60_000, "validations": 1, "validation_episodes": 400}
 # A step holds a row for every member, so fewer of them fit.
-MEMBERS_PRESET = {"envs": 64, "steps": 600_000, "hidden": (32, 32), "validations": 3}
+MEMBERS_PRESET = {
+    "envs": 64, "steps": 200_000, "hidden": (32, 32), "validations": 4, "shared_noise": 0.85,
+}  # fmt: skip
 RL_DAS_NETWORK = {"network": "rl-das", "hidden": (64, 16), "activation": "tanh"}
 RL_DAS_V0_PRESET = RL_DAS_NETWORK | {
     "envs": 128, "steps": 300_000, "validations": 3, "validation_episodes": 100,

@@ -51,7 +51,7 @@ def _follow_members(
 
 
 class MemberActions(SteeringActions):
-    """Each member's F and CR, or its inertia, pulls and CR. By default, in every generation."""
+    """Each member's F and CR, or its inertia, pulls and CR."""
 
     defaults: ClassVar = {
         "de": {**SteeringActions.defaults["de"], "dither": 0.0},
@@ -60,7 +60,7 @@ class MemberActions(SteeringActions):
     steered: ClassVar = {"de": ("f", "cr"), "pso": ("inertia", "cognitive", "social", "cr")}
 
     def __init__(self, optimizer: str = "de", period: int | None = None) -> None:
-        super().__init__(optimizer, 1 if period is None else period)
+        super().__init__(optimizer, period)
         self.member_axis = self._params.population  # type: ignore[attr-defined]
         self.names = tuple(ACTION_NAMES.get(field, field) for field in self.steered[self.family])
         self.space = spaces.Box(-1.0, 1.0, (len(self.names),), np.float32)

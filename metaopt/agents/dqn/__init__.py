@@ -15,6 +15,7 @@ from metaopt.agents.settings import (
     PER_GENERATION,
     RL_DAS_PRESET,
     RL_DAS_V0_PRESET,
+    SHARED_NOISE,
     STEERING,
     GradientSettings,
     Presets,
@@ -36,7 +37,7 @@ _RL_DAS = _STEERING | RL_DAS_PRESET | {
     "epsilon_end": 0.3, "exploration_share": 0.6,
 }  # fmt: skip
 _MEMBERS = _STEERING | MEMBERS_PRESET | {
-    "replay_size": 30_000, "batch_size": 64, "n_step": 20, "updates_per_step": 1,
+    "replay_size": 30_000, "batch_size": 128, "updates_per_step": 1,
 }  # fmt: skip
 _PER_GENERATION = _COMMON | {"steps": 3_000_000, "n_step": 20, "updates_per_step": 1}
 
@@ -76,6 +77,7 @@ class DQNSettings(GradientSettings):
     exploration_share: float = setting(
         0.3, "the part of training over which ε moves between the two", high=1, positive=True
     )
+    shared_noise: float = setting(0.0, SHARED_NOISE, high=1)
     epsilon_decay: float = setting(
         1.0, "a further factor on ε for each 1,024 episodes", high=1, positive=True
     )

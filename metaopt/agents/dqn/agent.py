@@ -88,8 +88,10 @@ class DQN(ActorCritic):
         prior, masks = self.experience.action_prior, self.experience.masks
         logits = np.log(prior) + np.zeros_like(greedy)
         logits = logits if masks is None else np.where(masks, logits, -np.inf)
-        random = self.layout.sample(logits, np.zeros(0), self.rng.random(greedy.shape))
-        return np.where(self.rng.random(greedy.shape) < self.epsilon, random, greedy)
+        drawn = np.concatenate(self.rng.random((2, *greedy.shape)), axis=-1)
+        drawn = self.layout.share(drawn, self.settings.shared_noise, self.rng)
+        random = self.layout.sample(logits, np.zeros(0), drawn[..., :1])
+        return np.where(drawn[..., 1:] < self.epsilon, random, greedy)
 
     def _update(self) -> dict[str, Tensor]:
         settings = self.settings

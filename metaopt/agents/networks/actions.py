@@ -73,6 +73,15 @@ class ActionLayout:
             return *observations.shape[:2], self.width
         return len(observations), *[self.members] * bool(self.members), self.width
 
+    def share(self, uniforms: Floats, share: float, rng: np.random.Generator) -> Floats:
+        """Give this share of each run's members the first member's numbers.
+
+        Their independent noise would average out, and the run's reward would hardly feel it.
+        """
+        if not (self.members and share):
+            return uniforms
+        return np.where(rng.random((*uniforms.shape[:2], 1)) < share, uniforms[:, :1], uniforms)
+
     def scale_boxes(self, opens: bool) -> None:
         boxes = [each for each in _leaves(self.space) if isinstance(each, spaces.Box)]
         self._scales = [BoxScale(box, opens) for box in boxes]

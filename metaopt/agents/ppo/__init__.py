@@ -19,6 +19,7 @@ from metaopt.agents.settings import (
     RL_DAS_NETWORK,
     RL_DAS_PRESET,
     RL_DAS_V0_PRESET,
+    SHARED_NOISE,
     GradientSettings,
     Presets,
 )
@@ -71,7 +72,7 @@ class PPOSettings(GradientSettings):
         "operator": _STEERING,
         "parameter": _STEERING,
         "mixed": _STEERING | {"entropy": 0.02},
-        "members": _STEERING | MEMBERS_PRESET | {"fragment": 32, "epochs": 2, "gae_lambda": 0.97},
+        "members": _STEERING | MEMBERS_PRESET | {"epochs": 2},
         **dict.fromkeys(PER_GENERATION, _PER_GENERATION),
     }
     default_space: ClassVar[Mapping[str, str]] = {
@@ -101,6 +102,7 @@ class PPOSettings(GradientSettings):
     clip: float = setting(0.2, "the probability ratio is clipped to 1 ± this", positive=True)
     clip_each_head: bool = setting(False, "clip each head's ratio, instead of their product")
     joint_ratio: bool = setting(False, "clip one ratio for all members, instead of each member's")
+    shared_noise: float = setting(0.0, SHARED_NOISE, high=1)
     normalize_advantages: bool = setting(True, "standardise the advantages of each batch")
     refresh_targets: bool = setting(False, "work out values and advantages anew for each pass")
     kl_penalty: float = setting(0.0, "the first weight of the KL divergence; 0 is off")

@@ -156,6 +156,7 @@ class PPO(ActorCritic):
             self.hint_filter.include(counted[:, experience.visible :])
         observations = self._filtered(experience.observations)
         uniforms = self.rng.random(self.layout.shape(observations))
+        uniforms = self.layout.share(uniforms, self.settings.shared_noise, self.rng)
         actions, self._memory = self.actor.act(
             self.tensor(observations), uniforms, self._memory, True, experience.masks
         )
