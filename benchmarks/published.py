@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from agents import compared, cpu_minutes, options, seed_scores, trained, verdict_cells
 
-from metaopt.agents.checkpoint import BEST
+from metaopt.agents.checkpoint import LAST, checkpoint_file, load_checkpoint
 from metaopt.results.aligned import AlignedResults
 from metaopt.solvers.shipped import PUBLISHED_AGENTS, shipped_file
 
@@ -40,12 +40,17 @@ def training(name: str, seed: int, out: Path) -> Path:
     return trained(name, out / name / f"{name}-{seed}", seed=seed, problems=TRAINING, budget=BUDGET)
 
 
+def policy(folder: Path) -> Path:
+    """The best checkpoint, unless that is the untrained one, which is not the method."""
+    return folder if load_checkpoint(folder).steps else folder / LAST
+
+
 def errors_row(name: str, out: Path) -> str:
     """Each of the 51 runs has an instance of its own. The ratio is a geometric mean."""
     (functions, theirs), folder = METABOX[name], training(name, 0, out)
     problems = f"bbob:f{','.join(map(str, functions))}:i1-51:d10"
     keywords = {"problems": problems, "budget": BUDGET, "runs": 1, "controls": False}
-    runs = compared([folder], out / name / "errors", **keywords).runs
+    runs = compared([policy(folder)], out / name / "errors", **keywords).runs
     ours = [np.maximum(runs["error"][runs["function"] == f], 1e-8).mean() for f in functions]
     ratio = np.exp(np.mean(np.log(np.divide(ours, theirs))))
     listed = ", ".join(f"f{f} {error:.3g}" for f, error in zip(functions, ours, strict=True))
@@ -53,7 +58,7 @@ def errors_row(name: str, out: Path) -> str:
 
 
 def controls_row(name: str, seeds: int, out: Path) -> str:
-    folders = [training(name, seed, out) for seed in range(seeds)]
+    folders = [policy(training(name, seed, out)) for seed in range(seeds)]
     keywords = {"problems": HELD_OUT, "budget": BUDGET, "runs": 1}
     results = compared([*folders, *BASELINES], out / name / f"controls-{seeds}", **keywords)
     aligned = AlignedResults.of(results)
@@ -71,7 +76,7 @@ def main() -> None:
     given = parser.parse_args()
     if given.task == "ship":
         for name in given.agents or PUBLISHED_AGENTS:
-            shutil.copy(training(name, 0, given.out) / BEST, shipped_file(name))
+            shutil.copy(checkpoint_file(policy(training(name, 0, given.out))), shipped_file(name))
     elif given.task == "errors":
         print(f"| Agent | CPU-minutes | Ratio to MetaBox | Mean errors |\n|{'---|' * 4}")
         for name in (each for each in given.agents or METABOX if each in METABOX):
