@@ -27,5 +27,8 @@ class RandomSearch(Optimizer):
     def tell(self) -> Calls:
         return ()  # there is nothing to learn
 
-    ask_first = ask
-    tell_first = tell
+    def ask_first(self, rows: Ints) -> None:
+        self.ask(rows)
+
+    def tell_first(self, rows: Ints) -> None:
+        pass
