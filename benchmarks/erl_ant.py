@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from agents import options
+from every_agent import options
 
 from metaopt.training.logs import METRICS_FILE, VALIDATION_FILE, read_table
 

@@ -1,6 +1,6 @@
 """ERL-Re² on `parameter` against each of its halves, at equal steps, on test instances."""
 
-from agents import BBOB, SEEDS, compared, options, seed_scores, trained
+from every_agent import BBOB, SEEDS, compared, options, seed_scores, trained
 
 from metaopt.agents.checkpoint import periodic_file
 from metaopt.results.aligned import AlignedResults

@@ -1,11 +1,11 @@
 """RL-DAS on all of CEC2021: is it significantly better, what does it choose, and what is there?
 
-It uses the trainings and runs of agents.py. Each trained policy meets random selection and each DE
+It uses the trainings and runs of every_agent.py. Each trained policy meets random selection and each DE
 alone in the verdict's two-sided paired t test. Holm's correction covers all these pairs.
 """
 
 import numpy as np
-from agents import CEC, QUIET, TASKS, compared, options, results_of, seed_scores, trained
+from every_agent import CEC, QUIET, TASKS, compared, options, results_of, seed_scores, trained
 
 import metaopt
 from metaopt.kernels.arrays import Floats

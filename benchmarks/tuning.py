@@ -7,7 +7,7 @@ strategies.
 import time
 
 import numpy as np
-from agents import QUIET, options
+from every_agent import QUIET, options
 from scipy import stats
 
 import metaopt

@@ -9,6 +9,8 @@ import pytest
 import metaopt
 from metaopt.engine import engine
 from metaopt.engine.ledger import TARGETS
+from metaopt.objectives.bbob.suite import BBOB, BBOBEvaluator
+from metaopt.objectives.problem import Problem
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
 
@@ -108,3 +110,13 @@ def test_the_compiled_loop_lets_ctrl_c_through():
         threading.Timer(0.1, _thread.interrupt_main).start()
         driven.advance(optimizer, rows, budget)
     assert not driven.finished[0]
+
+
+def test_an_evaluator_that_extends_a_compiled_one_is_called_in_every_generation():
+    class Raised(BBOBEvaluator):
+        def evaluate(self, slots, points, counts, values, unit_box):
+            super().evaluate(slots, points, counts, values, unit_box)
+            values[slots] += 1_000
+
+    suite = type("Suite", (BBOB,), {"evaluator": Raised})()
+    assert 1_000 <= find_method("de").run([Run(Problem(suite, 1, 1, 2), 0)], 500).errors[0] < 1_001

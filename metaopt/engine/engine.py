@@ -10,7 +10,7 @@ from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.chain import Chain, Step, calls_of, is_in_kernels, run_chain
 from metaopt.kernels.compile import DirectCalls, kernel
 from metaopt.kernels.streams import seed_stream
-from metaopt.objectives.problem import Evaluator, KernelEvaluator, Problem
+from metaopt.objectives.problem import Evaluator, Problem, is_only_kernels
 from metaopt.optimizers.base import Board, Optimizer, Turn, has_no_lead, new_board
 
 # The runs that go through a generation together: as many as stay in a core's own cache, but
@@ -117,7 +117,7 @@ class Engine:
             return self._drive_in_python(ask, tell, queue)
         board, chain = self.board, self._chain
         for evaluator, rest in self._by_evaluator(queue):
-            if not isinstance(evaluator, KernelEvaluator):
+            if not is_only_kernels(evaluator):
                 self._drive_in_python(ask, tell, rest)
                 continue
             calls = evaluator.calls(board.points, board.asked, board.values, True)

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,6 +60,11 @@ class KernelEvaluator(Evaluator):
     @cached_property
     def _call(self) -> DirectCalls:
         return DirectCalls()
+
+
+def is_only_kernels(evaluator: Evaluator) -> TypeGuard[KernelEvaluator]:
+    """A subclass with an `evaluate` of its own does more than its `calls`."""
+    return type(evaluator).evaluate is KernelEvaluator.evaluate
 
 
 class Suite(ABC):

@@ -237,3 +237,12 @@ def test_a_users_network_starts_from_the_seed_alone(tmp_path):
 def test_what_does_not_fit_is_refused(agent, settings, message, tmp_path):
     with pytest.raises(metaopt.InputError, match=message):
         metaopt.train(agent, tmp_path, problems="bbob:f1:d2", budget=300, envs=2, **settings)
+
+
+def test_shared_noise_ties_that_share_of_members_and_stays_uniform():
+    layout, rng = ActionLayout(spaces.Discrete(3), 50, True), np.random.default_rng(0)
+    drawn = rng.random((2_000, 50, 1))
+    shared = layout.share(drawn, 0.8, rng)
+    assert (shared[:, 1:] == drawn[:, :1]).mean() == pytest.approx(0.8, abs=0.01)
+    assert stats.kstest(shared[:, 7, 0], "uniform").pvalue > 0.01
+    assert (ActionLayout(spaces.Discrete(3)).share(drawn[:, 0], 0.8, rng) == drawn[:, 0]).all()

@@ -1,158 +1,157 @@
-"""The `members` environment, and users' features and actions on it."""
+"""Portfolios of other members than the usual five: any optimizer, and users' classes."""
 
-import itertools
+import functools
 
 import gymnasium
+import gymnasium.utils.env_checker
 import numpy as np
 import pytest
-from gymnasium import spaces
 
 import metaopt
+from metaopt import InputError
 from metaopt.envs.episodes import Episodes
-from metaopt.solvers.lookup import find_method
-from metaopt.solvers.method import Run
+from metaopt.envs.portfolio.environment import MEMBERS, V0_MEMBERS
+from metaopt.optimizers.catalogue import OPTIMIZERS
 
-PROBLEMS = [metaopt.problem("bbob", f, 1, 9) for f in (3, 10)]
-ROWS = np.arange(2)
-
-
-def begun(budget=2_000, **options):
-    episodes = Episodes("members", 2, [9], budget, **options)
-    episodes.begin(ROWS, PROBLEMS, [0, 0])
-    return episodes
+ROW = np.array([0])
 
 
-def setting(**settings):
-    return type("Fixed", (), {"names": ("a", "b"), "steer": lambda self, actions: settings})
+class Climber:
+    """Keeps all that it is told, and samples around the best of it."""
+
+    name, feature_names = "climber", ("turns",)
+
+    def __init__(self, dim, budget, rng, step=0.1):
+        self.rng, self.step, self.told = rng, step, []
+        self.centre, self.value = rng.uniform(-1, 1, dim), np.inf
+
+    def ask(self):
+        return np.clip(self.rng.normal(self.centre, self.step, (5, len(self.centre))), -1, 1)
+
+    def tell(self, points, values):
+        self.told.append(points)
+        if values.min() < self.value:
+            self.centre, self.value = points[values.argmin()], values.min()
+
+    def observe(self):
+        return [len(self.told) / 1000]
+
+
+def begun(members, problem=None, budget=4000):
+    problem = problem or metaopt.problem("bbob", 15, 1001, 4)
+    episodes = Episodes("portfolio", 1, [problem.dim], budget, pool=members)
+    episodes.begin(ROW, [problem], [0])
+
+    def step(action):
+        episodes.step(ROW, np.array([episodes.actions.names.index(action)]))
+        return dict(zip(episodes.features.names, episodes.observations[0], strict=True))
+
+    return episodes, step
+
+
+def play(episodes, rows, problems, actions):
+    """Each run takes the same actions. Returns what the runs observed, step by step."""
+    episodes.begin(rows, problems, [0] * len(rows))
+    seen = [episodes.observations[rows]]
+    for action in actions:
+        going = rows[~episodes.engine.finished[rows]]
+        episodes.step(going, np.full(len(going), action))
+        seen.append(episodes.observations[rows])
+        for run in going:
+            assert (
+                np.abs(episodes.engine.board.points[run, : episodes.engine.board.asked[run]]).max()
+                <= 1
+            )
+    return np.array(seen)
+
+
+@pytest.mark.parametrize("member", [*MEMBERS, *OPTIMIZERS, Climber])
+def test_a_member_takes_turns_alike_alone_and_in_a_used_batch(member):
+    def make(runs, dims):
+        return Episodes("portfolio", runs, dims, 3000, pool=[member, "de:population=9"])
+
+    problems = [metaopt.problem("bbob", f, 1001, dim) for f, dim in ((24, 9), (23, 2), (16, 3))]
+    batch, rows = make(3, [2, 3, 9]), np.arange(3)
+    actions = np.random.default_rng(0).integers(len(batch.actions.names), size=40)
+    play(batch, rows, problems[::-1], actions[::-1])
+    together = play(batch, rows, problems, actions)
+    assert batch.engine.finished.all() and np.abs(together).max() <= 1
+    assert len(set(batch.features.names)) == together.shape[2]
+    np.testing.assert_array_equal(play(make(1, [2]), ROW, problems[1:2], actions), together[:, 1:2])
+
+
+@pytest.mark.parametrize("member", [*MEMBERS, *OPTIMIZERS])
+@pytest.mark.parametrize("fun", [lambda x: np.floor(x[0]), lambda x: x[0] if x[0] < 0 else np.nan])
+def test_a_member_copes_with_one_dimension_and_awkward_values(member, fun):
+    episodes = Episodes("portfolio", 1, [1], 400, pool=[member])
+    actions = np.random.default_rng(0).integers(len(episodes.actions.names), size=40)
+    seen = play(episodes, ROW, [metaopt.function_problem(fun, [(-2, 2)])], actions)
+    assert np.abs(seen).max() <= 1 and episodes.engine.used[0] == 400
+
+
+def test_a_member_starts_from_the_best_point_and_then_keeps_its_state():
+    episodes, step = begun(["newton", Climber])
+    board, instances = episodes.engine.board, episodes.actions.members[1].optimizer.of_run
+    assert step("newton-nearby")["climber:turns"] == step("newton-anywhere")["climber:gap"] == 0
+    best = board.best_points[0, :4].copy()
+    features = step("climber")
+    first = instances[0]
+    assert first.told[0][0].tolist() == best.tolist()
+    assert features["climber:turns"] == pytest.approx(len(first.told) / 1000)
+    assert features["climber:share"] == pytest.approx(np.sqrt(5 * len(first.told) / 4000))
+    assert step("newton-anywhere")["climber:spread"] == features["climber:spread"] != 0
+    step("climber")
+    assert instances[0] is first
+    best = board.best_points[0, :4].copy()
+    step("climber:restart")
+    assert instances[0] is not first and instances[0].told[0][0].tolist() == best.tolist()
+
+
+def test_a_local_search_polishes_what_a_global_one_has_found():
+    problem, errors = metaopt.problem("bbob", 21, 1001, 2), []
+    for last in ("random-search", "nelder-mead"):
+        episodes, step = begun("random-search, nelder-mead", problem, 8000)
+        for action in ["random-search"] * 30 + [last] * 2:
+            step(action)
+        errors.append(episodes.engine.errors[0])
+    assert errors[0] > 1e-6 and errors[1] <= 1e-8
+
+
+def test_members_add_their_actions_and_features_to_the_usual_ones():
+    usual = gymnasium.make("metaopt/Portfolio-v0").unwrapped
+    more = [*V0_MEMBERS, "DE", "de:F=.7", functools.partial(Climber, step=0.5)]
+    env = gymnasium.make("metaopt/Portfolio-v0", pool=more, budget=300).unwrapped
+    gymnasium.utils.env_checker.check_env(env, skip_render_check=True)
+    assert env.action_names[:14] == usual.action_names
+    assert env.action_names[14::2] == ("de", "de:f=0.7", "climber(step=0.5)")
+    assert set(env.feature_names) > set(usual.feature_names)
 
 
 @pytest.mark.parametrize(
-    ("method", "settings"),
+    ("members", "cause"),
     [
-        ("de:population=20,final_population=6,archive=1", {"f": 0.7, "cr": 0.3}),
-        ("de:population=20,final_population=20,archive=0", {"mutation": "BEST/2", "f": 0.4}),
-        ("pso:population=20,pbest=0.2,linearity=0.5", {"inertia": 0.6, "cr": 0.8}),
+        ([], "at least one member"),
+        (["newtn"], "unknown member 'newtn'; did you mean 'newton'"),
+        (["learned"], "unknown member 'learned'"),
+        (["de", "DE"], "two members have the action de"),
+        (["newton:step=1"], "newton has no parameters"),
+        (["de:g=1"], "unknown parameter 'g'"),
+        ([dict], "no method ask"),
+        ([3], "not 3"),
     ],
 )
-def test_the_same_settings_for_all_members_are_the_baseline(method, settings):
-    if method.startswith("de"):
-        settings = {"mutation": "current-to-pbest/1", "cr": 0.9} | settings
-    episodes = begun(optimizer=method, actions=setting(**settings))
-    while not episodes.engine.finished.all():
-        episodes.step(ROWS, np.zeros((2, 20), int))
-    spelt = ",".join([method, *(f"{key}={value}" for key, value in settings.items())])
-    baseline = find_method(spelt).run([Run(each, 0) for each in PROBLEMS], 2_000)
-    np.testing.assert_array_equal(episodes.engine.ledger.curves, baseline.ledger.curves)
+def test_a_bad_list_is_refused(members, cause):
+    with pytest.raises(InputError, match=cause):
+        gymnasium.make("metaopt/Portfolio-v0", pool=members)
 
 
-def test_each_member_follows_its_own_action():
-    episodes = begun(optimizer="de:population=12,final_population=12")
-    parents = episodes.actions.optimizer.population.members[:, :12, :9].copy()
-    actions = np.zeros((2, 12, 2))
-    actions[..., 1] = np.where(np.random.default_rng(0).random((2, 12)) < 0.5, -1, 1)
-    episodes.step(ROWS, actions)
-    changed = (episodes.engine.board.points[:, :12, :9] != parents).sum(axis=-1)
-    np.testing.assert_array_equal(changed, np.where(actions[..., 1] > 0, 9, 1))
+def test_the_checker_tries_a_member_in_a_portfolio():
+    class Miscounting(Climber):
+        feature_names = ("one", "two")
 
-
-def test_members_keep_their_history_as_the_population_shrinks():
-    views = []
-
-    class Watch:
-        names = ("rank",)
-        keep_built_in = True
-
-        def observe_members(self, members):
-            keys = "points", "values", "gains", "ranks", "stagnation", "present"
-            views.append({key: getattr(members, key)[0] for key in keys})
-            return (members.ranks / members.size)[..., None]
-
-    episodes = begun(600, optimizer="de:population=30", features=Watch)
-    while episodes.engine.used[0] < 580:
-        episodes.step(ROWS, np.zeros((2, 30, 2)))
-        here, seen = views[-1]["present"], episodes.observations[0]
-        np.testing.assert_array_equal(seen[:, 0], np.where(here, 1, -1))
-        assert not seen[~here, 1:].any() and np.isnan(views[-1]["points"][~here]).all()
-    assert here.sum() < 9
-    moved = 0
-    for before, now in itertools.pairwise(views):
-        here = now["present"]
-        np.testing.assert_array_equal(now["ranks"][here], now["values"][here].argsort().argsort())
-        for i in np.flatnonzero(here):
-            # Its parent is the member whose value it has, or has bettered by its gain.
-            j = np.nanargmin(np.abs(before["values"] - now["values"][i] - now["gains"][i]))
-            assert before["values"][j] == pytest.approx(now["values"][i] + now["gains"][i])
-            assert now["stagnation"][i] == (0 if now["gains"][i] else before["stagnation"][j] + 1)
-            moved += i != j
-    assert moved > 5
-
-
-def test_users_parts_fit_gymnasium_in_several_dimensions():
-    class Mixed:
-        names = ("rand", "best", "f")
-        space = spaces.Tuple([spaces.Discrete(2), spaces.Box(0.1, 1, (1,))])
-
-        def steer(self, actions):
-            return {"mutation": np.where(actions[0], "best/1", "rand/1"), "f": actions[1][..., 0]}
-
-    class Centre:
-        names = ("centre",)
-
-        def observe_members(self, members):
-            return members.points.mean(axis=-1, keepdims=True)
-
-    options = {"actions": Mixed, "features": Centre, "problems": "bbob:d2,5", "budget": 900}
-    native, singles = (
-        gymnasium.make_vec("metaopt/Members-v0", 4, mode, **options) for mode in (None, "sync")
-    )
-    np.testing.assert_equal(native.reset(seed=0), singles.reset(seed=0))
-    native.action_space.seed(0)
-    for _ in range(5):
-        actions = native.action_space.sample()
-        np.testing.assert_equal(native.step(actions), singles.step(actions))
-    metaopt.check(Mixed, env="members")
-    metaopt.check(Centre, env="members")
-
-
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"f": np.nan}, "gave f = nan; it must be 0 to 2"),
-        ({"cr": np.full((2, 70), 1.5)}, "gave cr = 1.5"),
-        ({"cr": "high"}, "gave cr = high"),
-        ({"cr": np.ones(70)}, r"shape \(2, 70\), not \(70,\)"),
-        ({"mutation": 3}, "unknown mutation '3'"),
-        ({"mutation": "rand/2"}, "rand/2 needs 6 members, and this population ends with 4"),
-        ({"inertia": 0.5}, "unknown de setting 'inertia'"),
-    ],
-)
-def test_settings_that_a_kernel_cannot_take_are_refused(settings, message):
-    episodes = begun(optimizer="de:final_population=4", actions=setting(**settings))
-    with pytest.raises(metaopt.InputError, match=message):
-        episodes.step(ROWS, np.zeros((2, 70), int))
-
-
-def test_features_by_member_need_members():
-    class Flat:
-        names = ("one",)
-
-        def observe_members(self, members):
-            return np.ones((len(members.size), 1))
-
-    with pytest.raises(metaopt.InputError, match=r"shape \(2, 70, 1\), not \(2, 1\)"):
-        begun(features=Flat)
-    with pytest.raises(metaopt.InputError, match="needs the members environment"):
-        Episodes("operator", 1, [2], 100, features=Flat)
-
-
-def test_an_action_set_with_act_may_have_a_helper_called_steer():
-    class Old:
-        names = ("a", "b")
-
-        def __init__(self, dim, budget, rng): ...
-        def ask(self): ...
-        def tell(self, points, values): ...
-        def act(self, action): ...
-        def steer(self, angle): ...
-
-    assert Episodes("portfolio", 1, [2], 100, actions=Old).actions.member_axis == 0
+    metaopt.check(Climber)
+    metaopt.check("Coordinate")
+    with pytest.raises(InputError, match=r"fails as a portfolio member.*a number for each name"):
+        metaopt.check(Miscounting)
+    with pytest.raises(InputError, match="newton is a portfolio's member, not a method"):
+        metaopt.minimize(sum, [(0, 1)], method="newton")

@@ -155,7 +155,8 @@ def test_rewards_are_finite_and_ignore_the_batch(reward):
         return np.array([envs.step(np.ones(count, int))[1] for _ in range(40)])
 
     batch = rewards(3, 0)
-    assert np.isfinite(batch).all() and (batch >= 0).all() and batch.any(axis=0).all()
+    lowest = -1 if reward == "improved-or-not" else 0
+    assert np.isfinite(batch).all() and (batch >= lowest).all() and batch.any(axis=0).all()
     assert batch[:, 2].tolist() == rewards(1, 2)[:, 0].tolist()
 
 

@@ -79,6 +79,7 @@ def test_a_tuning_config_keeps_its_meaning(change_defaults):
     added_since = {
         "joint_ratio": False, "normalize_advantages": True, "refresh_targets": False,
         "tanh_means": False, "deviation_range": [], "head_hidden": [], "value_hidden": [],
+        "shared_noise": 0.0,
     }  # fmt: skip
     assert json.loads(json.dumps(table)) | {"format": 1} == stored | added_since
 
