@@ -1,7 +1,7 @@
 """RL-DAS on all of CEC2021: is it significantly better, what does it choose, and what is there?
 
-It uses the trainings and runs of every_agent.py. Each trained policy meets random selection and each DE
-alone in the verdict's two-sided paired t test. Holm's correction covers all these pairs.
+It uses the trainings and runs of every_agent.py. Each trained policy meets random selection and
+each DE alone in the verdict's two-sided paired t test. Holm's correction covers all these pairs.
 """
 
 import numpy as np

@@ -121,7 +121,7 @@ def test_the_architecture_names_every_layer():
         ("sh", "metaopt compare de --problems bbob:f1-25 --budget 20000 --out out"),
         ("sh", "metaopt list  # refused"),
         ("sh", "metaop list"),
-        ("sh", "python benchmarks/agents.py --outt out"),
+        ("sh", "python benchmarks/every_agent.py --outt out"),
         ("sh", "pip install metaopt-rl"),
         ("sh", 'pip install ".[rays]"'),
         ("toml", "learning_rat = 1"),
