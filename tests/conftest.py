@@ -1,6 +1,13 @@
+import gc
 from pathlib import Path
 
 import pytest
+
+
+def pytest_collection_finish():
+    """Spares every later garbage collection a walk through torch, Numba and all the tests."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

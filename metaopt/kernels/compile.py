@@ -5,6 +5,7 @@ stays an ordinary Python function otherwise. None of them may allocate an array:
 is switched off, because its atomic operations would cost more than the arithmetic.
 """
 
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -40,7 +41,13 @@ class _KernelCompiler(Compiler):
         context = self.state.targetctx
         unfused = context.subtarget(fastmath=False, cached_internal_func=_SUBROUTINES)
         context.compile_subroutine = unfused.compile_subroutine
-        return super().compile_extra(function)
+        was_collecting = gc.isenabled()
+        gc.disable()  # it would take a tenth of the time, and find little
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):
