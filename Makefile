@@ -4,7 +4,7 @@ BIN := .venv/bin
 OUT ?= runs/out/quickstart-$(shell date +%Y%m%d-%H%M%S)
 OUT := $(OUT)
 
-.PHONY: quickstart test
+.PHONY: quickstart test types pytest
 
 quickstart: .venv/installed
 	$(BIN)/metaopt train ppo --out "$(OUT)/ppo"
@@ -14,8 +14,14 @@ quickstart: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(MAKE) --jobs 2 types pytest
+
+# Side by side, since mypy uses only one core.
+types: .venv/installed-dev
+	$(BIN)/mypy
+
+pytest: .venv/installed-dev
 	$(BIN)/pytest -n logical --maxprocesses 4 --dist worksteal
 
 $(BIN)/python:
