@@ -15,7 +15,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
-	$(MAKE) --jobs 2 types pytest
+	$(MAKE) --no-print-directory --jobs 2 types pytest
 
 # Side by side, since mypy uses only one core.
 types: .venv/installed-dev
