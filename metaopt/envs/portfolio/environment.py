@@ -88,7 +88,6 @@ class PortfolioActions(PeriodicActions):
         for k, member in enumerate(self.members):
             member.attach(*shape)
             member.share_memory(self.members[:k])
-        self._turns = [member.turn for member in self.members]
         self.latest = np.zeros(len(engine.used), np.int64)  # each run's last action, or −1
 
     def start(self, rows: Ints) -> None:
@@ -109,7 +108,7 @@ class PortfolioActions(PeriodicActions):
         while len(rows):  # a turn goes on for as many evaluations as did not count
             for number in sorted(set(numbers.tolist())):
                 turn = numbers == number
-                engine.advance(self._turns[number], rows[turn], until[turn])
+                engine.advance(self.members[number].turn, rows[turn], until[turn])
             earlier, uncounted = uncounted, self.uncounted(rows)
             until += uncounted - earlier
             due = ~engine.finished[rows] & (engine.used[rows] < until)
