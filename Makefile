@@ -4,12 +4,17 @@ BIN := .venv/bin
 OUT ?= runs/out/quickstart-$(shell date +%Y%m%d-%H%M%S)
 OUT := $(OUT)
 
-.PHONY: quickstart test types pytest
+.PHONY: quickstart gpu-check test types pytest
 
 quickstart: .venv/installed
-	$(BIN)/metaopt train ppo --out "$(OUT)/ppo"
+	$(BIN)/metaopt train ppo --steps 400000 --validations 2 --out "$(OUT)/ppo"
 	$(BIN)/metaopt compare "$(OUT)/ppo" learned l-shade ipop-cma-es de pso random-search \
 		--problems bbob:f1-24:i1-5:d10 --budget 20000 --out "$(OUT)/comparison"
+
+gpu-check: .venv/installed-dev
+	$(BIN)/python benchmarks/gpu.py --check-only
+	$(BIN)/pytest tests/training/test_devices.py -k cuda
+	$(BIN)/python benchmarks/gpu.py
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

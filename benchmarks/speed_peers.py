@@ -1,8 +1,6 @@
 """Evaluations per second on one core, each beside the fastest peer that we know."""
 
-import csv
 import functools
-import tempfile
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,7 +10,7 @@ import numpy as np
 import pygmo
 from modcma import c_maes
 from scipy.optimize import differential_evolution
-from speed_timing import BUDGET, Table, Work, comparison, median_rates, rate, target
+from speed_timing import BUDGET, Table, Work, comparison, median_rates, target, time_training
 
 import metaopt
 
@@ -26,7 +24,7 @@ _STEPS_AT_40 = 50_000  # a whole training there would take longer than all other
 
 class Row(NamedTuple):
     title: str
-    ours: Work
+    ours: Work  # a training gives its rate
     peer_title: str
     peer: Work
     least_ratio: float  # at 10-D; at 40-D it is 1
@@ -75,26 +73,16 @@ def _modcma_ipop(dim: int) -> Work:
     return lambda: sum(map(run, range(40 // dim)))
 
 
-def _training(**settings: object) -> float:
-    """Validation is in the time, and its evaluations are left out of the count."""
-    with tempfile.TemporaryDirectory() as folder:
-        out = metaopt.train("ppo", folder, workers=1, progress=False, **settings)
-        with (out / "metrics.csv").open(encoding="utf-8") as file:
-            rows = list(csv.DictReader(file))
-    episodes = np.diff([0, *(int(row["episodes"]) for row in rows)])
-    return np.nansum(episodes * [float(row["mean_evaluations"]) for row in rows])
-
-
 def _training_row(dim: int, steps: int | None) -> Row:
-    title, settings = "default PPO training, everything included", {}
-    if dim == 40:
-        steps = min(steps or _STEPS_AT_40, _STEPS_AT_40)
-        settings = {"problems": "bbob:d40"}
-    if steps:
-        title = f"PPO training of {steps:,} steps, everything included"
-        # Validation keeps about the share of the work that it has by default.
-        settings |= {"steps": steps, "validations": 1, "validation_episodes": -(-steps // 1_500)}
-    return Row(title, functools.partial(_training, **settings), *pygmo_de(dim), 1.5)
+    steps = min(steps or _STEPS_AT_40, _STEPS_AT_40) if dim == 40 else steps
+    title = f"PPO training of {steps:,} steps" if steps else "default PPO training"
+    settings = {"problems": "bbob:d40"} if dim == 40 else {}
+    return Row(
+        f"{title}, everything included",
+        lambda: time_training("ppo", steps, 1, **settings).cpu_rate,
+        *pygmo_de(dim),
+        2.4,
+    )
 
 
 def _sphere(x: np.ndarray) -> float:
@@ -128,12 +116,12 @@ _ROWS: dict[str, Callable[[int, int | None], Row]] = {
         _evaluation(ioh.get_problem, dim, 80 // dim),
         8,
     ),
-    "de": lambda dim, _: Row(*_batch_row("de", "cec2022", 4, dim), *pygmo_de(dim), 4),
+    "de": lambda dim, _: Row(*_batch_row("de", "cec2022", 4, dim), *pygmo_de(dim), 9),
     "l-shade": lambda dim, _: Row(
         *_batch_row("l-shade", "cec2022", 4, dim), *_minionpy_lshade(dim), 8
     ),
     "cma-es": lambda dim, _: Row(
-        *_batch_row("ipop-cma-es", "bbob", 15, dim), "modcma's C++ IPOP, ioh", _modcma_ipop(dim), 8
+        *_batch_row("ipop-cma-es", "bbob", 15, dim), "modcma's C++ IPOP, ioh", _modcma_ipop(dim), 22
     ),
     "training": _training_row,
     "function": lambda dim, _: _function_row(dim),
@@ -142,8 +130,8 @@ _ROWS: dict[str, Callable[[int, int | None], Row]] = {
 
 def _training_rates(row: Row, rounds: int) -> list[float]:
     """Training runs once, between two series of its peer's rounds."""
-    _training(steps=1, envs=16, validations=1, validation_episodes=24)  # compiles
-    before, ours = median_rates([row.peer], rounds), rate(row.ours)
+    time_training("ppo", 4_000, 1)  # compiles
+    before, ours = median_rates([row.peer], rounds), row.ours()
     return [ours, float(np.mean(before + median_rates([row.peer], rounds)))]
 
 

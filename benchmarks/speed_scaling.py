@@ -11,7 +11,16 @@ from collections.abc import Iterator, Sequence
 
 import gymnasium
 import numpy as np
-from speed_timing import Table, Work, comparison, in_fresh_process, median_rates, rate, target
+from speed_timing import (
+    Table,
+    Work,
+    comparison,
+    in_fresh_process,
+    median_rates,
+    rate,
+    target,
+    time_training,
+)
 
 import metaopt
 
@@ -22,8 +31,7 @@ _SCIPYS_SCRIPT = (
     "from scipy.optimize import differential_evolution; "
     f"differential_evolution({_TASK}, popsize=10, maxiter=9, tol=0, polish=False)"
 )
-_LEAST_SPEED_UP = 1.7
-_MOVING_ROUNDS = 4  # in which the worker starts, and episodes move to it as they begin
+_LEAST_SPEED_UP = 1.75
 _LINEAR = 1.25  # the most that ten times the work may cost per unit, and still count as linear
 
 
@@ -38,24 +46,7 @@ def _rollouts(count: int, dim: int, steps: int, workers: int = 1) -> Iterator[Wo
         yield lambda: sum(len(envs.step(each)[1]) for each in actions)
 
 
-def _ppo_speed_up(rounds: int) -> float:
-    """Of collection alone, which includes choosing the actions and resetting."""
-    from metaopt.agents.config import make_config  # the memory rows must not import torch
-    from metaopt.training.learner import open_learner
-
-    seconds = []
-    with (
-        open_learner(make_config("ppo", {"workers": 1})) as one,
-        open_learner(make_config("ppo", {"workers": 2})) as two,
-    ):
-        for _ in range(_MOVING_ROUNDS + rounds):
-            one.learn()
-            two.learn()
-            seconds.append([each.times["seconds/sampling"] for each in (one, two)])
-    return np.median(np.divide(*np.diff(seconds[_MOVING_ROUNDS - 1 :], axis=0).T))
-
-
-def _workers(dim: int, rounds: int) -> Table:
+def _workers(dim: int, rounds: int, training_steps: int | None) -> Table:
     def row(title: str, one: Work, two: Work) -> Sequence[str]:
         alone, together = median_rates([one, two], min(rounds, 3), time.perf_counter)
         least = _LEAST_SPEED_UP if dim == 10 else 1
@@ -74,11 +65,15 @@ def _workers(dim: int, rounds: int) -> Table:
         with _rollouts(count, dim, steps) as one, _rollouts(count, dim, steps, workers=2) as two:
             yield row(f"rollouts of {count:,} environments", one, two)
     if dim == 10:
-        yield (
-            "collection in default PPO training, 2 workers against 1",
-            f"{_ppo_speed_up(min(rounds, 3)):.2f}",
-            "",
+        time_training("ppo", 4_000, 1)  # compiles
+        alone, together = (time_training("ppo", training_steps, n).wall_rate for n in (1, 2))
+        title = (
+            f"PPO training of {training_steps:,} steps"
+            if training_steps
+            else "default PPO training"
         )
+        goal = target("at least 1.6", together / alone >= 1.6)
+        yield f"a whole {title}, 2 workers against 1", f"{together / alone:.2f}", goal
 
 
 def _growth(rounds: int) -> Table:
@@ -167,10 +162,10 @@ def _script(text: str, variables: dict[str, str]) -> Work:
     return work
 
 
-def table(chosen: Sequence[str], dims: Sequence[int], rounds: int) -> Table:
+def table(chosen: Sequence[str], dims: Sequence[int], rounds: int, steps: int | None) -> Table:
     yield "Measure", "Figure", "Target"
     for dim in dims if "workers" in chosen else ():
-        yield from _workers(dim, rounds)
+        yield from _workers(dim, rounds, steps)
     if "growth" in chosen:
         yield from _growth(rounds)
     if "memory" in chosen:

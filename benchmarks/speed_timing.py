@@ -1,16 +1,19 @@
 """What the speed benchmarks share: interleaved timing, fresh processes and Markdown tables."""
 
 import contextlib
+import csv
+import functools
 import multiprocessing
 import os
 import platform
 import re
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,6 +49,27 @@ def comparison(
         return results.runs["evaluations"].sum()
 
     return work
+
+
+class Timed(NamedTuple):
+    cpu_rate: float  # evaluations per second
+    wall_rate: float
+
+
+@functools.cache  # two rows need the default one
+def time_training(agent: str, steps: int | None, workers: int, **settings: Any) -> Timed:
+    """Validation is in the time, and its evaluations are left out of the count."""
+    if steps:  # validation keeps about the share of the work that it has by default
+        shorter = {"steps": steps, "validations": 1, "validation_episodes": -(-steps // 1_500)}
+        settings = shorter | settings
+    with tempfile.TemporaryDirectory() as folder:
+        began = np.array([time.process_time(), time.perf_counter()])
+        out = metaopt.train(agent, folder, workers=workers, progress=False, **settings)
+        seconds = [time.process_time(), time.perf_counter()] - began
+        with (out / "metrics.csv").open(encoding="utf-8") as file:
+            rows = list(csv.DictReader(file))
+    episodes = np.diff([0, *(int(row["episodes"]) for row in rows)])
+    return Timed(*np.nansum(episodes * [float(row["mean_evaluations"]) for row in rows]) / seconds)
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:

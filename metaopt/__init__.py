@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from metaopt.envs.registry import register as _register_environments
+from metaopt.inputs.collector import no_collections as _no_collections
 from metaopt.inputs.errors import InputError
 
 if TYPE_CHECKING:
@@ -73,7 +74,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("metaopt.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'metaopt' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"metaopt.{_HOMES[name]}"), name)
+    with _no_collections():
+        return getattr(importlib.import_module(f"metaopt.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -57,9 +57,17 @@ class GradientDescent:
         self.optimizer.param_groups[0]["lr"] = rate
 
     def step(self, loss: Tensor, most_norm: float, joint: bool = False) -> dict[str, Tensor]:
-        """Unless `joint`, each network is clipped alone, so that none drowns another."""
-        gradients = [cast(Tensor, weights.grad).zero_() for weights in self.weights.values()]
+        self.clear()
         loss.backward()
+        return self.apply(most_norm, joint)
+
+    def clear(self) -> None:
+        for weights in self.weights.values():
+            cast(Tensor, weights.grad).zero_()
+
+    def apply(self, most_norm: float, joint: bool) -> dict[str, Tensor]:
+        """Unless `joint`, each network is clipped alone, so that none drowns another."""
+        gradients = [cast(Tensor, weights.grad) for weights in self.weights.values()]
         norms = [torch.linalg.vector_norm(gradient) for gradient in gradients]
         if most_norm:
             counted = [torch.hypot(*norms)] * 2 if joint else norms

@@ -45,6 +45,8 @@ class Experience:
     `next_observations`. Both are None until an environment gives an `info["action_mask"]`.
     """
 
+    has_idle_core = False  # whether a worker on this machine waits while the agent updates
+
     def __init__(
         self,
         envs: VectorEnv[Any, Any, Any],

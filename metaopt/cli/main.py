@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -16,6 +17,7 @@ from metaopt.inputs.errors import InputError, fold
 from metaopt.inputs.references import ask_for
 
 _INTERRUPTED, _INTERRUPTED_STATUS = "metaopt: interrupted", 130
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 _IMPORT_HELP = """
 
 every command takes:
@@ -26,6 +28,8 @@ def main(words: Sequence[str] | None = None) -> int:
     """Run a command. What the user can put right is reported in one line, without a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a method's letters
         sys.stdout.reconfigure(errors="backslashreplace")
+    if words is None:  # the process is ours, and most of what it allocates lasts to the end
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     try:
         with warnings.catch_warnings(), _no_ctrl_c_lost():
             warnings.showwarning = _print_warning

@@ -52,6 +52,14 @@ def _source(module: str) -> str:
     return _FILES[module].read_text(encoding="utf-8")
 
 
+@functools.cache
+def _imports(module: str) -> list[str]:
+    names = []
+    for parent, members in _IMPORT.findall(_source(module)):
+        names += [parent, *(f"{parent}.{member}" for member in re.findall(r"\w+", members))]
+    return [name for name in names if name in _FILES]
+
+
 def source_digest(module: str) -> str | None:
     """A hash of a module and of every metaopt module that it imports, directly or not.
 
@@ -66,8 +74,7 @@ def source_digest(module: str) -> str | None:
         if _stamp(_FILES[name]) != _STAMPS_AT_IMPORT[name]:
             return None
         found.add(name)
-        for parent, members in _IMPORT.findall(_source(name)):
-            waiting += [parent, *(f"{parent}.{member}" for member in re.findall(r"\w+", members))]
+        waiting += _imports(name)
     if not found:
         return None
     return hashlib.sha256("".join(map(_source, sorted(found))).encode()).hexdigest()

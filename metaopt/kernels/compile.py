@@ -5,7 +5,6 @@ stays an ordinary Python function otherwise. None of them may allocate an array:
 is switched off, because its atomic operations would cost more than the arithmetic.
 """
 
-import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -15,6 +14,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
+from metaopt.inputs.collector import no_collections
 from metaopt.kernels.cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -41,13 +41,8 @@ class _KernelCompiler(Compiler):
         context = self.state.targetctx
         unfused = context.subtarget(fastmath=False, cached_internal_func=_SUBROUTINES)
         context.compile_subroutine = unfused.compile_subroutine
-        was_collecting = gc.isenabled()
-        gc.disable()  # it would take a tenth of the time, and find little
-        try:
+        with no_collections():
             return super().compile_extra(function)
-        finally:
-            if was_collecting:
-                gc.enable()
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):

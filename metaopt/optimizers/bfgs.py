@@ -319,7 +319,7 @@ def _tell(board: Board, state: BFGSState, rows: Ints) -> None:
 
 
 @kernel
-def _resume(board: Board, state: BFGSState, rows: Ints, anywhere: bool) -> None:
+def _resume(board: Board, state: BFGSState, anywhere: bool, rows: Ints) -> None:
     for run in rows:
         search = state.searches[run]
         search.anywhere = anywhere
@@ -354,7 +354,7 @@ class BFGS(LocalSearch):
 
     def resume(self, rows: Ints, anywhere: bool) -> None:
         """Say where new searches start. Unless `anywhere`, another optimizer's best comes first."""
-        _resume(self.board, self.state, rows, anywhere)
+        self._run(_resume, rows, self.state, anywhere)
 
     @in_kernels
     def ask(self) -> Calls:

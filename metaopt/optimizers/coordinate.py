@@ -269,7 +269,7 @@ class CoordinateSearch(LocalSearch):
 
     def resume(self, rows: Ints) -> None:
         """Move to the best point so far, if another optimizer has found it."""
-        _resume(self.board, self.state, rows)
+        self._run(_resume, rows, self.state)
 
     @in_kernels
     def ask(self) -> Calls:

@@ -205,6 +205,22 @@ def _nearest_big(columns: Floats, claims: Floats, size: int, trial: Floats, dim:
 
 
 @inline
+def _nearest_claimed(
+    population: Population, run: int, pending: Records, trial: Floats, dim: int
+) -> int:
+    """The last trial's own claim was the nearest of the rest, and only claimed members move."""
+    least, nearest = math.inf, 0
+    for claim in pending:
+        distance = 0.0
+        for i in range(dim):
+            difference = population.members[run, claim.rival, i] - trial[i]
+            distance += difference * difference
+        if distance < least or (distance == least and claim.rival < nearest):
+            least, nearest = distance, claim.rival
+    return nearest
+
+
+@inline
 def _ask_trials(
     board: Board, population: Population, work: Workspace, run: int, cycle: Record, most: int
 ) -> int:
@@ -278,13 +294,13 @@ def _tell(
     board: Board, population: Population, cycles: Records, work: Workspace, rows: Ints
 ) -> None:
     for run in rows:
-        cycle, dim, size = cycles[run], board.status[run].dim, population.census[run].size
+        cycle, dim = cycles[run], board.status[run].dim
         crowds = cycle.in_big and not cycle.valuing
         for k in range(board.asked[run]):
             trial, value, pending = board.points[run, k], board.values[run, k], work.pending[run, k]
             rival = pending.rival
             if crowds and k > 0:
-                rival = _nearest_big(work.columns[run], work.claims[run], size, trial, dim)
+                rival = _nearest_claimed(population, run, work.pending[run, : k + 1], trial, dim)
             if value <= population.values[run, rival]:
                 place(population, run, rival, trial, value, dim)
                 population.controls[run, rival, 0] = pending.f

@@ -287,7 +287,7 @@ class PopulationOptimizer(Optimizer):
         self._ask_uniform(rows, self.population.census["size"][rows])
 
     def tell_first(self, rows: Ints) -> None:
-        _adopt_members(self.board, self.population, rows)
+        self._run(_adopt_members, rows, self.population)
 
     @in_kernels
     def tell(self) -> Calls:

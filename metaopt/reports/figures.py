@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from metaopt.files.folders import slug
 from metaopt.objectives.suites import split_label
-from metaopt.reports import behaviour, layout, performance
+from metaopt.reports import behaviour, charts, layout, performance
+from metaopt.reports.panels import panel_grid
 from metaopt.reports.style import add_method_legend, set_literal_text
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.elo import Rating
@@ -31,6 +32,7 @@ class _Progress(NamedTuple):
 
     name: str
     plot: Callable[..., None]
+    chart: charts.ChartMaker
     title: str
     caption: str
     without_optimum: str  # what the caption adds then
@@ -38,16 +40,17 @@ class _Progress(NamedTuple):
 
 _PROGRESS = (
     _Progress(
-        "log-error", performance.plot_log_error, "Log error", f"The mean, {_BAND}",
+        "log-error", performance.plot_log_error, charts.log_error_chart, "Log error",
+        f"The mean, {_BAND}",
         "it shows the rank among all runs' final values",
     ),
     _Progress(
-        "descent", performance.plot_descent, "Normalised descent",
+        "descent", performance.plot_descent, charts.descent_chart, "Normalised descent",
         f"The mean of 1 − best error ÷ the error of the first point, {_BAND}",
         "errors count from the best value seen",
     ),
     _Progress(
-        "ecdf", performance.plot_ecdf, "Runtime distribution",
+        "ecdf", performance.plot_ecdf, charts.ecdf_chart, "Runtime distribution",
         "The share of pairs of a run and a target reached, for 51 targets from 1e2 to 1e-8.",
         "they are quantiles of all runs' final values",
     ),
@@ -108,10 +111,8 @@ def _progress(aligned: AlignedResults, kind: _Progress) -> Iterator[ReportFigure
     for split, panels in splits.items():
         for page, start in enumerate(range(0, len(panels), _PANELS_PER_PAGE), 1):
             titles = list(panels)[start : start + _PANELS_PER_PAGE]
-            figure, axes = layout.grid(titles, 4 if len(titles) > 6 else 3)
-            for ax, title in zip(axes, titles, strict=True):
-                kind.plot(ax, aligned, functions=panels[title], legend=False)
-            layout.keep_outer_labels(axes)
+            drawn = {title: kind.chart(aligned, None, panels[title]) for title in titles}
+            figure = panel_grid(drawn, 4 if len(titles) > 6 else 3)
             add_method_legend(figure, aligned, aligned.ranked(aligned.shown_with_curves))
             name = f"{kind.name}-by-{split}" + f"-{page}" * (page > 1)
             yield ReportFigure(f"By {split}", name, f"{kind.title} by {split}", caption, figure)

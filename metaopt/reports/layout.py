@@ -5,12 +5,14 @@ import io
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.gridspec import GridSpec
 from matplotlib.transforms import Bbox
 
 from metaopt.files.folders import write_whole
@@ -18,6 +20,10 @@ from metaopt.reports.style import set_literal_text
 
 _DPI = 130
 _PANEL_WIDTH, _PANEL_HEIGHT = 2.7, 2.1  # inches
+_FORMATS: dict[str, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 3}},  # twice as quick as the default
+    "pdf": {"metadata": {"CreationDate": None}},
+}
 
 
 @contextlib.contextmanager
@@ -26,7 +32,8 @@ def default_style() -> Iterator[None]:
 
     Their choice of font type stays, since publishers prescribe it.
     """
-    with matplotlib.style.context(["default", {"pdf.fonttype": mpl.rcParams["pdf.fonttype"]}]):
+    changes = {"pdf.fonttype": mpl.rcParams["pdf.fonttype"], "pdf.compression": 2}
+    with matplotlib.style.context(["default", changes]):
         yield
 
 
@@ -35,14 +42,14 @@ def single(width: float = 7.0, height: float = 4.4) -> tuple[Figure, Axes]:
     return figure, figure.add_subplot()
 
 
-def grid(
-    titles: Sequence[str], columns: int, scale: float | None = None, square: bool = False
-) -> tuple[Figure, list[Axes]]:
-    columns = min(columns, len(titles))
-    rows, scale = math.ceil(len(titles) / columns), scale or (1.0 if columns > 3 else 1.3)
+def cells(
+    count: int, columns: int, scale: float | None = None, square: bool = False
+) -> tuple[Figure, GridSpec]:
+    columns = min(columns, count)
+    rows, scale = math.ceil(count / columns), scale or (1.0 if columns > 3 else 1.3)
     width, height = _PANEL_WIDTH * scale, (_PANEL_WIDTH if square else _PANEL_HEIGHT) * scale
     figure = Figure((width * columns, height * rows), dpi=_DPI)
-    cells = figure.add_gridspec(
+    return figure, figure.add_gridspec(
         rows,
         columns,
         left=0,
@@ -52,7 +59,13 @@ def grid(
         wspace=0.06 if square else 0.22,
         hspace=0.14 if square else 0.36,
     )
-    axes = [figure.add_subplot(cells[k]) for k in range(len(titles))]
+
+
+def grid(
+    titles: Sequence[str], columns: int, scale: float, square: bool = False
+) -> tuple[Figure, list[Axes]]:
+    figure, places = cells(len(titles), columns, scale, square)
+    axes = [figure.add_subplot(places[k]) for k in range(len(titles))]
     for ax, title in zip(axes, titles, strict=True):
         set_literal_text(ax.set_title("", fontsize=10, y=1.0), title)
         ax.tick_params(labelsize=8)
@@ -72,7 +85,7 @@ def keep_outer_labels(axes: Sequence[Axes]) -> None:
 def _extent(figure: Figure) -> Bbox:
     """In inches. Measuring is as slow as drawing, so it skips what cannot reach the edge."""
     renderer = FigureCanvasAgg(figure).get_renderer()
-    boxes = [legend.get_window_extent(renderer) for legend in figure.legends]
+    boxes = [each.get_window_extent(renderer) for each in (*figure.legends, *figure.artists)]
     for ax in figure.axes:
         place = ax.get_subplotspec()
         is_inner = place and not (
@@ -88,9 +101,9 @@ def save(figure: Figure, folder: Path, name: str) -> bytes:
     """Write `name`.png and `name`.pdf, and return the former."""
     box = _extent(figure)
     files = {}
-    for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+    for kind, options in _FORMATS.items():
         buffer = io.BytesIO()
-        figure.savefig(buffer, format=kind, dpi=_DPI, bbox_inches=box, metadata=metadata)
+        figure.savefig(buffer, format=kind, dpi=_DPI, bbox_inches=box, **options)
         files[kind] = buffer.getvalue()
         write_whole(folder / f"{name}.{kind}", files[kind])
     return files["png"]

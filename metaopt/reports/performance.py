@@ -1,17 +1,23 @@
 """Plots of how well methods did: progress against evaluations, final errors, ranks and ratings."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
-from metaopt.engine.ledger import TARGETS, excess, log_error
 from metaopt.inputs.errors import InputError
-from metaopt.kernels.arrays import Floats, Ints
+from metaopt.kernels.arrays import Floats
+from metaopt.reports.charts import (
+    MARKER_GAP,
+    ChartMaker,
+    descent_chart,
+    ecdf_chart,
+    first_marker,
+    log_error_chart,
+)
 from metaopt.reports.style import (
     add_legend,
     add_method_legend,
@@ -23,10 +29,7 @@ from metaopt.reports.style import (
 )
 from metaopt.results.aligned import AlignedResults, Names, ResultsLike
 from metaopt.results.elo import Rating
-from metaopt.results.intervals import ALPHA, allow_for_unseen, t_interval
-from metaopt.results.ranks import groups_of, ranks_among, spans_of
-from metaopt.results.results import LARGEST_ERROR
-from metaopt.results.runs_csv import PROBLEM_COLUMNS, number_rows
+from metaopt.results.intervals import ALPHA
 from metaopt.results.statistics import friedman, function_standings
 
 
@@ -39,16 +42,7 @@ def plot_log_error(
     legend: bool = True,
 ) -> None:
     """Mean log10 error, or rank if an optimum is unknown, with 95% bands. It ends at the score."""
-    aligned, part, names = _select(results, methods, functions)
-    _mean_curves(ax, aligned, part, names, partial(_score_curves, part), part.is_ranked)
-    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
-    ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
-    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    label_axes(
-        ax, "evaluations", "share of runs that ended better" if part.is_ranked else "log10 error"
-    )
-    if legend:
-        add_method_legend(ax, aligned, aligned.ranked(names))
+    _plot(ax, log_error_chart, results, methods, functions, legend)
 
 
 def plot_descent(
@@ -60,12 +54,7 @@ def plot_descent(
     legend: bool = True,
 ) -> None:
     """Mean normalised descent with 95% bands. `functions` are names such as "bbob:f3:d10"."""
-    aligned, part, names = _select(results, methods, functions)
-    _log_axis(ax)
-    _mean_curves(ax, aligned, part, names, lambda name: normalised_descent(part.curves(name)))
-    label_axes(ax, "evaluations", "normalised descent")
-    if legend:
-        add_method_legend(ax, aligned, aligned.ranked(names))
+    _plot(ax, descent_chart, results, methods, functions, legend)
 
 
 def plot_ecdf(
@@ -77,106 +66,35 @@ def plot_ecdf(
     legend: bool = True,
 ) -> None:
     """The share of (run, target) pairs reached, over COCO's 51 targets from 1e2 to 1e-8."""
-    aligned, part, names = _select(results, methods, functions)
-    _log_axis(ax)
-    dims = part.cases["dim"][:, None]
-    x = np.geomspace(min(1, part.budget / dims.max() / 10), part.budget / dims.min(), 200)
-    for name in names:
-        hits = _hits(part, name)
-        reached = np.sort((hits / dims)[hits > 0])
-        _draw(ax, aligned, name, x, np.searchsorted(reached, x, side="right") / hits.size)
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.set_ylim(-0.02, 1.02)
-    label_axes(ax, "evaluations ÷ dimension", f"share of {len(TARGETS)} targets reached")
-    if legend:
-        add_method_legend(ax, aligned, aligned.ranked(names))
+    _plot(ax, ecdf_chart, results, methods, functions, legend)
 
 
-def _select(
-    results: ResultsLike, methods: Names | None, functions: Names | None
-) -> tuple[AlignedResults, AlignedResults, Sequence[str]]:
-    """All the results, their part on `functions`, and the methods to draw."""
-    aligned = AlignedResults.of(results)
-    part = aligned.on_functions(functions)
-    names = aligned.chosen(methods, aligned.shown_with_curves)
-    if not names or not all(map(part.has_curves, names)):
-        raise InputError("a bare runs.csv holds no curves to plot; use the folder of results")
-    return aligned, part, names
-
-
-def _mean_curves(
+def _plot(
     ax: Axes,
-    aligned: AlignedResults,
-    part: AlignedResults,
-    names: Sequence[str],
-    measure: Callable[[str], Floats],
-    are_ranks: bool = False,
+    make: ChartMaker,
+    results: ResultsLike,
+    methods: Names | None,
+    functions: Names | None,
+    legend: bool,
 ) -> None:
-    marks, bands, extremes = aligned.results.marks, [], []
-    for name in names:
-        values = measure(name)
-        band = t_interval(values, part.sampling)
-        mean, low, high = allow_for_unseen(band, part.problems, 0, 1) if are_ranks else band
-        _draw(ax, aligned, name, marks.astype(float), mean)
-        bands.append([low, high])
-        extremes += [values.min(axis=(0, 1)), values.max(axis=(0, 1))]
-    ax.set_ylim(ax.get_ylim())  # the means set the scale, however wide a band is
-    opacity = min(0.15, 0.8 / len(names))
-    # Cut to its own few runs, a band would part from an equal method's far too often.
-    cut = np.clip(bands, np.min(extremes, axis=0), np.max(extremes, axis=0))
-    for name, (low, high) in zip(names, cut, strict=True):
-        ax.fill_between(
-            marks, low, high, color=method_style(aligned, name)["color"], alpha=opacity, lw=0
-        )
-
-
-def _draw(ax: Axes, aligned: AlignedResults, name: str, x: Floats, y: Floats) -> None:
-    style = method_style(aligned, name)
-    offset = 0.02 + 0.03 * (len(ax.lines) % 7)  # so that markers do not pile up
-    ax.plot(x, y, label=name, markevery=(offset, 0.22), **style)
-
-
-def _log_axis(ax: Axes) -> None:
-    ax.set_xscale("log")
-    ax.xaxis.set_minor_locator(NullLocator())
-    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-
-
-def _score_curves(aligned: AlignedResults, name: str) -> Floats:
-    """The score that each run would have had, had it ended at each mark."""
-    scores = log_error(aligned.curves(name))
-    for cases, spans, finals in _against_finals(aligned, name) if aligned.is_ranked else ():
-        scores[:, cases] = ranks_among(spans, finals)
-    return scores
-
-
-def _hits(aligned: AlignedResults, name: str) -> Ints:
-    """Without an optimum, the targets are quantiles of all runs' final values on the problem."""
-    hits = aligned.results.hits[aligned.groups[name].rows]
-    for cases, spans, finals in _against_finals(aligned, name) if aligned.is_ranked else ():
-        if aligned.best_seen[cases[0]]:
-            targets = np.quantile(finals[:, 1], np.linspace(0, 1, len(TARGETS)), method="nearest")
-            is_hit = spans[..., :1] <= np.minimum(targets, LARGEST_ERROR)
-            hits[:, cases] = aligned.results.marks[is_hit.argmax(axis=2)] * is_hit[:, :, -1]
-    return hits
-
-
-def _against_finals(aligned: AlignedResults, name: str) -> Iterator[tuple[Ints, Floats, Floats]]:
-    """Each problem's cases, the spans of the method's curves there, and those of all runs' ends."""
-    results, rows = aligned.results, aligned.groups[name].rows
-    problems = number_rows(results.runs, PROBLEM_COLUMNS)
-    fields = groups_of(problems)
-    for cases in groups_of(aligned.problems):
-        picked, is_known = rows[:, cases], not aligned.best_seen[cases[0]]
-        curves, runs = results.curves[picked], results.runs[picked][..., None]
-        if not is_known:
-            curves = excess(curves, runs["error"]) + np.maximum(runs["best"], -LARGEST_ERROR)
-        yield cases, spans_of(curves, is_known), aligned.spans[fields[problems[picked[0, 0]]]]
-
-
-def normalised_descent(curves: Floats) -> Floats:
-    """1 − best error ÷ the first point's error. All methods share a run's first point."""
-    return 1 - curves / np.maximum(curves[..., :1], 1e-300)
+    chart = make(aligned := AlignedResults.of(results), methods, functions)
+    if chart.is_log:
+        ax.set_xscale("log")
+        ax.xaxis.set_minor_locator(NullLocator())
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+        ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_formatter("{x:g}" if chart.is_per_dim else EngFormatter(sep=""))
+    for name, style, y, _ in chart.curves:
+        spacing = first_marker(len(ax.lines)), MARKER_GAP
+        ax.plot(chart.x, y, label=name, markevery=spacing, **style)
+    ax.set_ylim(chart.ylim or ax.get_ylim())
+    for _, style, _, band in chart.curves:
+        if band is not None:
+            ax.fill_between(chart.x, *band, color=style["color"], alpha=chart.band_opacity, lw=0)
+    label_axes(ax, chart.xlabel, chart.ylabel)
+    if legend:
+        add_method_legend(ax, aligned, aligned.ranked([curve.name for curve in chart.curves]))
 
 
 def plot_final_errors(

@@ -21,6 +21,7 @@ COLOURS = (
     "#223366", "#AACC88", "#0000DD", "#994411", "#885577", "#9977FF", "#55DDFF", "#AA6644",
 )  # fmt: skip
 MARKERS = "osD^vP<X>ph"
+GRID_COLOUR = "#e8e8e8"
 _BASE_FONT = "DejaVu Sans"
 _LONGEST_LABEL, _MOST_LINES = 44, 3
 
@@ -72,7 +73,7 @@ def label_rows(ax: Axes, names: Sequence[str]) -> None:
 def label_axes(ax: Axes, xlabel: str, ylabel: str) -> None:
     ax.set(xlabel=xlabel, ylabel=ylabel, axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(color="#e8e8e8", linewidth=0.6)
+    ax.grid(color=GRID_COLOUR, linewidth=0.6)
 
 
 def set_literal_text(text: Text, words: str, longest: int = _LONGEST_LABEL) -> Text:

@@ -1,7 +1,10 @@
 """Exports runs in the IOHprofiler format, which IOHanalyzer and iohinspector read."""
 
+import bisect
 import itertools
 import json
+import operator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +33,7 @@ def _write_function(results: Results, rows: Ints, folder: Path) -> None:
     method, suite, function = results.runs[["method", "suite", "function"]][rows[0]].tolist()
     scenarios, dims = [], results.runs["dim"][rows]
     for dim in np.unique(dims).tolist():
-        entries, blocks = zip(*(_run(results, row) for row in rows[dims == dim]), strict=True)
+        entries, blocks = zip(*_runs(results, rows[dims == dim]), strict=True)
         path = f"data_f{function}/IOHprofiler_f{function}_DIM{dim}.dat"
         write_whole(folder / path, "".join(blocks))
         scenarios.append({"dimension": dim, "path": path, "runs": entries})
@@ -50,19 +53,25 @@ def _write_function(results: Results, rows: Ints, folder: Path) -> None:
     write_whole(folder / f"IOHprofiler_f{function}.json", json.dumps(index))
 
 
-def _run(results: Results, row: int) -> tuple[dict[str, Any], str]:
-    """A run's entry in the index, and its block of the data file."""
-    run, curve = results.runs[row], results.curves[row]
-    final = run["best" if results.best_seen[row] else "error"].clip(-LARGEST_ERROR, LARGEST_ERROR)
-    if results.best_seen[row]:  # an error of 0 would tell readers that the problem was solved
-        curve = np.where(np.isnan(curve), np.nan, excess(curve, run["error"]) + final)
-    curve, spent, final = np.minimum(curve, LARGEST_ERROR), int(run["evaluations"]), float(final)
+def _runs(results: Results, rows: Ints) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each run's entry in the index, and its block of the data file."""
+    runs, curves, unknown = results.runs[rows], results.curves[rows], results.best_seen[rows]
+    finals = np.where(unknown, runs["best"], runs["error"]).clip(-LARGEST_ERROR, LARGEST_ERROR)
+    # An error of 0 would tell readers that the problem was solved.
+    values = excess(curves, runs["error"][:, None]) + finals[:, None]
+    curves = np.where(unknown[:, None] & ~np.isnan(curves), values, curves).clip(max=LARGEST_ERROR)
     # Readers start a new run at evaluation 1. A bare run only shows that it ended as it did.
-    curve = np.append(LARGEST_ERROR, curve[1:]) if np.isnan(curve[0]) else curve
-    improves = (np.diff(curve, prepend=np.inf) < 0) & (results.marks < spent)
-    points = [*zip(results.marks[improves].tolist(), curve[improves].tolist(), strict=True)]
-    points.append((spent, final))
-    reached = next(count for count, value in points if value <= final)
-    best = {"evals": reached, "y": final, "x": []}
-    entry = {"instance": int(run["instance"]), "evals": spent, "best": best}
-    return entry, "evaluations raw_y\n" + "".join(f"{n} {value!r}\n" for n, value in points)
+    curves[np.isnan(curves[:, 0]), 0] = LARGEST_ERROR
+    improves = (np.diff(curves, prepend=np.inf) < 0) & (
+        results.marks < runs["evaluations"][:, None]
+    )
+    ends = zip(runs[["instance", "evaluations"]].tolist(), finals.tolist(), strict=True)
+    for ((instance, spent), final), curve, kept in zip(ends, curves, improves, strict=True):
+        counts, lowest = [*results.marks[kept].tolist(), spent], [*curve[kept].tolist(), final]
+        reached = counts[bisect.bisect_left(lowest, -final, key=operator.neg)]
+        entry = {
+            "instance": instance,
+            "evals": spent,
+            "best": {"evals": reached, "y": final, "x": []},
+        }
+        yield entry, "evaluations raw_y\n" + "".join(map("{} {!r}\n".format, counts, lowest))

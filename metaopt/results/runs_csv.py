@@ -3,7 +3,7 @@
 import functools
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -105,16 +105,17 @@ def read_runs(path: Path) -> tuple[Records, Flags, tuple[str, ...]]:
     table = CsvTable(path, COLUMNS | {_REFERENCE: str}, ("best", _REFERENCE), _SYNONYMS)
     with located(path):
         require_memory(results_needs(table.most_rows))
-    if not (rows := list(table.read(functools.partial(_run, table)))):
+    read_cell = functools.lru_cache(4096)(functools.partial(_cell, table))  # most cells repeat
+    if not (rows := list(table.read(functools.partial(_run, read_cell)))):
         raise InputError(f"{path} holds no runs")
     unread = ", ".join(table.unread)
     notes = (f"These columns of {path} were not read: {unread}.",) * bool(unread)
     return runs_table([row[:-1] for row in rows]), np.array([row[-1] for row in rows]), notes
 
 
-def _run(table: CsvTable, cells: Cells) -> list:
+def _run(read_cell: Callable[[str, str], Any], cells: Cells) -> list:
     """The figures in `COLUMNS`, then whether the error counts from the best value seen."""
-    run: dict[str, Any] = {c: _cell(table, c, cells.get(c, "")) for c in COLUMNS}
+    run: dict[str, Any] = {c: read_cell(c, cells.get(c, "")) for c in COLUMNS}
     reference = "-".join(cells.get(_REFERENCE, "").split()) or _REFERENCES[0]
     best_seen = choose(_REFERENCE, reference, _REFERENCES) == _REFERENCES[1]
     if best_seen and math.isnan(run["best"]):
@@ -137,7 +138,6 @@ def _cell(table: CsvTable, column: str, text: str) -> str | float:
     return table.real(column, text)
 
 
-@functools.lru_cache(maxsize=4096)
 def _name(column: str, text: str) -> str:
     if not (name := unguard(" ".join(unicodedata.normalize("NFC", text).split()))):
         raise InputError(f"{column} is empty")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy.special import chdtrc, ndtr, stdtr  # scipy.stats would take a second to import
 
 from metaopt.engine.ledger import log_error
 from metaopt.kernels.arrays import Floats, Ints
@@ -148,7 +148,7 @@ def rank_sum_tails(blocks: Sequence[tuple[Floats, Floats]]) -> tuple[float, floa
     mean = sum(count * ranks.mean() for ranks, count in ranked)
     deviation = math.sqrt(sum(n * (len(r) - n) / len(r) * r.var(ddof=1) for r, n in ranked))
     half = min(np.diff(np.unique(ranks)).min() for ranks, _ in ranked) / 2  # for continuity
-    tails = stats.norm.cdf(np.array([total + half - mean, mean + half - total]) / deviation)
+    tails = ndtr(np.array([total + half - mean, mean + half - total]) / deviation)
     return float(tails[0]), float(tails[1])
 
 
@@ -175,11 +175,11 @@ def across_seeds(aligned: AlignedResults, *pair: str) -> float:
     gains = aligned.gains(method, rival).mean(axis=1)
     if np.ptp(gains) == 0:
         return 0.0
-    seeds, student = len(gains), abs(gains.mean()) / stats.sem(gains)
+    seeds, student = len(gains), abs(gains.mean()) / gains.std(ddof=1) * math.sqrt(len(gains))
     if not aligned.is_ranked or seeds < _FEWEST_FOR_SIGNS:
         # Seeds that differ widely and all beat the rival have ranks whose t is √(3n + 3), however
         # near the rival is. Two degrees of freedom refuse that.
-        return 2 * float(stats.t.sf(student, min(seeds - 1, 2 if aligned.is_ranked else seeds)))
+        return 2 * float(stdtr(min(seeds - 1, 2 if aligned.is_ranked else seeds), -student))
     ours, theirs, leads = aligned.run_spans(method), aligned.run_spans(rival), np.zeros(seeds)
     for cases in groups_of(aligned.problems):
         leads += (0.5 - ranks_among(ours[:, cases], theirs[:, cases])).sum(axis=1)
@@ -199,7 +199,7 @@ def sign_flip_tail(gains: Floats, sampling: Sampling, level: float, rounding: fl
 
     differ, count = np.flatnonzero(gains), max(_FEWEST_FLIPS, math.ceil(10 / level))
     if len(differ) > _MOST_PAIRS:
-        return float(stats.norm.sf(student(gains)))
+        return float(ndtr(-student(gains)))
     if 2 ** len(differ) <= count:
         signs = np.array([*itertools.product((1, -1), repeat=len(differ))])
     else:
@@ -255,7 +255,7 @@ def friedman_tail(ranks: Floats) -> float:
     if len(rows) < 2:
         return 1.0
     observed = (rows.sum(axis=0) ** 2).sum()
-    by_chi_squared = float(stats.chi2.sf((methods - 1) * observed / (rows**2).sum(), methods - 1))
+    by_chi_squared = float(chdtrc(methods - 1, (methods - 1) * observed / (rows**2).sum()))
     if len(rows) > _MOST_FUNCTIONS:
         return by_chi_squared
     is_listed = math.factorial(methods) ** (len(rows) - 1) <= _SHUFFLES
@@ -274,4 +274,11 @@ def friedman_tail(ranks: Floats) -> float:
 
 @functools.cache
 def _nemenyi_quantile(methods: int) -> float:
-    return float(stats.studentized_range.ppf(1 - ALPHA, methods, math.inf)) / math.sqrt(2)
+    """The range of k normal numbers is below q with chance k·∫φ(z)·(Φ(z) − Φ(z − q))^(k − 1) dz."""
+    z, step = np.linspace(-10, 10, 401, retstep=True)
+    weights, low, high = methods * step * np.exp(-z * z / 2) / math.sqrt(2 * math.pi), 0.0, 20.0
+    while high - low > 1e-12:
+        q = (low + high) / 2
+        is_short = weights @ (ndtr(z) - ndtr(z - q)) ** (methods - 1) < 1 - ALPHA
+        low, high = (q, high) if is_short else (low, q)
+    return high / math.sqrt(2)

@@ -86,6 +86,7 @@ class OptimizerTask(Task):
             make_envs=self._make_envs,
             layout=ActionLayout.of(envs.episodes),
         )
+        self.experience.has_idle_core = workers.caller_works and workers.count > 1
         chooser = RandomActions(self.experience.layout, actions.prior)
         rivals = [
             PolicyMethod("random-actions", run.env_id, run.action_options, chooser),

@@ -14,7 +14,8 @@ from metaopt.agents.dqn.agent import DQN
 from metaopt.agents.experience import Transition
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.ppo import PPOSettings
-from metaopt.agents.ppo.agent import PPO, advantages
+from metaopt.agents.ppo.agent import PPO
+from metaopt.agents.ppo.losses import advantages
 from metaopt.agents.replay import ReplayBuffer
 
 SMALL_PPO = {"hidden": 32, "fragment": 16, "learning_rate": 5e-3, "epochs": 4, "minibatches": 2}

@@ -19,7 +19,8 @@ from metaopt.agents.networks import attention
 from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.policy import Policy
 from metaopt.agents.ppo import PPOSettings
-from metaopt.agents.ppo.agent import PPO, RolloutBatch, ppo_loss
+from metaopt.agents.ppo.agent import PPO
+from metaopt.agents.ppo.losses import RolloutBatch, ppo_loss
 from metaopt.envs.episodes import Episodes
 
 

@@ -18,7 +18,8 @@ from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.actor import Distribution
 from metaopt.agents.networks.layers import RunningMoments
 from metaopt.agents.ppo import PPOSettings
-from metaopt.agents.ppo.agent import PPO, RolloutBatch, ppo_loss
+from metaopt.agents.ppo.agent import PPO
+from metaopt.agents.ppo.losses import RolloutBatch, ppo_loss
 
 # A choice of three, a bounded value and an unbounded one.
 MIXED = ActionLayout(

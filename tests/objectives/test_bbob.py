@@ -86,3 +86,17 @@ def test_shapes():
 def test_a_problem_that_does_not_exist_is_refused(arguments, message):
     with pytest.raises(metaopt.InputError, match=message):
         metaopt.problem(*arguments)
+
+
+@pytest.mark.parametrize("function", [1, 15, 21])
+def test_runs_that_share_a_tile_get_their_own_values(function):
+    rng, slots = np.random.default_rng(function), 60
+    numbers = np.repeat(rng.integers(0, 2, (slots // 5, 3)), 5, axis=0)
+    problems = [metaopt.problem("bbob", function + f, 1 + i, 3 + d) for f, i, d in numbers]
+    evaluator = SUITES["bbob"].evaluator(slots, 4)
+    for slot, each in enumerate(problems):
+        evaluator.load(slot, each)
+    points, counts = rng.uniform(-5, 5, (slots, 16, 8)), rng.choice([0, 1, 2, 3, 8, 10, 15], slots)
+    evaluator.evaluate(np.arange(slots), points, counts, values := np.zeros((slots, 16)), False)
+    for each, its_points, count, found in zip(problems, points, counts, values, strict=True):
+        assert found[:count].tolist() == each(its_points[:count, : each.dim]).tolist()

@@ -4,7 +4,8 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -14,13 +15,19 @@ from metaopt.agents.actor_critic import ActorCritic, mean_of_each
 from metaopt.agents.agent import Metrics
 from metaopt.agents.experience import Experience, Singles, Transition
 from metaopt.agents.networks.actions import ActionLayout, Flags
-from metaopt.agents.networks.actor import RULED_OUT, Distribution, HeadedActor, masked, to_floats
+from metaopt.agents.networks.actor import RULED_OUT, HeadedActor, masked, to_floats
 from metaopt.agents.networks.layers import Critic, RunningMoments, Trunk, over_members, present
 from metaopt.agents.ppo import PPOSettings
+from metaopt.agents.ppo.losses import (
+    RolloutBatch,
+    advantages,
+    explained_variance,
+    kl_penalty_change,
+    ppo_loss,
+    value_losses,
+)
 from metaopt.inputs.settings import scheduled
-from metaopt.kernels.arrays import Floats, Ints
-
-_LOG_RATIO_LIMIT = 80.0  # exp stays finite in float32
+from metaopt.kernels.arrays import Ints
 
 Reader = Callable[[Trunk], Tensor]  # a trunk's features for some steps
 
@@ -32,21 +39,6 @@ class Rollout(NamedTuple):
     cut: Flags  # where an episode or a fragment ends
     observations: Tensor  # filtered, a row per step; then a row for what followed each cut
     masks: Flags | None = None  # a row per step
-
-
-class RolloutBatch(NamedTuple):
-    """A row per step of a rollout."""
-
-    observations: Tensor
-    actions: Tensor
-    outputs: Tensor  # these two are from the policy that acted
-    log_probabilities: Tensor
-    advantages: Tensor
-    values: Tensor  # these two are on the critic's scale
-    targets: Tensor
-
-    def take(self, rows: Tensor) -> "RolloutBatch":
-        return RolloutBatch(*(column.index_select(0, rows) for column in self))
 
 
 class PPO(ActorCritic):
@@ -103,14 +95,11 @@ class PPO(ActorCritic):
         collected = time.perf_counter()
 
         batch = self._prepare(rollout)
-        records = []
-        for minibatch, read in self._minibatches(rollout, batch):
-            outputs, values = self._evaluate(read, minibatch.observations, minibatch.actions)
-            if rollout.masks is not None:  # the policy that acted shows what was allowed
-                outputs = masked(outputs, minibatch.outputs[:, : self.layout.logits] > RULED_OUT)
-            old, new = self.actor.distribution(minibatch.outputs), self.actor.distribution(outputs)
-            parts = ppo_loss(minibatch, old, new, values, settings, entropy_weights, kl_penalty)
-            records.append(parts | self._descend(parts["loss"]))
+        with ThreadPoolExecutor(1) as helper:
+            records = [
+                self._update(*each, rollout.masks is not None, entropy_weights, kl_penalty, helper)
+                for each in self._minibatches(rollout, batch)
+            ]
         if kl_penalty:
             self.kl_factor *= kl_penalty_change(records[-1]["kl"].item(), settings.kl_target)
 
@@ -118,6 +107,40 @@ class PPO(ActorCritic):
         self._warn(metrics)
         times = {"sampling": collected - began, "update": time.perf_counter() - collected}
         return metrics | {f"seconds/{name}": each for name, each in times.items()}
+
+    def _update(
+        self,
+        batch: RolloutBatch,
+        read: Reader,
+        has_masks: bool,
+        entropy_weights: Tensor,
+        kl_penalty: float,
+        helper: Executor,
+    ) -> dict[str, Tensor]:
+        """One step. A critic of its own gets the same gradient on another core, if one is idle."""
+        settings, aside = self.settings, None
+        self.descent.clear()
+        is_apart = settings.critic and self.critic.trunk is not None and not self.actor.memory_size
+        if is_apart and self.experience.has_idle_core and self.device.type == "cpu":
+            aside = helper.submit(self._critic_backward, batch, read)
+            outputs, values = self.actor.outputs(read(self.actor.trunk), batch.actions), None
+        else:
+            outputs, values = self._evaluate(read, batch.observations, batch.actions)
+        if has_masks:  # the policy that acted shows what was allowed
+            outputs = masked(outputs, batch.outputs[:, : self.layout.logits] > RULED_OUT)
+        old, new = self.actor.distribution(batch.outputs), self.actor.distribution(outputs)
+        parts = ppo_loss(batch, old, new, values, settings, entropy_weights, kl_penalty)
+        parts["loss"].backward()
+        if aside:
+            parts |= aside.result()
+            parts["loss"] = parts["loss"] + settings.value_weight * parts["value_loss"]
+        return parts | self.descent.apply(settings.max_gradient_norm, settings.joint_gradient_norm)
+
+    def _critic_backward(self, batch: RolloutBatch, read: Reader) -> dict[str, Tensor]:
+        values = self._values(read(cast(Trunk, self.critic.trunk)), batch.observations)
+        parts = value_losses(batch, values, self.settings)
+        (self.settings.value_weight * parts["value_loss"]).backward()
+        return parts
 
     def _entropy_weights(self) -> Tensor:
         settings, layout = self.settings, self.layout
@@ -184,8 +207,11 @@ class PPO(ActorCritic):
             features = torch.cat([features, observations[..., self.experience.visible :]], dim=-1)
         else:
             features = read(self.critic.trunk)
+        return outputs, self._values(features, observations)
+
+    def _values(self, features: Tensor, observations: Tensor) -> Tensor:
         values = self.critic.value(features)[..., 0]
-        return outputs, over_members(values, observations) if self.layout.shared else values
+        return over_members(values, observations) if self.layout.shared else values
 
     def _reader(self, rollout: Rollout) -> Reader:
         return lambda trunk: trunk(rollout.observations)
@@ -279,92 +305,3 @@ class PPO(ActorCritic):
             if applies and message not in self._warned:
                 self._warned.add(message)
                 warnings.warn(message, stacklevel=2)
-
-
-def advantages(
-    rewards: Floats,
-    values: Floats,
-    next_values: Floats,
-    terminated: Flags,
-    cut: Flags,
-    gamma: float,
-    gae_lambda: float,
-) -> Floats:
-    """GAE (arXiv:1506.02438, equation 16), with time as the first axis.
-
-    Every cut ends the sum, and all but terminations bootstrap.
-    """
-    result = rewards + gamma * ~terminated * next_values - values
-    carried = gamma * gae_lambda * ~cut
-    for t in reversed(range(len(result) - 1)):
-        result[t] += carried[t] * result[t + 1]
-    return result
-
-
-def ppo_loss(
-    batch: RolloutBatch,
-    old: Distribution,
-    new: Distribution,
-    values: Tensor,
-    settings: PPOSettings,
-    entropy_weights: Tensor,
-    kl_penalty: float,
-) -> dict[str, Tensor]:
-    """The `loss` (equations 7 to 9) and its parts. `entropy_weights` has an entry per head.
-
-    Members share their run's advantage, and each term is a mean over them.
-    """
-
-    def by_run(terms: Tensor) -> Tensor:
-        return over_members(terms, batch.observations) if terms.ndim == 3 else terms
-
-    log_ratio = new.log_probabilities(batch.actions) - batch.log_probabilities
-    if not settings.clip_each_head:
-        log_ratio = log_ratio.sum(dim=-1, keepdim=True)
-    if log_ratio.ndim == 3 and settings.joint_ratio:
-        is_there = present(batch.observations)[..., None] if batch.observations.ndim == 3 else 1
-        log_ratio = (log_ratio * is_there).sum(dim=1)
-    gains = batch.advantages[:, None] if log_ratio.ndim == 3 else batch.advantages
-    ratio = log_ratio.clamp(-_LOG_RATIO_LIMIT, _LOG_RATIO_LIMIT).exp()
-    clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
-    loss = policy_loss = by_run(torch.minimum(ratio * gains, clipped * gains)).sum() / -len(gains)
-
-    # A term without weight is only logged, and then needs no gradient.
-    with torch.set_grad_enabled(bool(entropy_weights.any())):
-        entropies = by_run(new.entropies()).mean(dim=0)
-        bonus = entropies @ entropy_weights
-    with torch.set_grad_enabled(kl_penalty > 0):
-        kl = by_run(old.divergences(new)).sum() / len(gains)
-    loss = loss - bonus + kl_penalty * kl
-    parts = {
-        "policy_loss": policy_loss,
-        "entropy": entropies.sum(),
-        "kl": kl,
-        "ratio": by_run(ratio).mean(),
-    }
-
-    if settings.critic:
-        errors = (values - batch.targets) ** 2
-        value_loss = parts["value_loss_unclipped"] = errors.mean()
-        if settings.value_clip:  # RL-DAS's form
-            reach = settings.value_clip
-            near = values.clamp(batch.values - reach, batch.values + reach)
-            errors = torch.maximum(errors, (near - batch.targets) ** 2)
-        if settings.value_loss_cap:  # RLlib's
-            errors = errors.clamp(max=settings.value_loss_cap)
-        if settings.value_clip or settings.value_loss_cap:
-            value_loss = errors.mean()
-        parts["value_loss"] = value_loss
-        loss = loss + settings.value_weight * value_loss
-    return {"loss": loss} | parts
-
-
-def kl_penalty_change(kl: float, target: float) -> float:
-    """RLlib's factor on the penalty after an iteration."""
-    if kl > 2 * target:
-        return 1.5
-    return 0.5 if kl < 0.5 * target else 1.0
-
-
-def explained_variance(values: Floats, targets: Floats) -> float:
-    return max(-1.0, float(1 - (targets - values).var() / (targets.var() + 1e-6)))

@@ -13,7 +13,8 @@ from metaopt.agents.experience import Experience
 from metaopt.agents.networks.actions import Flags
 from metaopt.agents.networks.layers import Trunk
 from metaopt.agents.ppo import RecurrentPPOSettings
-from metaopt.agents.ppo.agent import PPO, Reader, Rollout, RolloutBatch
+from metaopt.agents.ppo.agent import PPO, Reader, Rollout
+from metaopt.agents.ppo.losses import RolloutBatch
 from metaopt.kernels.arrays import Ints
 
 

@@ -4,6 +4,7 @@ A member that has not run yet shows zeros. An untrained agent seldom orders a re
 never see CMA-ES converge.
 """
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +13,7 @@ import numpy as np
 from metaopt.envs.features import PopulationFeatures, decades, level
 from metaopt.envs.portfolio.member import Member, starting_size
 from metaopt.kernels.arrays import Floats, Ints, Records, record_type
-from metaopt.kernels.compile import kernel
+from metaopt.kernels.compile import DirectCalls, kernel
 from metaopt.optimizers.base import Board
 from metaopt.optimizers.bfgs import BFGS
 from metaopt.optimizers.cma.racing import RacingCMAES, Start
@@ -23,6 +24,7 @@ from metaopt.optimizers.l_shade import LShade, LShadeParams
 
 class _SmallLShade(LShade):
     @classmethod
+    @functools.lru_cache(maxsize=1024)
     def population_size(cls, dim: int, budget: int, params: LShadeParams) -> int:
         return int(starting_size(dim, budget))
 
@@ -130,7 +132,7 @@ class _RacingCMA(Member):
 
     def attach(self, board: Board, max_dim: int, budget: int) -> None:
         super().attach(board, max_dim, budget)
-        self._trends = np.zeros(len(board.status), _TREND)
+        self._trends, self._call = np.zeros(len(board.status), _TREND), DirectCalls()
 
     def share_memory(self, earlier: Sequence[Member]) -> None:
         """A generation's samples are a quarter of an environment's memory."""
@@ -148,7 +150,8 @@ class _RacingCMA(Member):
 
     def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:
         cma = self.optimizer
-        _observe_cma(self.board, cma.state, cma.starts, self._trends, scales, rows, out)
+        state = self.board, cma.state, cma.starts, self._trends
+        self._call(_observe_cma, *state, scales, np.ascontiguousarray(rows, np.int64), out)
 
 
 class SmallCMA(_RacingCMA):

@@ -19,7 +19,9 @@ from metaopt.objectives.problem import KernelEvaluator, Problem, Suite
 from metaopt.objectives.tiles import fill_tile, get, rotate, shift, sum_of_squares
 
 HALF_WIDTH = 5.0
-_HEADER = record_type(function=np.int64, dim=np.int64, f_opt=np.float64, likely_peak=np.int64)
+_HEADER = record_type(
+    function=np.int64, instance=np.int64, dim=np.int64, f_opt=np.float64, likely_peak=np.int64
+)
 
 
 class BBOBTables(NamedTuple):
@@ -30,6 +32,7 @@ class BBOBTables(NamedTuple):
     matrices: Floats  # inner, outer
     peaks: Floats  # scales, centres
     tiles: Floats  # working space
+    shared: Floats  # working space: the points of a tile that several slots fill, then its values
 
 
 class BBOBEvaluator(KernelEvaluator):
@@ -40,12 +43,13 @@ class BBOBEvaluator(KernelEvaluator):
             matrices=np.zeros((slots, 2, padded(max_dim), max_dim)),
             peaks=np.zeros((slots, 2, MAX_PEAKS, max_dim)),
             tiles=aligned_zeros(slots, 3, padded(max_dim), LANES),
+            shared=aligned_zeros(slots, LANES + 1, padded(max_dim)),
         )
 
     def load(self, slot: int, problem: Problem) -> float:
         dim, tables = problem.dim, self.tables
         instance = make_instance(problem.function, problem.instance, dim)
-        tables.headers[slot] = (problem.function, dim, instance.f_opt, 0)
+        tables.headers[slot] = (problem.function, problem.instance, dim, instance.f_opt, 0)
         tables.vectors[slot, :, :dim] = instance.x_opt, instance.diagonal
         for target, source in (
             (tables.matrices[slot, 0], instance.inner),
@@ -81,13 +85,39 @@ class BBOB(Suite):
 def _evaluate(
     tables: BBOBTables, points: Floats, counts: Ints, values: Floats, scale: float, slots: Ints
 ) -> None:
-    tiles = tables.tiles[slots[0]]  # no other thread holds this slot
-    for slot in slots:
-        header = tables.headers[slot]
-        for first in range(0, counts[slot], LANES):
-            poison = fill_tile(tiles[0], points[slot], first, scale, header.dim)
-            error = error_of_tile(tables, slot, counts[slot] - first, tiles[0], tiles[1], tiles[2])
-            store(values[slot], first, error + poison + header.f_opt)
+    """Neighbours with the same problem share a tile for the points that whole tiles leave over."""
+    tiles, shared = tables.tiles[slots[0]], tables.shared[slots[0]]  # no other thread holds it
+    filled = first_sharer = 0
+    for place, slot in enumerate(slots):
+        header, count = tables.headers[slot], counts[slot]
+        rest, waits = count % LANES, False
+        if filled + rest > 0 and place + 1 < len(slots):
+            other = tables.headers[slots[place + 1]]
+            waits = filled + rest + counts[slots[place + 1]] % LANES <= LANES
+            waits &= other.function == header.function and other.instance == header.instance
+            waits &= other.dim == header.dim
+        if filled == 0:
+            first_sharer = place
+        if filled or waits:
+            count -= rest
+            for k in range(rest):
+                for i in range(header.dim):
+                    shared[filled + k, i] = points[slot, count + k, i]
+            filled += rest
+        for first in range(0, count + (filled > 0 and not waits), LANES):
+            source, out, start, size = points[slot], values[slot], first, count - first
+            if first == count:
+                source, out, start, size = shared, shared[LANES], 0, filled
+            poison = fill_tile(tiles[0], source, start, scale, header.dim)
+            error = error_of_tile(tables, slot, size, tiles[0], tiles[1], tiles[2])
+            store(out, start, error + poison + header.f_opt)
+        if filled and not waits:
+            filled = 0
+            for sharer in slots[first_sharer : place + 1]:
+                for k in range(counts[sharer] - counts[sharer] % LANES, counts[sharer]):
+                    values[sharer, k] = shared[LANES, filled]
+                    filled += 1
+            filled = 0
 
 
 @inline

@@ -1,0 +1,17 @@
+"""Pauses Python's garbage collector, for work that makes many objects and drops few."""
+
+import contextlib
+import gc
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def no_collections() -> Iterator[None]:
+    """They would take a tenth of the time of importing and of compiling."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()

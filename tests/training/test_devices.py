@@ -1,0 +1,58 @@
+"""Each agent trains and resumes on a device, and its checkpoint then runs without that device.
+
+`make gpu-check` runs the cases for CUDA.
+"""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from interruptions import killed_at_write
+from make_samples import OURS, PPO, TRAININGS
+
+import metaopt
+from metaopt.agents.catalogue import AGENTS
+from metaopt.training import trainer
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+CASES = TRAININGS | {
+    "attention": ("ppo", OURS | PPO | {"env": "members", "network": "attention"}),
+    "q-learning": (
+        "qlpso",
+        {key: OURS[key] for key in OURS if key not in ("hidden", "learning_rate")},
+    ),
+}
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="CUDA is absent")
+USE = """
+import sys, torch, metaopt
+assert not torch.cuda.is_available()
+assert metaopt.load_policy(sys.argv[1]).steps >= 64
+if "pendulum" not in sys.argv[1]:
+    results = metaopt.compare([sys.argv[1]], "bbob:f3:i1:d2", 400, controls=False, progress=False)
+    assert (results.runs["evaluations"] > 0).all()
+"""
+
+
+def test_every_agent_has_a_case():
+    assert set(AGENTS) <= set(CASES)
+
+
+@pytest.mark.parametrize(
+    ("device", "name"),
+    [("cpu", "attention"), *(pytest.param("cuda", name, marks=needs_cuda) for name in CASES)],
+)
+def test_a_training_resumes_and_then_loads_on_the_cpu(device, name, tmp_path, monkeypatch):
+    agent, settings = CASES[name]
+    monkeypatch.setattr(trainer, "SECONDS_BETWEEN_SAVES", 0)
+    with killed_at_write(12):
+        metaopt.train(agent, out := tmp_path / name, device=device, progress=False, **settings)
+    assert (out / "resume/state.pt").exists()
+    metaopt.resume(out, progress=False)
+    before = metaopt.load_policy(out / "last.pt").actor.state_dict()
+    metaopt.resume(out, steps=96, progress=False)
+    after = metaopt.load_policy(out / "last.pt").actor.state_dict()
+    assert not all(torch.equal(before[key], after[key]) for key in before)
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    subprocess.run([sys.executable, "-c", USE, out / "last.pt"], env=hidden, check=True)
