@@ -1,6 +1,7 @@
 """How time and memory grow with workers, environments, budgets and runs; the time to start."""
 
 import contextlib
+import functools
 import os
 import resource
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium
 import numpy as np
@@ -46,6 +48,18 @@ def _rollouts(count: int, dim: int, steps: int, workers: int = 1) -> Iterator[Wo
         yield lambda: sum(len(envs.step(each)[1]) for each in actions)
 
 
+def _ceiling(rounds: int) -> float:
+    """Virtual cores may share a real one, and then no program gains twofold."""
+    problem, points = metaopt.problem("bbob", 15), np.random.default_rng(0).random((20_000, 10))
+
+    def on_threads(count: int) -> float:
+        with ThreadPoolExecutor(count) as pool:
+            return sum(map(len, pool.map(problem, [points] * 400)))
+
+    works = [functools.partial(on_threads, count) for count in (2, 1)]
+    return float(np.divide(*median_rates(works, rounds, time.perf_counter)))
+
+
 def _workers(dim: int, rounds: int, training_steps: int | None) -> Table:
     def row(title: str, one: Work, two: Work) -> Sequence[str]:
         alone, together = median_rates([one, two], min(rounds, 3), time.perf_counter)
@@ -58,6 +72,7 @@ def _workers(dim: int, rounds: int, training_steps: int | None) -> Table:
     if dim == 10:
         comparison(_METHODS, "bbob:f1:i1:d2", 1)()  # compiles
         first = rate(two, time.perf_counter) / rate(one, time.perf_counter)
+        yield "the machine: 2 threads that share nothing, against 1", f"{_ceiling(rounds):.2f}", ""
         yield "a first `compare`, which starts the worker, 2 workers against 1", f"{first:.2f}", ""
     yield row("`compare`", one, two)
     for count in (256, 2_048) if dim == 10 else (256,):

@@ -11,21 +11,22 @@ import numpy as np
 
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.settings import setting
-from metaopt.kernels.arrays import Ints, Record, Records, record_type
+from metaopt.kernels.arrays import LANES, Ints, Record, Records, record_type
 from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import inline, kernel
+from metaopt.kernels.lanes import load, store, where
 from metaopt.kernels.streams import below, cauchy, normal
 from metaopt.optimizers import parameters
 from metaopt.optimizers.base import Board, OptimizerParams
 from metaopt.optimizers.operators import (
-    add_difference,
     best_count,
-    cross_binomial,
-    cross_exponential,
+    binomial_mask,
+    clipped,
     draw_other,
     draw_with_archive,
-    repair_clip,
-    repair_midpoint,
+    midpoint_if_outside,
+    segment_length,
+    segment_mask,
 )
 from metaopt.optimizers.population import (
     EVICT_ANY,
@@ -82,31 +83,49 @@ def _dithered(stream: Record, chosen: Record, dither: float) -> tuple[float, flo
 
 
 @inline
-def _mutate(
-    board: Board, population: Population, run: int, i: int, chosen: Record, f: float
-) -> None:
-    mutation = chosen.mutation
-    stream, dim, size = board.streams[run], board.status[run].dim, population.census[run].size
-    trial, x, order = board.points[run, i], population.members[run], population.order[run]
+def _draw_donors(
+    stream: Record, population: Population, run: int, i: int, chosen: Record
+) -> tuple[int, ...]:
+    """A base, one or two pairs whose differences are added, and a member to move towards, or −1."""
+    mutation, size, order = chosen.mutation, population.census[run].size, population.order[run]
     r1 = draw_other(stream, size, i)
     r2 = draw_with_archive(stream, population, run, i, r1)
     r3 = draw_other(stream, size, i, r1, r2)
-    if mutation in (RAND_1, RAND_2, RAND_TO_BEST_2):
-        base = r3
-    else:
+    base, r4, r5, goal = r3, -1, -1, -1
+    if mutation not in (RAND_1, RAND_2, RAND_TO_BEST_2):
         base = order[0] if mutation in (BEST_1, BEST_2) else i
-    add_difference(trial, x[base], f, x[r1], x[r2], dim)
-
     if mutation in (RAND_2, BEST_2, RAND_TO_BEST_2):
         r4 = draw_other(stream, size, i, r1, r2, r3)
         r5 = draw_other(stream, size, i, r1, r2, r3, r4)
-        add_difference(trial, trial, f, x[r4], x[r5], dim)
-
     if mutation == TO_RAND_1:
-        add_difference(trial, trial, f, x[r3], x[base], dim)
+        goal = r3
     elif mutation in (TO_BEST_1, TO_PBEST_1, RAND_TO_BEST_2):
-        rank = below(stream, best_count(chosen.pbest, size)) if mutation == TO_PBEST_1 else 0
-        add_difference(trial, trial, f, x[order[rank]], x[base], dim)
+        goal = order[below(stream, best_count(chosen.pbest, size)) if mutation == TO_PBEST_1 else 0]
+    return base, r1, r2, r4, r5, goal
+
+
+@inline
+def _ask_trial(
+    board: Board, population: Population, run: int, i: int, chosen: Record, f: float, cr: float
+) -> None:
+    """Mutation, crossover and repair in one pass, which is quicker than three."""
+    stream, dim, x = board.streams[run], board.status[run].dim, population.members[run]
+    base, r1, r2, r4, r5, goal = _draw_donors(stream, population, run, i, chosen)
+    is_binomial, clips, first = chosen.crossover == BINOMIAL, chosen.clips, below(stream, dim)
+    length = 0 if is_binomial else segment_length(stream, cr, dim)
+    for start in range(0, dim, LANES):
+        origin, parent = load(x[base], start), load(x[i], start)
+        mutant = origin + f * (load(x[r1], start) - load(x[r2], start))
+        if r4 >= 0:
+            mutant += f * (load(x[r4], start) - load(x[r5], start))
+        if goal >= 0:
+            mutant += f * (load(x[goal], start) - origin)
+        if is_binomial:
+            trial = where(binomial_mask(stream, cr, first - start), mutant, parent)
+        else:
+            trial = where(segment_mask(first - start, length, dim), mutant, parent)
+        trial = clipped(trial) if clips else midpoint_if_outside(trial, parent)
+        store(board.points[run, i], start, trial)
 
 
 @kernel
@@ -114,8 +133,8 @@ def _ask(
     board: Board, population: Population, settings: Records, dither: float, rows: Ints
 ) -> None:
     for run in rows:
-        stream, dim, by_member = board.streams[run], board.status[run].dim, settings.shape[1] > 1
-        members, census = population.members[run], population.census[run]
+        stream, census = board.streams[run], population.census[run]
+        by_member = settings.shape[1] > 1
         # Shrinking waits until here, so that an environment can still read the last trials.
         if census.final_size < census.size:
             sort_and_reduce(board, population, run, EVICT_ANY)
@@ -125,16 +144,7 @@ def _ask(
             chosen = settings[run, i * by_member]
             f, cr = _dithered(stream, chosen, dither) if dither else (chosen.f, chosen.cr)
             population.controls[run, i, 0], population.controls[run, i, 1] = f, cr
-            _mutate(board, population, run, i, chosen, f)
-            trial = board.points[run, i]
-            if chosen.crossover == BINOMIAL:
-                cross_binomial(stream, trial, members[i], cr, dim)
-            else:
-                cross_exponential(stream, trial, members[i], cr, dim)
-            if chosen.clips:
-                repair_clip(trial, dim)
-            else:
-                repair_midpoint(trial, members[i], dim)
+            _ask_trial(board, population, run, i, chosen, f, cr)
         board.asked[run] = census.size
 
 

@@ -106,11 +106,17 @@ def cross_binomial(stream: Record, trial: Floats, parent: Floats, cr: float, dim
 
 
 @inline
+def segment_mask(first: int, length: int, dim: int) -> Mask:
+    """`length` lanes from lane `first` on, which may lie in another vector."""
+    distance = lane_numbers() - first
+    return where(distance < 0.0, distance + dim, distance) < length
+
+
+@inline
 def keep_segment(trial: Floats, parent: Floats, first: int, length: int, dim: int) -> None:
     """Keep `length` of the trial's coordinates from `first` on, wrapping past the last."""
     for start in range(0, dim, LANES):
-        distance = lane_numbers() + (start - first)
-        keep = where(distance < 0.0, distance + dim, distance) < length
+        keep = segment_mask(first - start, length, dim)
         store(trial, start, where(keep, load(trial, start), load(parent, start)))
 
 
@@ -142,10 +148,14 @@ def repair_midpoint(trial: Floats, parent: Floats, dim: int) -> None:
 
 
 @inline
+def clipped(x: Lanes) -> Lanes:
+    return where(x > 1.0, 1.0, where(x < -1.0, -1.0, x))
+
+
+@inline
 def repair_clip(trial: Floats, dim: int) -> None:
     for start in range(0, dim, LANES):
-        x = load(trial, start)
-        store(trial, start, where(x > 1.0, 1.0, where(x < -1.0, -1.0, x)))
+        store(trial, start, clipped(load(trial, start)))
 
 
 @inline

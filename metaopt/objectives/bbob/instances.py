@@ -41,6 +41,7 @@ class BBOBInstance:
     peak_centres: Floats | None = None  # rotated, and multiplied by the scales
 
 
+@functools.lru_cache(maxsize=1)  # a batch loads the runs on one problem in a row
 def make_instance(function: int, number: int, dim: int) -> BBOBInstance:
     seed = _SEED_FUNCTION.get(function, function) + 10_000 * number
     second_seed = seed + _SECOND_SEED

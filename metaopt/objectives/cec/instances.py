@@ -26,6 +26,7 @@ class CECInstance(NamedTuple):
     order: Ints  # a hybrid's permutation, counted from 0
 
 
+@functools.lru_cache(maxsize=1)  # a batch loads the runs on one problem in a row
 def generate_instance(
     family: str, function: int, number: int, dim: int, definition: Definition
 ) -> CECInstance:
