@@ -22,6 +22,7 @@ from metaopt.kernels.arrays import Ints, Records, record_type
 from metaopt.objectives.problem import Problem, Suite
 from metaopt.objectives.problem_set import ProblemSet
 from metaopt.objectives.suites import problem
+from metaopt.objectives.user_function import function_problem
 from metaopt.workers.pool import MOST_LOSSES, Workers
 from metaopt.workers.worker import CannotShip, Reply, Worker, WorkerLost, answer
 
@@ -44,6 +45,7 @@ _STATUS = record_type(
 _WHOLE_STATUS = np.dtype((np.void, _STATUS.itemsize))  # copies ten times as fast as its fields
 _LASTING = [name for name in _STATUS.names or () if name != "published_reward"]
 _HERE = -1
+_WARM_UP_BUDGET = 300
 _LONGEST_WAIT = 30  # seconds, for workers that a busy cluster has no room for
 
 
@@ -115,10 +117,21 @@ class _EpisodeServer:
 
 
 def _warm_server(recipe: Callable[[int], _EpisodeServer], size: int) -> _EpisodeServer:
-    """Loads the first kernels before it takes rows, so that the learner does not wait for that."""
-    with contextlib.suppress(InputError):  # BBOB lacks this dimension
-        episodes = recipe(1).episodes
-        episodes.begin(np.arange(1), [problem("bbob", 24, 1, episodes.engine.max_dim)], [0])
+    """Loads the kernels before it takes rows, so that the learner does not wait for that.
+
+    The learner compiles the suite's and the features' first, so a worker begins with the actions'.
+    """
+    episodes = recipe(1).episodes
+    engine, actions, rows = episodes.engine, episodes.actions, np.arange(1)
+    choices = int(getattr(actions.space, "n", 0)) * (not actions.is_dense)
+    bowl = function_problem(np.linalg.norm, [(-1, 2)] * engine.max_dim)
+    with contextlib.suppress(InputError):  # these problems may not suit the parts
+        for action in range(choices):
+            engine.load(0, bowl, 0, min(engine.budget, _WARM_UP_BUDGET))
+            actions.start(rows)
+            if not engine.finished[0]:
+                actions.apply(rows, np.array([action]))
+        episodes.begin(rows, [problem("bbob", 24, 1, engine.max_dim)], [0])
     return recipe(size)
 
 

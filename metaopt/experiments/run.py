@@ -46,9 +46,9 @@ def run_plan(
     collector = _Collector(plan, workers, journal)
     try:
         with workers, ProgressBar(total=total, unit="run", disable=not progress) as bar:
+            collector.measure([*plan.methods, *controls.fixed], bar)
             for method in plan.methods if with_populations else ():
                 collector.traces[method.name] = trace_population(method, runs.budget)
-            collector.measure([*plan.methods, *controls.fixed], bar)
             tuned = [
                 controls.tuned(name, search.run(bar, collector.tester.undercut))
                 for name, search in searches.items()
