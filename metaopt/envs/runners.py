@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from metaopt.envs.episodes import Episodes, Observations
-from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Ints, Records, record_type
 from metaopt.objectives.problem import Problem, Suite
 from metaopt.objectives.problem_set import ProblemSet
@@ -125,7 +124,7 @@ def _warm_server(recipe: Callable[[int], _EpisodeServer], size: int) -> _Episode
     engine, actions, rows = episodes.engine, episodes.actions, np.arange(1)
     choices = int(getattr(actions.space, "n", 0)) * (not actions.is_dense)
     bowl = function_problem(np.linalg.norm, [(-1, 2)] * engine.max_dim)
-    with contextlib.suppress(InputError):  # these problems may not suit the parts
+    with contextlib.suppress(Exception):  # these problems may not suit the parts
         for action in range(choices):
             engine.load(0, bowl, 0, min(engine.budget, _WARM_UP_BUDGET))
             actions.start(rows)

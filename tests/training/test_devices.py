@@ -6,6 +6,7 @@
 import os
 import subprocess
 import sys
+import threading
 
 import pytest
 import torch
@@ -14,6 +15,7 @@ from make_samples import OURS, PPO, TRAININGS
 
 import metaopt
 from metaopt.agents.catalogue import AGENTS
+from metaopt.agents.ppo import agent
 from metaopt.training import trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -44,10 +46,10 @@ def test_every_agent_has_a_case():
     [("cpu", "attention"), *(pytest.param("cuda", name, marks=needs_cuda) for name in CASES)],
 )
 def test_a_training_resumes_and_then_loads_on_the_cpu(device, name, tmp_path, monkeypatch):
-    agent, settings = CASES[name]
+    kind, settings = CASES[name]
     monkeypatch.setattr(trainer, "SECONDS_BETWEEN_SAVES", 0)
     with killed_at_write(12):
-        metaopt.train(agent, out := tmp_path / name, device=device, progress=False, **settings)
+        metaopt.train(kind, out := tmp_path / name, device=device, progress=False, **settings)
     assert (out / "resume/state.pt").exists()
     metaopt.resume(out, progress=False)
     before = metaopt.load_policy(out / "last.pt").actor.state_dict()
@@ -56,3 +58,22 @@ def test_a_training_resumes_and_then_loads_on_the_cpu(device, name, tmp_path, mo
     assert not all(torch.equal(before[key], after[key]) for key in before)
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     subprocess.run([sys.executable, "-c", USE, out / "last.pt"], env=hidden, check=True)
+
+
+@pytest.mark.parametrize("name", ["ppo", "attention"])
+def test_a_critic_on_a_second_thread_learns_the_same(name, tmp_path, monkeypatch):
+    threads, backward = set(), agent.PPO._critic_backward
+
+    def noting(*arguments):
+        threads.add(threading.current_thread())
+        return backward(*arguments)
+
+    monkeypatch.setattr(agent.PPO, "_critic_backward", noting)
+    folders = [
+        metaopt.train("ppo", tmp_path / str(n), progress=False, **CASES[name][1] | {"workers": n})
+        for n in (1, 2)
+    ]
+    assert threads and threading.current_thread() not in threads
+    assert len({(folder / "metrics.csv").read_text() for folder in folders}) == 1
+    one, two = (metaopt.load_policy(folder / "last.pt").actor.state_dict() for folder in folders)
+    assert all(torch.equal(one[key], two[key]) for key in one)
