@@ -1,16 +1,19 @@
 """The names that the released manual documents still exist."""
 
+import gc
 import inspect
 import operator
 import re
 import tomllib
 from pathlib import Path
+from unittest import mock
 
 import gymnasium
 import pytest
 
 import metaopt
 from metaopt.cli.main import main
+from metaopt.inputs.collector import no_collections
 
 DOCS = Path(__file__).parents[1] / "docs"
 NAMES = tomllib.loads((Path(__file__).parent / "data/names-0.1.0.toml").read_text("utf-8"))
@@ -115,3 +118,12 @@ def test_users_are_shown_no_internal_module():
     files.remove(DOCS / "how-to/contribute.md")
     shown = {file: deep.findall(file.read_text(encoding="utf-8")) for file in files}
     assert len(shown) > 20 and not {name for name, found in shown.items() if found}
+
+
+def test_overlapping_pauses_leave_the_garbage_collector_on():
+    first, second = no_collections(), no_collections()
+    first.__enter__()
+    with mock.patch("gc.isenabled", side_effect=lambda: bool(first.__exit__(None, None, None))):
+        second.__enter__()  # sees the first pause, which then ends
+    second.__exit__(None, None, None)
+    assert gc.isenabled()

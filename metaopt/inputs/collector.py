@@ -8,8 +8,8 @@ from collections.abc import Iterator
 @contextlib.contextmanager
 def no_collections() -> Iterator[None]:
     """They would take a tenth of the time of importing and of compiling."""
-    was_collecting = gc.isenabled()
-    gc.disable()
+    if was_collecting := gc.isenabled():  # else it may be another thread's pause, and end any time
+        gc.disable()
     try:
         yield
     finally:

@@ -32,7 +32,7 @@ from metaopt.reports import layout
 from metaopt.reports.charts import MARKER_GAP, Chart, Curve, first_marker
 from metaopt.reports.style import GRID_COLOUR, set_literal_text
 
-_STEPS, _MARGIN, _MOST_DECADES = [1, 2, 5, 10], 0.05, 6
+_STEPS, _MARGIN, _MOST_DECADES, _MOST_DECIMALS = [1, 2, 5, 10], 0.05, 6, 3
 _TICK, _LABEL, _DIGIT = 3.5, 7.0, 5.1  # in points: a tick's length, its label's distance, a digit
 _RESOLUTION = 1.5  # points along the x axis, within which a curve has one corner
 
@@ -45,6 +45,8 @@ def panel_grid(charts: Mapping[str, Chart], columns: int) -> Figure:
         panel = Panel(chart, TransformedBbox(cells[k].get_position(figure), figure.transFigure))
         figure.add_artist(panel)
         set_literal_text(panel.label(0.5, 1, 0, 6, ha="center"), title)
+        if panel.offset:
+            panel.label(0, 1, 3, 0, text=panel.offset, fontsize=8, va="top")
         if k % columns == 0 or ylabels[k] != ylabels[k - 1]:
             gap = _LABEL + 4 + _DIGIT * max(map(len, panel.yticks.values()), default=0)
             panel.label(0, 0.5, -gap, 0, text=chart.ylabel, rotation=90, ha="right", va="center")
@@ -69,7 +71,10 @@ class Panel(Artist):
             self.xticks = {x: spell(x) for x in _ticks(xlim, 4, integer=True)}
         ticks = _ticks(ylim, 6)
         decimals = max(0, -math.floor(math.log10(ticks[1] - ticks[0]) + 0.01))
-        self.yticks = {y: f"{y:z.{decimals}f}".replace("-", "−") for y in ticks}
+        self.yticks, self.offset = {y: _number(y, decimals) for y in ticks}, ""
+        if decimals > _MOST_DECIMALS:
+            self.offset = f"{_number(ticks[0], decimals)} + 1e−{decimals} ×"
+            self.yticks = {y: _number((y - ticks[0]) * 10**decimals, 0) for y in ticks}
 
     def label(self, x: float, y: float, right: float, up: float, **style: Any) -> Text:
         """At a place in the panel, from 0 to 1, and so many points from there."""
@@ -144,6 +149,10 @@ class Panel(Artist):
     def _pixels(self, values: Any, axis: int) -> Floats:
         (low, high), (start, end) = self._limits[:, axis], self._box.get_points()[:, axis]
         return start + (np.asarray(values) - low) * ((end - start) / (high - low))
+
+
+def _number(value: float, decimals: int) -> str:
+    return f"{value:z.{decimals}f}".replace("-", "−")
 
 
 def _limits(values: Any) -> tuple[float, float]:

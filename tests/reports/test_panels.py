@@ -32,7 +32,7 @@ def test_a_curve_lies_where_axes_draw_it(is_log):
     ("y", "labels"),
     [
         ([-8, 2], ["−8", "−6", "−4", "−2", "0", "2"]),
-        ([2.15, 2.1504], ["2.1500", "2.1501", "2.1502", "2.1503", "2.1504"]),
+        ([2.15, 2.154], ["2.150", "2.151", "2.152", "2.153", "2.154"]),
         ([0, 0], ["−0.04", "−0.02", "0.00", "0.02", "0.04"]),
     ],
 )
@@ -42,3 +42,9 @@ def test_ticks_say_their_values(y, labels):
     assert [*panel.yticks.values()] == labels
     assert [*panel.yticks] == pytest.approx([float(each.replace("−", "-")) for each in labels])
     assert panel.xticks == {0: "1", 1: "10", 2: "100", 3: "1k"}
+
+
+def test_a_narrow_range_gets_an_offset():
+    curve = Curve("a", numbered_style(0, "agent"), np.linspace(2.15, 2.15004, len(X)))
+    (panel,) = panel_grid({"": Chart(X, [curve], "")}, 3).artists
+    assert (panel.offset, [*panel.yticks.values()]) == ("2.15000 + 1e−5 ×", [*"01234"])

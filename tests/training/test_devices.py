@@ -69,8 +69,11 @@ def test_a_critic_on_a_second_thread_learns_the_same(name, tmp_path, monkeypatch
         return backward(*arguments)
 
     monkeypatch.setattr(agent.PPO, "_critic_backward", noting)
+    # At these sizes, MKL rounds a product otherwise on two threads.
+    sizes = {"envs": 32, "fragment": 32, "hidden": 16, "steps": 2_048} if name == "ppo" else {}
+    settings = CASES[name][1] | sizes | {"validations": 1}
     folders = [
-        metaopt.train("ppo", tmp_path / str(n), progress=False, **CASES[name][1] | {"workers": n})
+        metaopt.train("ppo", tmp_path / str(n), progress=False, **settings | {"workers": n})
         for n in (1, 2)
     ]
     assert threads and threading.current_thread() not in threads

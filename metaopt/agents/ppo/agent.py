@@ -95,7 +95,8 @@ class PPO(ActorCritic):
         collected = time.perf_counter()
 
         batch = self._prepare(rollout)
-        with ThreadPoolExecutor(1) as helper:
+        count = torch.get_num_threads()  # MKL's limit, which sets its rounding, is by thread
+        with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(count,)) as helper:
             records = [
                 self._update(*each, rollout.masks is not None, entropy_weights, kl_penalty, helper)
                 for each in self._minibatches(rollout, batch)
