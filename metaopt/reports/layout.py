@@ -62,7 +62,7 @@ def cells(
 
 
 def grid(
-    titles: Sequence[str], columns: int, scale: float, square: bool = False
+    titles: Sequence[str], columns: int, scale: float | None = None, square: bool = False
 ) -> tuple[Figure, list[Axes]]:
     figure, places = cells(len(titles), columns, scale, square)
     axes = [figure.add_subplot(places[k]) for k in range(len(titles))]
