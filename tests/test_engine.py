@@ -2,17 +2,23 @@
 
 import _thread
 import threading
+import weakref
 
 import numpy as np
 import pytest
 
 import metaopt
+from metaopt.agents.networks.actions import ActionLayout
 from metaopt.engine import engine
 from metaopt.engine.ledger import TARGETS
+from metaopt.envs.episodes import Episodes
+from metaopt.envs.registry import VERSIONS
+from metaopt.inputs.collector import no_collections
 from metaopt.objectives.bbob.suite import BBOB, BBOBEvaluator
 from metaopt.objectives.problem import Problem
 from metaopt.solvers.lookup import find_method
 from metaopt.solvers.method import Run
+from metaopt.solvers.policy_method import PolicyMethod, RandomActions
 
 
 def watched(inner, seen):
@@ -120,3 +126,13 @@ def test_an_evaluator_that_extends_a_compiled_one_is_called_in_every_generation(
 
     suite = type("Suite", (BBOB,), {"evaluator": Raised})()
     assert 1_000 <= find_method("de").run([Run(Problem(suite, 1, 1, 2), 0)], 500).errors[0] < 1_001
+
+
+@pytest.mark.parametrize("env", [each.id for each in VERSIONS])
+def test_a_finished_batch_frees_its_memory_at_once(env):
+    chooser = RandomActions(ActionLayout.of(Episodes(env, 1, [3], 400)))
+    method, runs = PolicyMethod("", env, {}, chooser), [Run(metaopt.problem("bbob", 24, 1, 3), 0)]
+    method.run(runs, 400)  # the compiler keeps its first arguments for a while
+    with no_collections():
+        status = weakref.ref(method.run(runs, 400).board.status)
+        assert status() is None

@@ -9,6 +9,7 @@ and not for each pair of optimizer and suite.
 import ctypes
 import functools
 import struct
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -134,9 +135,12 @@ class Chain:
 
     def __call__(self, source: Any, calls: Calls) -> Ints:
         """What `run_chain` takes. It holds until this `source` is written out again."""
-        addresses = []
+        # Weakly, since an owner may hold the engine, whose memory would then wait for a collection.
+        addresses, owner = [], weakref.ref(getattr(source, "__self__", source))
         for place, call in enumerate(calls):
-            if (key := (source, place, call[0])) not in self._written:
+            if (
+                key := (owner, getattr(source, "__func__", None), place, call[0])
+            ) not in self._written:
                 self._written[key] = _WrittenCall(*call)
             addresses.append(self._written[key].address(*call))
         return np.array(addresses, np.int64)

@@ -43,16 +43,16 @@ def test_every_kind_of_argument_arrives_and_may_be_replaced():
     chain, rows = Chain(), np.array([3, 0, 4, 1])
     for seed in range(3):
         given, expected = arguments(seed), arguments(seed)
-        follow(chain("step", [(add, *given)] * 2), rows, 3)
+        follow(chain(add, [(add, *given)] * 2), rows, 3)
         add(*expected, rows[:3])
         assert given[2].tolist() == (2 * expected[2]).tolist() and given[2][3] != 0
 
 
 def test_a_copy_points_to_nothing_of_the_original():
     chain, given = Chain(), arguments(0)
-    addresses = chain("step", [(add, *given)])
+    addresses = chain(add, [(add, *given)])
     twin, copied = copy.deepcopy((chain, given))
-    assert twin("step", [(add, *copied)]) != addresses
+    assert twin(add, [(add, *copied)]) != addresses
 
 
 def test_a_checked_index_still_raises():
@@ -61,4 +61,4 @@ def test_a_checked_index_still_raises():
 
     chain = Chain()
     with pytest.raises(IndexError):
-        follow(chain("step", [(kernel(write, boundscheck=True), np.zeros(2))]), np.array([2]), 1)
+        follow(chain(add, [(kernel(write, boundscheck=True), np.zeros(2))]), np.array([2]), 1)
