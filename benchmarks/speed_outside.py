@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from speed_timing import Table, comparison, median_rates, target, time_training
+from speed_timing import Table, beside_peer, comparison, median_rates, time_training
 
 _BATCHES = (8, 64, 512)  # runs
 # With its population, and the evaluations of a timed batch, which evosax needs some seconds for.
@@ -26,11 +26,6 @@ def _ask(python: str, script: str, *arguments: object) -> Any:
     return json.loads(subprocess.check_output(command).splitlines()[-1])
 
 
-def _row(title: str, ours: float, peer: str, theirs: float, least: int) -> Sequence[str]:
-    figures = f"{ours / 1e6:#.3g}", peer, f"{theirs / 1e6:#.3g}", f"{ours / theirs:.1f}"
-    return title, *figures, target(str(least), ours / theirs >= least)
-
-
 def _evosax_row(method: str, python: str, rounds: int) -> Sequence[str]:
     population, evaluations = _EVOSAX[method]
     sizes = "--population", population, "--evaluations", evaluations, "--batches", *_BATCHES
@@ -39,7 +34,7 @@ def _evosax_row(method: str, python: str, rounds: int) -> Sequence[str]:
     ours = dict(zip(_BATCHES, median_rates(works, min(rounds, 2)), strict=True))
     runs, their_runs = max(ours, key=ours.get), max(theirs, key=theirs.get)
     title, peer = f"`{method}` on cec2022 f4, {runs} runs", f"evosax, {their_runs} runs"
-    return _row(title, ours[runs], peer, theirs[their_runs], 3)
+    return title, *beside_peer(ours[runs], peer, theirs[their_runs], 3)
 
 
 def _rl_das_row(clone: str) -> Sequence[str]:
@@ -47,7 +42,8 @@ def _rl_das_row(clone: str) -> Sequence[str]:
     before = _ask(sys.executable, "rl_das_original.py", clone)
     ours = time_training("rl-das", _RL_DAS_STEPS, 1, **_RL_DAS_TASK).cpu_rate
     theirs = (before + _ask(sys.executable, "rl_das_original.py", clone)) / 2
-    return _row("RL-DAS training, everything included", ours, "its own environment", theirs, 100)
+    title = "RL-DAS training, everything included"
+    return title, *beside_peer(ours, "its own environment", theirs, 100)
 
 
 def table(chosen: Sequence[str], rounds: int, evosax: str | None, rl_das: str | None) -> Table:

@@ -10,7 +10,16 @@ import numpy as np
 import pygmo
 from modcma import c_maes
 from scipy.optimize import differential_evolution
-from speed_timing import BUDGET, Table, Work, comparison, median_rates, target, time_training
+from speed_timing import (
+    BUDGET,
+    Table,
+    Work,
+    beside_peer,
+    comparison,
+    median_rates,
+    time_training,
+    training_title,
+)
 
 import metaopt
 
@@ -75,10 +84,9 @@ def _modcma_ipop(dim: int) -> Work:
 
 def _training_row(dim: int, steps: int | None) -> Row:
     steps = min(steps or _STEPS_AT_40, _STEPS_AT_40) if dim == 40 else steps
-    title = f"PPO training of {steps:,} steps" if steps else "default PPO training"
     settings = {"problems": "bbob:d40"} if dim == 40 else {}
     return Row(
-        f"{title}, everything included",
+        f"{training_title(steps)}, everything included",
         lambda: time_training("ppo", steps, 1, **settings).cpu_rate,
         *pygmo_de(dim),
         2.4,
@@ -144,6 +152,5 @@ def table(chosen: Sequence[str], dims: Sequence[int], rounds: int, steps: int | 
                 ours, theirs = _training_rates(row, rounds)
             else:
                 ours, theirs = median_rates([row.ours, row.peer], rounds)
-            least, ratio = row.least_ratio if dim == 10 else 1, ours / theirs
-            figures = f"{ours / 1e6:#.3g}", row.peer_title, f"{theirs / 1e6:#.3g}", f"{ratio:.1f}"
-            yield row.title, str(dim), *figures, target(f"{least:g}", ratio >= least)
+            least = row.least_ratio if dim == 10 else 1
+            yield row.title, str(dim), *beside_peer(ours, row.peer_title, theirs, least)

@@ -22,6 +22,7 @@ from speed_timing import (
     rate,
     target,
     time_training,
+    training_title,
 )
 
 import metaopt
@@ -82,11 +83,7 @@ def _workers(dim: int, rounds: int, training_steps: int | None) -> Table:
     if dim == 10:
         time_training("ppo", 4_000, 1)  # compiles
         alone, together = (time_training("ppo", training_steps, n).wall_rate for n in (1, 2))
-        title = (
-            f"PPO training of {training_steps:,} steps"
-            if training_steps
-            else "default PPO training"
-        )
+        title = training_title(training_steps)
         goal = target("at least 1.6", together / alone >= 1.6)
         yield f"a whole {title}, 2 workers against 1", f"{together / alone:.2f}", goal
 

@@ -72,6 +72,10 @@ def time_training(agent: str, steps: int | None, workers: int, **settings: Any) 
     return Timed(*np.nansum(episodes * [float(row["mean_evaluations"]) for row in rows]) / seconds)
 
 
+def training_title(steps: int | None) -> str:
+    return f"PPO training of {steps:,} steps" if steps else "default PPO training"
+
+
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
@@ -79,6 +83,12 @@ def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def target(text: str, is_met: bool) -> str:
     return text if is_met else f"{text}, {_MISSED}"
+
+
+def beside_peer(ours: float, peer: str, theirs: float, least_ratio: float) -> Sequence[str]:
+    """A row's cells: both rates in millions, their ratio and its target."""
+    figures = f"{ours / 1e6:#.3g}", peer, f"{theirs / 1e6:#.3g}", f"{ours / theirs:.1f}"
+    return *figures, target(f"{least_ratio:g}", ours / theirs >= least_ratio)
 
 
 def print_table(table: Table) -> int:

@@ -122,7 +122,7 @@ def _warm_server(recipe: Callable[[int], _EpisodeServer], size: int) -> _Episode
     """
     episodes = recipe(1).episodes
     engine, actions, rows = episodes.engine, episodes.actions, np.arange(1)
-    choices = int(getattr(actions.space, "n", 0)) * (not actions.is_dense)
+    choices = 0 if actions.is_dense else getattr(actions.space, "n", 0)  # of a Discrete space
     bowl = function_problem(np.linalg.norm, [(-1, 2)] * engine.max_dim)
     with contextlib.suppress(Exception):  # these problems may not suit the parts
         for action in range(choices):

@@ -136,11 +136,10 @@ class Chain:
     def __call__(self, source: Any, calls: Calls) -> Ints:
         """What `run_chain` takes. It holds until this `source` is written out again."""
         # Weakly, since an owner may hold the engine, whose memory would then wait for a collection.
-        addresses, owner = [], weakref.ref(getattr(source, "__self__", source))
+        owner = weakref.ref(getattr(source, "__self__", source))
+        method, addresses = getattr(source, "__func__", None), []
         for place, call in enumerate(calls):
-            if (
-                key := (owner, getattr(source, "__func__", None), place, call[0])
-            ) not in self._written:
+            if (key := (owner, method, place, call[0])) not in self._written:
                 self._written[key] = _WrittenCall(*call)
             addresses.append(self._written[key].address(*call))
         return np.array(addresses, np.int64)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.ticker import EngFormatter
 
 from metaopt.engine.ledger import TARGETS, excess, log_error
 from metaopt.inputs.errors import InputError
@@ -17,6 +18,7 @@ from metaopt.results.results import LARGEST_ERROR
 from metaopt.results.runs_csv import PROBLEM_COLUMNS, number_rows
 
 MARKER_GAP = 0.22  # along a line, as a share of the plot's diagonal
+TICK_STEPS = [1, 2, 5, 10]
 
 
 class Curve(NamedTuple):
@@ -37,6 +39,10 @@ class Chart(NamedTuple):
     @property
     def xlabel(self) -> str:
         return "evaluations" + " ÷ dimension" * self.is_per_dim
+
+    @property
+    def xformatter(self) -> Callable[..., str]:
+        return "{:g}".format if self.is_per_dim else EngFormatter(sep="")
 
     @property
     def band_opacity(self) -> float:

@@ -2,7 +2,7 @@
 
 import base64
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,7 +31,6 @@ class _Progress(NamedTuple):
     """A plot against evaluations, which is drawn overall and in panels."""
 
     name: str
-    plot: Callable[..., None]
     chart: charts.ChartMaker
     title: str
     caption: str
@@ -40,17 +39,16 @@ class _Progress(NamedTuple):
 
 _PROGRESS = (
     _Progress(
-        "log-error", performance.plot_log_error, charts.log_error_chart, "Log error",
-        f"The mean, {_BAND}",
+        "log-error", charts.log_error_chart, "Log error", f"The mean, {_BAND}",
         "it shows the rank among all runs' final values",
     ),
     _Progress(
-        "descent", performance.plot_descent, charts.descent_chart, "Normalised descent",
+        "descent", charts.descent_chart, "Normalised descent",
         f"The mean of 1 − best error ÷ the error of the first point, {_BAND}",
         "errors count from the best value seen",
     ),
     _Progress(
-        "ecdf", performance.plot_ecdf, charts.ecdf_chart, "Runtime distribution",
+        "ecdf", charts.ecdf_chart, "Runtime distribution",
         "The share of pairs of a run and a target reached, for 51 targets from 1e2 to 1e-8.",
         "they are quantiles of all runs' final values",
     ),
@@ -100,7 +98,7 @@ def _progress(aligned: AlignedResults, kind: _Progress) -> Iterator[ReportFigure
     if aligned.is_ranked:
         caption += f" Where an optimum is unknown, {kind.without_optimum}."
     figure, ax = layout.single()
-    kind.plot(ax, aligned)
+    performance.plot_chart(ax, kind.chart, aligned)
     yield ReportFigure("Overall", kind.name, kind.title, caption, figure)
 
     splits = {}  # each with its panels' functions, by their titles

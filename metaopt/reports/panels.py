@@ -1,7 +1,7 @@
 """Small charts in a grid, drawn straight onto a figure.
 
 A report has dozens of them, and matplotlib's Axes, with an object for every tick, line and band,
-would take five times as long.
+would be much of the report's time.
 """
 
 import functools
@@ -18,7 +18,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path
 from matplotlib.text import Text
 from matplotlib.textpath import TextPath
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import (
     Bbox,
     BboxTransformTo,
@@ -29,10 +29,10 @@ from matplotlib.transforms import (
 
 from metaopt.kernels.arrays import Floats
 from metaopt.reports import layout
-from metaopt.reports.charts import MARKER_GAP, Chart, Curve, first_marker
+from metaopt.reports.charts import MARKER_GAP, TICK_STEPS, Chart, Curve, first_marker
 from metaopt.reports.style import GRID_COLOUR, set_literal_text
 
-_STEPS, _MARGIN, _MOST_DECADES, _MOST_DECIMALS = [1, 2, 5, 10], 0.05, 6, 3
+_MARGIN, _MOST_DECADES, _MOST_DECIMALS = 0.05, 6, 3
 _TICK, _LABEL, _DIGIT = 3.5, 7.0, 5.1  # in points: a tick's length, its label's distance, a digit
 _RESOLUTION = 1.5  # points along the x axis, within which a curve has one corner
 
@@ -48,7 +48,7 @@ def panel_grid(charts: Mapping[str, Chart], columns: int) -> Figure:
         if panel.offset:
             panel.label(0, 1, 3, 0, text=panel.offset, fontsize=8, va="top")
         if k % columns == 0 or ylabels[k] != ylabels[k - 1]:
-            gap = _LABEL + 4 + _DIGIT * max(map(len, panel.yticks.values()), default=0)
+            gap = panel.ytick_width + 4
             panel.label(0, 0.5, -gap, 0, text=chart.ylabel, rotation=90, ha="right", va="center")
         if k + columns >= len(charts):
             panel.label(0.5, 0, 0, -20, text=chart.xlabel, ha="center", va="top")
@@ -62,7 +62,7 @@ class Panel(Artist):
         self._x = np.log10(chart.x) if chart.is_log else chart.x
         xlim, ylim = _limits(self._x), chart.ylim or _limits([each.y for each in chart.curves])
         self._limits = np.array([xlim, ylim]).T
-        spell = "{:g}".format if chart.is_per_dim else EngFormatter(sep="")
+        spell = chart.xformatter
         if chart.is_log:
             decades = range(math.ceil(xlim[0]), math.floor(xlim[1]) + 1)
             stride = 1 + len(decades) // (_MOST_DECADES + 1)
@@ -76,6 +76,11 @@ class Panel(Artist):
             self.offset = f"{_number(ticks[0], decimals)} + 1e−{decimals} ×"
             self.yticks = {y: _number((y - ticks[0]) * 10**decimals, 0) for y in ticks}
 
+    @property
+    def ytick_width(self) -> float:
+        """In points, from the axis to the far end of the widest label."""
+        return _LABEL + _DIGIT * max(map(len, self.yticks.values()))
+
     def label(self, x: float, y: float, right: float, up: float, **style: Any) -> Text:
         """At a place in the panel, from 0 to 1, and so many points from there."""
         figure: Any = self.figure
@@ -86,8 +91,7 @@ class Panel(Artist):
 
     def get_window_extent(self, renderer: RendererBase | None = None) -> Bbox:
         figure: Any = self.figure
-        widest = _LABEL + _DIGIT * max(map(len, self.yticks.values()))
-        room = np.array([[-widest, -18], [2 * _DIGIT, 0]]) * figure.dpi / 72
+        room = np.array([[-self.ytick_width, -18], [2 * _DIGIT, 0]]) * figure.dpi / 72
         labels = [label.get_window_extent(renderer) for label in self._labels]
         return Bbox.union([Bbox(self._box.get_points() + room), *labels])
 
@@ -163,7 +167,7 @@ def _limits(values: Any) -> tuple[float, float]:
 
 
 def _ticks(limits: tuple[float, float], most: int, integer: bool = False) -> list[float]:
-    ticks = MaxNLocator(most, steps=_STEPS, integer=integer).tick_values(*limits)
+    ticks = MaxNLocator(most, steps=TICK_STEPS, integer=integer).tick_values(*limits)
     return [float(each) for each in ticks if limits[0] <= each <= limits[1]]
 
 

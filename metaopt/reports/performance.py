@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats
 from metaopt.reports.charts import (
     MARKER_GAP,
+    TICK_STEPS,
     ChartMaker,
     descent_chart,
     ecdf_chart,
@@ -42,7 +43,7 @@ def plot_log_error(
     legend: bool = True,
 ) -> None:
     """Mean log10 error, or rank if an optimum is unknown, with 95% bands. It ends at the score."""
-    _plot(ax, log_error_chart, results, methods, functions, legend)
+    plot_chart(ax, log_error_chart, results, methods, functions, legend)
 
 
 def plot_descent(
@@ -54,7 +55,7 @@ def plot_descent(
     legend: bool = True,
 ) -> None:
     """Mean normalised descent with 95% bands. `functions` are names such as "bbob:f3:d10"."""
-    _plot(ax, descent_chart, results, methods, functions, legend)
+    plot_chart(ax, descent_chart, results, methods, functions, legend)
 
 
 def plot_ecdf(
@@ -66,25 +67,25 @@ def plot_ecdf(
     legend: bool = True,
 ) -> None:
     """The share of (run, target) pairs reached, over COCO's 51 targets from 1e2 to 1e-8."""
-    _plot(ax, ecdf_chart, results, methods, functions, legend)
+    plot_chart(ax, ecdf_chart, results, methods, functions, legend)
 
 
-def _plot(
+def plot_chart(
     ax: Axes,
     make: ChartMaker,
     results: ResultsLike,
-    methods: Names | None,
-    functions: Names | None,
-    legend: bool,
+    methods: Names | None = None,
+    functions: Names | None = None,
+    legend: bool = True,
 ) -> None:
     chart = make(aligned := AlignedResults.of(results), methods, functions)
     if chart.is_log:
         ax.set_xscale("log")
         ax.xaxis.set_minor_locator(NullLocator())
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
-        ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
-    ax.xaxis.set_major_formatter("{x:g}" if chart.is_per_dim else EngFormatter(sep=""))
+        ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=TICK_STEPS))
+        ax.yaxis.set_major_locator(MaxNLocator("auto", steps=TICK_STEPS))
+    ax.xaxis.set_major_formatter(chart.xformatter)
     for name, style, y, _ in chart.curves:
         spacing = first_marker(len(ax.lines)), MARKER_GAP
         ax.plot(chart.x, y, label=name, markevery=spacing, **style)

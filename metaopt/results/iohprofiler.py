@@ -1,9 +1,7 @@
 """Exports runs in the IOHprofiler format, which IOHanalyzer and iohinspector read."""
 
-import bisect
 import itertools
 import json
-import operator
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -68,7 +66,7 @@ def _runs(results: Results, rows: Ints) -> Iterator[tuple[dict[str, Any], str]]:
     ends = zip(runs[["instance", "evaluations"]].tolist(), finals.tolist(), strict=True)
     for ((instance, spent), final), curve, kept in zip(ends, curves, improves, strict=True):
         counts, lowest = [*results.marks[kept].tolist(), spent], [*curve[kept].tolist(), final]
-        reached = counts[bisect.bisect_left(lowest, -final, key=operator.neg)]
+        reached = next(count for count, value in zip(counts, lowest, strict=True) if value <= final)
         entry = {
             "instance": instance,
             "evals": spent,

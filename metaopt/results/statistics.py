@@ -175,7 +175,8 @@ def across_seeds(aligned: AlignedResults, *pair: str) -> float:
     gains = aligned.gains(method, rival).mean(axis=1)
     if np.ptp(gains) == 0:
         return 0.0
-    seeds, student = len(gains), abs(gains.mean()) / gains.std(ddof=1) * math.sqrt(len(gains))
+    seeds = len(gains)
+    student = abs(gains.mean()) / gains.std(ddof=1) * math.sqrt(seeds)
     if not aligned.is_ranked or seeds < _FEWEST_FOR_SIGNS:
         # Seeds that differ widely and all beat the rival have ranks whose t is √(3n + 3), however
         # near the rival is. Two degrees of freedom refuse that.

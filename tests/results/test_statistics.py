@@ -83,6 +83,12 @@ def test_friedman_and_nemenyi():
     assert cliques(np.array([1, 1.5, 2.2, 2.4, 5]), 1.0) == [(0, 1), (1, 3)]
 
 
+@pytest.mark.parametrize("methods", [2, 5, 15, 100])
+def test_the_nemenyi_quantile_equals_scipys(methods):
+    expected = stats.studentized_range.ppf(0.95, methods, math.inf) / math.sqrt(2)
+    assert statistics._nemenyi_quantile(methods) == pytest.approx(expected, rel=1e-8)
+
+
 def test_best_baselines():
     aligned = AlignedResults.of(made_up({"a": [[[0]], [[-4]]], "b": [[[-2]], [[-1]]]}))
     single, virtual, *rest = tables.best_baseline_table(aligned).rows
