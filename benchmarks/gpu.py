@@ -19,8 +19,8 @@ _WARM_UP = 3  # iterations
 
 def steps_per_second(agent: str, device: str, seconds: float) -> float:
     with open_learner(make_config(agent, {"device": device, "workers": 1})) as learner:
-        while learner.steps < getattr(learner.config.learning, "warm_up_steps", 0):
-            learner.learn()  # with random actions, and no updates
+        while "seconds/update" not in learner.agent.learn():
+            pass  # ERL-Re² begins with random actions, and no updates
         for _ in range(_WARM_UP):
             learner.learn()
         before, began = learner.steps, time.perf_counter()

@@ -4,9 +4,11 @@
 """
 
 import os
+import runpy
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -58,6 +60,12 @@ def test_a_training_resumes_and_then_loads_on_the_cpu(device, name, tmp_path, mo
     assert not all(torch.equal(before[key], after[key]) for key in before)
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     subprocess.run([sys.executable, "-c", USE, out / "last.pt"], env=hidden, check=True)
+
+
+def test_the_gpu_benchmark_gets_through_erls_warm_up(monkeypatch):
+    monkeypatch.syspath_prepend(folder := Path(__file__).parents[2] / "benchmarks")
+    measure = runpy.run_path(str(folder / "gpu.py"))["steps_per_second"]
+    assert measure("erl-re2", "cpu", 0) > 0
 
 
 @pytest.mark.parametrize("name", ["ppo", "attention"])
