@@ -5,7 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from metaopt.engine.judging import Judge
 from metaopt.engine.ledger import Ledger, Outcome, charge, cut_to_budget, error_of, new_ledger
+from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.chain import Chain, Step, calls_of, is_in_kernels, run_chain
 from metaopt.kernels.compile import DirectCalls, kernel
@@ -44,14 +46,19 @@ def _drive_in_kernels(
 class Engine:
     """Slots for `runs` runs, each with its own problem, random stream and budget.
 
-    `max_dim` and `budget` are the largest that any of them may have.
+    `max_dim`, `budget` and `max_constraints` are the largest that any of them may have.
     """
 
-    def __init__(self, runs: int, max_dim: int, budget: int, capacity: int) -> None:
+    def __init__(
+        self, runs: int, max_dim: int, budget: int, capacity: int, max_constraints: int = 0
+    ) -> None:
         self.max_dim, self.budget = max_dim, budget
-        self.board = new_board(runs, capacity, max_dim)
+        self.board = new_board(runs, capacity, max_dim, max_constraints)
         self.ledger = new_ledger(runs, budget)
-        self._evaluators: dict[type[Evaluator], Evaluator] = {}
+        self.estimates: Floats | None = None  # of the optimizer that it last advanced
+        self._judge: Judge | None = None
+        # By their class, and whether their runs need the judge.
+        self._evaluators: dict[tuple[type[Evaluator], bool], Evaluator] = {}
         self._evaluator_number = np.zeros(runs, np.int64)
         self._call, self._chain = DirectCalls(), Chain()
 
@@ -69,20 +76,51 @@ class Engine:
 
     @property
     def errors(self) -> Floats:
-        """Each run's best error so far; NaN where the optimum is unknown."""
+        """Each run's error so far, as it is judged; NaN where the optimum is unknown.
+
+        Under noise this is the truth, which no feature may read.
+        """
+        return error_of(self._judged_values(), self.ledger.accounts["optimum"])
+
+    @property
+    def observed_errors(self) -> Floats:
         return error_of(self.board.status["best"], self.ledger.accounts["optimum"])
 
     def load(self, run: int, problem: Problem, seed: int, budget: int | None = None) -> None:
         """Begin a run, whose random numbers depend on `seed` and `problem` alone."""
-        kind = problem.suite.evaluator
-        if kind not in self._evaluators:
-            self._evaluators[kind] = kind(len(self.board.status), self.max_dim)
-        self._evaluator_number[run] = list(self._evaluators).index(kind)
-        self.ledger.accounts[run] = self._evaluators[kind].load(run, problem), 0, 0, 0, False
-        self.ledger.hits[run] = 0
-        self.board.status[run] = problem.dim, budget or self.budget, 0, math.inf, 0, 0
-        self.board.best_points[run] = 0.0
-        seed_stream(self.board.streams, run, seed, str(problem))
+        board, ledger, budget = self.board, self.ledger, budget or self.budget
+        constraints, has_integers, is_noisy, cost = problem.traits
+        if budget < cost:
+            raise InputError(
+                f"a point of {problem} costs {cost} evaluations; the budget is {budget}"
+            )
+        assert constraints <= max(board.outputs.shape[2] - 2, 0)
+        if (is_judged := is_noisy or constraints > 0) and self._judge is None:
+            self._judge = Judge(board, ledger)
+        if (key := (problem.suite.evaluator, is_judged)) not in self._evaluators:
+            self._evaluators[key] = key[0](len(board.status), self.max_dim)
+            self._evaluators[key].attach(self)
+        self._evaluator_number[run] = list(self._evaluators).index(key)
+        optimum = self._evaluators[key].load(run, problem)
+        judging = is_judged, is_noisy, False, math.inf, math.inf
+        ledger.accounts[run], ledger.hits[run] = (optimum, 0, 0, 0, False, *judging), 0
+        traits = constraints, cost, has_integers, is_noisy
+        board.status[run] = problem.dim, budget, 0, math.inf, 0, 0, *traits
+        board.best_points[run] = board.cells[run] = 0.0
+        if has_integers:
+            levels = np.ptp(problem.bounds, axis=1) + 1
+            board.cells[run, : problem.dim] = problem.integrality * 2 / levels
+        seed_stream(board.streams, run, seed, str(problem))
+        if is_noisy:
+            seed_stream(ledger.noise, run, seed, str(problem), "noise")
+
+    def charge_outside(self, run: int, count: int) -> None:
+        """Charge evaluations that others have made from the same budget.
+
+        This is for an evaluator to call while it answers, so the points asked still fit.
+        """
+        status = self.board.status[run]
+        status["used"] = min(status["used"] + count, status["budget"] - self.board.asked[run])
 
     def start(self, optimizer: Optimizer, rows: Ints) -> None:
         """Evaluate the optimizer's starting points; if it `redraws`, until they give a lead."""
@@ -93,26 +131,38 @@ class Engine:
         def tell(rows: Ints) -> None:
             optimizer.tell_first(rows[~is_lost(rows)])
 
+        self.estimates = None
         while len(rows):
             self._drive(optimizer.ask_first, tell, rows, 0)
             rows = rows[is_lost(rows) & ~self.finished[rows]]
 
     def advance(self, optimizer: Optimizer | Turn, rows: Ints, until: int | Ints) -> None:
         """Run whole generations, at least one, until a run has used `until` evaluations or ends."""
+        self.estimates = getattr(optimizer, "estimates", None)
         self._drive(optimizer.ask, optimizer.tell, rows, until)
 
     def outcome(self, rows: Ints) -> Outcome:
+        accounts = self.ledger.accounts[rows]
         return Outcome(
             evaluations=self.used[rows],
-            best=self.board.status["best"][rows],
-            optimum=self.ledger.accounts["optimum"][rows],
+            best=self._judged_values()[rows],
+            optimum=accounts["optimum"].copy(),
             curves=self.ledger.curves[rows],
             hits=self.ledger.hits[rows],
+            best_sample=np.where(accounts["hides_truth"], accounts["best_sample"], math.nan),
         )
+
+    def _judged_values(self) -> Floats:
+        best, accounts = self.board.status["best"], self.ledger.accounts
+        return np.where(accounts["is_judged"], accounts["judged"], best) if self._judge else best
 
     def _drive(self, ask: Step, tell: Step, rows: Ints, until: int | Ints) -> None:
         self.ledger.accounts["pause_at"][rows] = until
         queue = rows[~self.finished[rows]].astype(np.int64, copy=False)
+        if self._judge:
+            is_judged = self.ledger.accounts["is_judged"][queue]
+            self._drive_in_python(ask, tell, queue[is_judged], self._judge)
+            queue = queue[~is_judged]
         if not (len(queue) and is_in_kernels(ask) and is_in_kernels(tell)):
             return self._drive_in_python(ask, tell, queue)
         board, chain = self.board, self._chain
@@ -125,7 +175,9 @@ class Engine:
             while len(rest):
                 rest = rest[self._call(_drive_in_kernels, board, self.ledger, *chains, rest) :]
 
-    def _drive_in_python(self, ask: Step, tell: Step, queue: Ints) -> None:
+    def _drive_in_python(
+        self, ask: Step, tell: Step, queue: Ints, judge: Judge | None = None
+    ) -> None:
         board, ledger, call = self.board, self.ledger, self._call
         room, size = 8 * _FEWEST_TOGETHER, 0
         # The runs at the head go on until they pause or end; then others take their places.
@@ -136,9 +188,17 @@ class Engine:
             ask(head)
             call(cut_to_budget, board.status, board.asked, head)
             for evaluator, its_rows in shares:
-                evaluator.evaluate(its_rows, board.points, board.asked, board.values, True)
-            going, unfinished, footprint = call(charge, board, ledger, head)
+                if judge:
+                    judge.evaluate(evaluator, its_rows)
+                else:
+                    evaluator.evaluate(its_rows, board.points, board.asked, board.values, True)
+            going, unfinished, footprint = (
+                judge.charge(head) if judge else call(charge, board, ledger, head)
+            )
             tell(head if unfinished == size else head[:unfinished])
+            if judge and self.estimates is not None:
+                for evaluator, its_rows in shares:
+                    judge.judge_estimates(evaluator, self.estimates, its_rows)
             room = max(_FEWEST_TOGETHER, size * _CACHE_BYTES // footprint)
             if going < size:
                 queue, size = queue[size - going :], 0

@@ -8,6 +8,7 @@ import numpy as np
 
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, record_type
 from metaopt.kernels.compile import inline, kernel
+from metaopt.kernels.streams import new_streams
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.optimizers.base import Board, copy_point
 
@@ -20,6 +21,12 @@ _ACCOUNT = record_type(
     marks_filled=np.int64,
     targets_hit=np.int64,
     finished=np.bool_,
+    # Under noise or constraints; see `judging`.
+    is_judged=np.bool_,
+    hides_truth=np.bool_,
+    has_estimate=np.bool_,
+    judged=np.float64,  # the value that counts
+    best_sample=np.float64,
 )
 
 
@@ -30,6 +37,7 @@ class Ledger(NamedTuple):
     marks: Ints  # the evaluation counts at which curves are recorded
     curves: Floats  # the best value after exactly that many evaluations
     hits: Ints  # the evaluation that first reached each target; 0 if none has
+    noise: Records  # a random stream for each run
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,7 @@ class Outcome:
     optimum: Floats  # NaN if unknown
     curves: Floats  # the best value at each of `curve_marks(budget)`
     hits: Ints  # the evaluation that first reached each of `TARGETS`; 0 if none did
+    best_sample: Floats  # under noise, the lowest true value of any point; else NaN
 
     @property
     def error(self) -> Floats:
@@ -76,17 +85,20 @@ def new_ledger(runs: int, budget: int) -> Ledger:
         marks=marks,
         curves=np.zeros((runs, len(marks))),
         hits=np.zeros((runs, len(TARGETS)), np.int64),
+        noise=new_streams(runs),
     )
 
 
 @kernel
 def cut_to_budget(status: Records, asked: Ints, rows: Ints) -> None:
     for run in rows:
-        asked[run] = min(asked[run], status[run].budget - status[run].used)
+        left, cost = status[run].budget - status[run].used, status[run].cost
+        if asked[run] * cost > left:
+            asked[run] = left // cost
 
 
 @inline
-def _extend_curve(ledger: Ledger, run: int, value: float, through: int) -> None:
+def extend_curve(ledger: Ledger, run: int, value: float, through: int) -> None:
     account = ledger.accounts[run]
     while (
         account.marks_filled < len(ledger.marks) and ledger.marks[account.marks_filled] <= through
@@ -96,42 +108,38 @@ def _extend_curve(ledger: Ledger, run: int, value: float, through: int) -> None:
 
 
 @inline
-def _charge_run(board: Board, ledger: Ledger, run: int) -> None:
-    """Take the values in order, as if evaluated one by one, up to the first that solves the run."""
-    status, account, values = board.status[run], ledger.accounts[run], board.values[run]
-    for k in range(board.asked[run]):
-        status.used += 1
-        if math.isnan(values[k]):
-            values[k] = math.inf
-        status.finite += values[k] < math.inf
-        if values[k] >= status.best and status.used > 1:
-            status.ties += values[k] == status.best
-            continue
-        _extend_curve(ledger, run, status.best, status.used - 1)
-        status.best, status.ties = values[k], 1
-        copy_point(board.points[run, k], board.best_points[run], status.dim)
-        error = status.best - account.optimum
-        while account.targets_hit < len(TARGETS) and error <= TARGETS[account.targets_hit]:
-            ledger.hits[run, account.targets_hit] = status.used
-            account.targets_hit += 1
-        if error <= TARGET_ERROR:
-            account.finished = True
-            break
-    if account.finished or status.used == status.budget:
-        account.finished = True
-        _extend_curve(ledger, run, status.best, ledger.marks[-1])
+def note_hits(ledger: Ledger, run: int, value: float, used: int) -> None:
+    account = ledger.accounts[run]
+    error = value - account.optimum
+    while account.targets_hit < len(TARGETS) and error <= TARGETS[account.targets_hit]:
+        ledger.hits[run, account.targets_hit] = used
+        account.targets_hit += 1
 
 
-@kernel
-def charge(board: Board, ledger: Ledger, rows: Ints) -> tuple[int, int, int]:
-    """Charge a generation, and reorder `rows`: going on, then paused, then finished.
+@inline
+def note_observed(board: Board, run: int, k: int) -> bool:
+    """Enter the value of point k, which has just been charged. Returns whether it is the best."""
+    status, values = board.status[run], board.values[run]
+    if math.isnan(values[k]):
+        values[k] = math.inf
+    status.finite += values[k] < math.inf
+    if values[k] >= status.best and status.used > status.cost:
+        status.ties += values[k] == status.best
+        return False
+    status.best, status.ties = values[k], 1
+    copy_point(board.points[run, k], board.best_points[run], status.dim)
+    return True
+
+
+@inline
+def regroup(board: Board, ledger: Ledger, rows: Ints) -> tuple[int, int, int]:
+    """Reorder `rows`: going on, then paused, then finished.
 
     Returns how many go on, how many are unfinished, and an estimate of the bytes that they used.
     """
     going = unfinished = footprint = 0
     for k in range(len(rows)):
         run = rows[k]
-        _charge_run(board, ledger, run)
         # About four arrays with a row per point, and four square matrices.
         dim = board.status[run].dim
         footprint += 4 * (board.asked[run] + dim) * (dim + -dim % LANES) * board.points.itemsize
@@ -143,3 +151,23 @@ def charge(board: Board, ledger: Ledger, rows: Ints) -> tuple[int, int, int]:
             going += 1
         unfinished += 1
     return going, unfinished, footprint
+
+
+@kernel
+def charge(board: Board, ledger: Ledger, rows: Ints) -> tuple[int, int, int]:
+    """Take the values in order, as if evaluated one by one, up to the first that solves a run."""
+    for run in rows:
+        status, account = board.status[run], ledger.accounts[run]
+        for k in range(board.asked[run]):
+            status.used += 1
+            earlier = status.best
+            if note_observed(board, run, k):
+                extend_curve(ledger, run, earlier, status.used - 1)
+                note_hits(ledger, run, status.best, status.used)
+                if status.best - account.optimum <= TARGET_ERROR:
+                    account.finished = True
+                    break
+        if account.finished or status.used == status.budget:
+            account.finished = True
+            extend_curve(ledger, run, status.best, ledger.marks[-1])
+    return regroup(board, ledger, rows)

@@ -57,11 +57,13 @@ class Episodes:
         *,
         actions: Any = None,
         features: Any = None,
+        max_constraints: int = 0,
         **options: Any,
     ) -> None:
         budget, max_dim = checked_budget(budget), max(dims)
         self.actions = make_actions(env, options | {"actions": actions})
-        self.engine = Engine(runs, max_dim, budget, self.actions.capacity(max_dim, budget))
+        capacity = self.actions.capacity(max_dim, budget)
+        self.engine = Engine(runs, max_dim, budget, capacity, max_constraints)
         self.actions.attach(self.engine)
         self.features: FeatureSet = make_features(features, env, self.engine, self.actions)
         if self.features.needs_one_dim and len(dims) > 1:

@@ -11,7 +11,7 @@ import numpy as np
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, record_type
 from metaopt.kernels.compile import helper, kernel
 from metaopt.kernels.lanes import lane_sum, load, splat, store
-from metaopt.optimizers.base import Board, squared_distance
+from metaopt.optimizers.base import INFEASIBLE, Board, squared_distance
 from metaopt.optimizers.population import Population, sort_members
 
 _RUN_HISTORY = record_type(
@@ -46,6 +46,9 @@ def level(difference: float, scale: float) -> float:
 def _observe_run(statuses: Records, histories: Records, rows: Ints, out: Floats) -> None:
     for k, run in enumerate(rows):
         status, history = statuses[run], histories[run]
+        if status.constraints and status.best < INFEASIBLE <= history.scale:
+            # The start showed only the scale of violations, which says nothing about values.
+            history.scale, history.first_best = abs(status.best), status.best
         gain = history.previous_best - status.best
         if gain > 0:
             history.improved_at = status.used

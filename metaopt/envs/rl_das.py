@@ -182,7 +182,7 @@ class RLDASFeatures(FeatureSet):
         self._periods = np.zeros((runs, members, 1, 1))
 
     def reset(self, rows: Ints) -> None:
-        self._first_errors[rows] = self._engine.errors[rows]
+        self._first_errors[rows] = self._engine.observed_errors[rows]
         self._moves[rows] = self._periods[rows] = 0.0
 
     def observe(self, rows: Ints) -> Floats:
@@ -192,7 +192,7 @@ class RLDASFeatures(FeatureSet):
         _describe_probes(self._population, self._probe(rows), rows, out)
         out[engine.finished[rows], 4:8] = 0.0  # their probes were cut short
         with np.errstate(invalid="ignore"):
-            out[:, 0] = engine.errors[rows] / self._first_errors[rows]
+            out[:, 0] = engine.observed_errors[rows] / self._first_errors[rows]
         out[:, 8] = engine.used[rows] / engine.budgets[rows]
         out[:, len(_NAMES) :] = self._mean_moves(rows, extremes).reshape(
             out[:, len(_NAMES) :].shape

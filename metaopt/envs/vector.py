@@ -110,6 +110,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         }
         if options.get("pool"):
             options["pool"] = imported_methods(options["pool"])
+        options["max_constraints"] = max(each.constraints for each in self.problems.traits)
         largest = self.budgets.largest(dims[-1])
         make_episodes = functools.partial(Episodes, env, dims=dims, budget=largest, **options)
         name = f"{self.num_envs:,} environment{'s' * (self.num_envs > 1)} in {dims[-1]:,}-D"

@@ -25,7 +25,7 @@ from metaopt.objectives.problem import TARGET_ERROR, Problem
 from metaopt.objectives.problem_set import VALIDATION_INSTANCES
 from metaopt.results.results import LARGEST_ERROR
 from metaopt.solvers.controls import constant_actions
-from metaopt.solvers.method import Run
+from metaopt.solvers.method import Run, most_constraints
 from metaopt.solvers.policy_method import PolicyMethod
 from metaopt.solvers.run_list import RunList, batch_count, largest_batch
 from metaopt.solvers.tester import RunBatch, without_optimum
@@ -142,7 +142,8 @@ def _play(name: str, agent: PolicyMethod, budget: int, trials: Sequence[_Trial])
     """Runs in one dimension, each with its own action."""
     numbers, actions, runs = zip(*trials, strict=True)
     problems, seeds = zip(*runs, strict=True)
-    episodes = Episodes(agent.env, len(runs), [problems[0].dim], budget, **agent.options)
+    options = {**agent.options, "max_constraints": most_constraints(runs)}
+    episodes = Episodes(agent.env, len(runs), [problems[0].dim], budget, **options)
     layout, flat = ActionLayout.of(episodes), np.array(actions)
     episodes.begin(every := np.arange(len(runs)), problems, seeds)
     while len(rows := np.flatnonzero(~episodes.engine.finished)):

@@ -177,6 +177,7 @@ def _write_batch(path: Path, batch: RunBatch) -> None:
 
 def _read_batch(path: Path, method: str) -> RunBatch:
     with read_arrays(path, _KIND, FORMAT) as arrays:
+        arrays.setdefault("best_sample", np.full(len(arrays["runs"]), np.nan))
         outcome, recording = Outcome(*(arrays[field.name] for field in fields(Outcome))), None
         if "taken" in arrays:
             places = arrays["taken_at"].tolist()

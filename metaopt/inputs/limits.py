@@ -16,6 +16,8 @@ from metaopt.inputs.errors import InputError, whole_number
 
 MAX_DIM = 100_000
 MAX_SUITE_DIM = 100
+MAX_LARGE_SUITE_DIM = 640
+MAX_CONSTRAINED_SUITE_DIM = 40
 MAX_INSTANCE = 999_999
 MAX_BUDGET = 10**12
 MAX_SEED = 2**63 - 1

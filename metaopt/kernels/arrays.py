@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 Records = NDArray[Any]  # a structured array with one record per run
 Record = Any  # one of its records; writing to a field writes to the array
 

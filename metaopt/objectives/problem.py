@@ -1,25 +1,32 @@
-"""A problem, its suite, the evaluator that computes it, and its box."""
+"""A problem, its traits, its suite, and the evaluator that computes it."""
 
-import itertools
-import math
-import operator
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeGuard
+from typing import Any, ClassVar, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metaopt.inputs.contracts import without_tensors
-from metaopt.inputs.errors import InputError, brief
-from metaopt.inputs.limits import MAX_DIM
-from metaopt.kernels.arrays import Floats, Ints, aligned_zeros, padded
+from metaopt.inputs.errors import InputError
+from metaopt.kernels.arrays import Flags, Floats, Ints, Records, aligned_zeros, padded
 from metaopt.kernels.chain import Calls
 from metaopt.kernels.compile import DirectCalls
+from metaopt.kernels.streams import new_streams, seed_stream
+from metaopt.objectives.box import real_array
 
 TARGET_ERROR = 1e-8  # a run that gets this close to a known optimum has solved its problem
+
+
+class Traits(NamedTuple):
+    """What sets a problem apart from a clean, continuous box."""
+
+    constraints: int = 0  # how many, each of the form g(x) ≤ 0
+    has_integers: bool = False
+    is_noisy: bool = False  # then `evaluate` gives the true value, and `observe` adds the noise
+    cost: int = 1  # the evaluations that a point is charged
 
 
 class Evaluator(ABC):
@@ -42,6 +49,28 @@ class Evaluator(ABC):
         is padded to whole vectors, and the padding of `values` may be overwritten. Threads may
         call this at the same time on different slots.
         """
+
+    def observe(
+        self,
+        slots: Ints,
+        points: Floats,
+        counts: Ints,
+        truths: Floats,
+        values: Floats,
+        streams: Records,
+        unit_box: bool,
+    ) -> None:
+        """Set `values` to what a method sees of `truths`, with noise from each slot's stream."""
+        count = counts[slots].max()
+        values[slots, :count] = truths[slots, :count]
+
+    def constrain(  # noqa: B027
+        self, slots: Ints, points: Floats, counts: Ints, outputs: Floats, unit_box: bool
+    ) -> None:
+        """Begin `outputs[s, k]` with the constraints' values at `points[s, k]`."""
+
+    def attach(self, engine: Any) -> None:  # noqa: B027
+        """Is told which engine it serves, if any."""
 
 
 class KernelEvaluator(Evaluator):
@@ -72,7 +101,7 @@ class Suite(ABC):
 
     name: str
     functions: Sequence[int]
-    evaluator: type[Evaluator]
+    evaluator: ClassVar[type[Evaluator]]
     has_instances = True  # whether any instance number makes a fresh problem
 
     @abstractmethod
@@ -87,6 +116,15 @@ class Suite(ABC):
         """The dimension of a function that has only one."""
         bounds = self.bounds(function)
         return len(bounds) if bounds.ndim == 2 else None
+
+    def bounds_in(self, function: int, dim: int) -> Floats:
+        return np.broadcast_to(self.bounds(function), (dim, 2)).copy()
+
+    def integrality(self, function: int, dim: int) -> Flags:
+        return np.zeros(dim, np.bool_)
+
+    def traits(self, function: int, dim: int) -> Traits:
+        return Traits()
 
 
 @dataclass(frozen=True, repr=False)
@@ -104,27 +142,49 @@ class Problem:
     @property
     def bounds(self) -> Floats:
         """A (lower, upper) row for each coordinate."""
-        return np.broadcast_to(self.suite.bounds(self.function), (self.dim, 2)).copy()
+        return self.suite.bounds_in(self.function, self.dim)
+
+    @property
+    def integrality(self) -> Flags:
+        """Which coordinates are integers. The problem rounds them itself."""
+        return self.suite.integrality(self.function, self.dim)
+
+    @property
+    def traits(self) -> Traits:
+        return self.suite.traits(self.function, self.dim)
 
     @cached_property
     def optimum(self) -> float:
-        """The lowest value, or NaN if it is unknown."""
-        self._idle.append(loaded := self._borrow())
-        return loaded[1]
-
-    @cached_property
-    def _idle(self) -> list[tuple[Evaluator, float]]:
-        return []
-
-    def _borrow(self) -> tuple[Evaluator, float]:
-        """An evaluator that no other thread is using, since it holds working space."""
-        try:
-            return self._idle.pop()
-        except IndexError:
-            evaluator = self.suite.evaluator(1, self.dim)
-            return evaluator, evaluator.load(0, self)
+        """The lowest feasible value without noise, or NaN if it is unknown."""
+        with self._borrowed() as (_, optimum):
+            return optimum
 
     def __call__(self, x: ArrayLike) -> float | Floats:
+        """With any noise, from a stream of this object's own."""
+        return self._values(x, self.traits.is_noisy)
+
+    def noise_free(self, x: ArrayLike) -> float | Floats:
+        return self._values(x, False)
+
+    def constraint(self, x: ArrayLike) -> Floats:
+        """The constraints' values, along the last axis. A point is feasible if none is above 0."""
+        asked, rows = self._asked(x)
+        outputs = np.zeros((*asked[1].shape[:2], self.traits.constraints))
+        with self._borrowed() as (evaluator, _):
+            evaluator.constrain(*asked, outputs, False)
+        return outputs[0, rows]
+
+    def _values(self, x: ArrayLike, with_noise: bool) -> float | Floats:
+        asked, rows = self._asked(x)
+        values = aligned_zeros(*asked[1].shape[:2])
+        with self._borrowed() as (evaluator, _):
+            evaluator.evaluate(*asked, values, False)
+            if with_noise:
+                evaluator.observe(*asked, values, values, self._noise, False)
+        return float(values[0, 0]) if rows == 0 else values[0, rows]
+
+    def _asked(self, x: ArrayLike) -> tuple[tuple[Ints, Floats, Ints], int | slice]:
+        """The slots, points and counts for an evaluator, and where its answer will be."""
         given = real_array("x", x, "a point, or a row for each of several")
         if given.ndim not in (1, 2) or given.shape[-1] != self.dim:
             raise InputError(
@@ -134,61 +194,25 @@ class Problem:
         count = 1 if given.ndim == 1 else len(given)
         points = np.zeros((1, padded(count), self.dim))
         points[0, :count] = given
-        values = aligned_zeros(1, padded(count))
-        loaded = self._borrow()
-        loaded[0].evaluate(np.zeros(1, np.int64), points, np.array([count]), values, False)
+        asked = np.zeros(1, np.int64), points, np.array([count])
+        return asked, 0 if given.ndim == 1 else slice(count)
+
+    @cached_property
+    def _noise(self) -> Records:
+        seed_stream(streams := new_streams(1), 0, str(self), "noise")
+        return streams
+
+    @cached_property
+    def _idle(self) -> list[tuple[Evaluator, float]]:
+        return []
+
+    @contextlib.contextmanager
+    def _borrowed(self) -> Iterator[tuple[Evaluator, float]]:
+        """An evaluator that no other thread is using, since it holds working space."""
+        try:
+            loaded = self._idle.pop()
+        except IndexError:
+            evaluator = self.suite.evaluator(1, self.dim)
+            loaded = evaluator, evaluator.load(0, self)
+        yield loaded
         self._idle.append(loaded)
-        return float(values[0, 0]) if given.ndim == 1 else values[0, :count]
-
-
-class Box:
-    """The map between a user's bounds and the optimizers' box, [−1, 1]."""
-
-    def __init__(self, bounds: Floats) -> None:
-        self.lower, self.upper = lower, upper = np.ascontiguousarray(bounds.T)
-        self.centre, half = 0.5 * lower + 0.5 * upper, 0.5 * upper - 0.5 * lower
-        # Rounding must not keep ±1 from the walls, where optima often lie.
-        self.half_width = np.maximum.reduce([half, self.centre - lower, upper - self.centre])
-        falls_short = (self.centre - half > lower) | (self.centre + half < upper)
-        self.half_width[falls_short] = np.nextafter(self.half_width[falls_short], math.inf)
-
-    def from_unit(self, unit_points: Floats) -> Floats:
-        points = unit_points * self.half_width
-        points += self.centre
-        return np.fmin(np.fmax(points, self.lower, out=points), self.upper, out=points)
-
-    def to_unit(self, points: Floats) -> Floats:
-        """Only for a box whose every coordinate has some width."""
-        return np.clip((points - self.centre) / self.half_width, -1.0, 1.0)
-
-
-def checked_bounds(bounds: Any) -> Floats:
-    """A (lower, upper) row for each coordinate, from pairs or from `scipy.optimize.Bounds`."""
-    if hasattr(bounds, "lb") and hasattr(bounds, "ub"):
-        lower, upper = without_tensors([bounds.lb, bounds.ub])
-        bounds = np.stack(np.broadcast_arrays(np.atleast_1d(lower), upper), axis=-1)
-    if isinstance(bounds, Iterator):
-        bounds = list(itertools.islice(bounds, MAX_DIM + 1))
-    if operator.length_hint(bounds) > MAX_DIM:
-        raise InputError(f"bounds may have at most {MAX_DIM:,} coordinates")
-    pairs = "(lower, upper) pairs"
-    rows = real_array("bounds", bounds, pairs)
-    if rows.ndim != 2 or rows.shape[1] != 2 or len(rows) == 0:
-        raise InputError(f"bounds must be {pairs}, not an array of shape {rows.shape}")
-    for coordinate, (lower, upper) in enumerate(rows):
-        if not -math.inf < lower <= upper < math.inf:
-            raise InputError(
-                f"the bounds of coordinate {coordinate} must be finite and in order, "
-                f"not ({lower}, {upper})"
-            )
-    return rows
-
-
-def real_array(name: str, given: Any, expected: str) -> Floats:
-    """A float64 copy of `given`. `expected` completes the sentence "`name` must be …"."""
-    try:
-        if not np.iscomplexobj(listed := without_tensors(given)):
-            return np.array(listed, dtype=np.float64)
-    except (TypeError, ValueError, OverflowError, RecursionError):
-        pass
-    raise InputError(f"{name} must be {expected}, not {brief(given)}")

@@ -10,7 +10,7 @@ import numpy as np
 
 from metaopt.inputs.errors import InputError
 from metaopt.inputs.limits import MAX_INSTANCE, MAX_PROBLEMS, array_bytes
-from metaopt.objectives.problem import Problem, Suite
+from metaopt.objectives.problem import Problem, Suite, Traits
 
 DEFAULT_DIM = 10
 # Instances below 1,000 are for testing.
@@ -78,6 +78,11 @@ class ProblemSet:
     def size(self) -> int:
         """The number of problems, without listing them. One that is in two groups counts twice."""
         return sum(len(g.pairs) * len(g.instances or DEFAULT_TEST_INSTANCES) for g in self.groups)
+
+    @cached_property
+    def traits(self) -> list[Traits]:
+        """Each kind of problem in the set, once."""
+        return [*dict.fromkeys(group.suite.traits(*pair) for group, *pair in self._kinds)]
 
     def evaluator_bytes(self, dim: int) -> int:
         """The memory that one run needs to hold any of these problems."""

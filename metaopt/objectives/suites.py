@@ -8,8 +8,12 @@ from typing import Any
 from metaopt.inputs.errors import InputError, choose, fold, true_or_false, whole_number
 from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.objectives.applied import Applied
+from metaopt.objectives.bbob.constrained import ConstrainedBBOB
 from metaopt.objectives.bbob.kinked import KinkedBBOB
+from metaopt.objectives.bbob.largescale import LargeScaleBBOB
+from metaopt.objectives.bbob.mixint import MixedIntegerBBOB
 from metaopt.objectives.bbob.mixtures import MABBOB
+from metaopt.objectives.bbob.noisy import NoisyBBOB
 from metaopt.objectives.bbob.suite import BBOB
 from metaopt.objectives.cec.definitions import CEC2021, CEC2022
 from metaopt.objectives.cec.suite import SWITCHES, CECSuite
@@ -18,6 +22,10 @@ from metaopt.objectives.problem_set import DEFAULT_DIM
 
 SUITES: dict[str, Suite] = {
     "bbob": BBOB(),
+    "bbob-noisy": NoisyBBOB(),
+    "bbob-mixint": MixedIntegerBBOB(),
+    "bbob-constrained": ConstrainedBBOB(),
+    "bbob-largescale": LargeScaleBBOB(),
     "ma-bbob": MABBOB(),
     "kinked-bbob": KinkedBBOB(),
     "cec2021": CECSuite("cec2021", CEC2021),

@@ -11,18 +11,12 @@ import numpy as np
 
 from metaopt.inputs.contracts import without_tensors
 from metaopt.inputs.errors import InputError, brief, is_name
-from metaopt.kernels.arrays import Floats, Ints
+from metaopt.kernels.arrays import Flags, Floats, Ints, Records
 from metaopt.objectives import adapters
 from metaopt.objectives.adapters import Description
-from metaopt.objectives.problem import (
-    TARGET_ERROR,
-    Box,
-    Evaluator,
-    Problem,
-    Suite,
-    checked_bounds,
-    real_array,
-)
+from metaopt.objectives.box import Box, checked_bounds, checked_integrality, real_array
+from metaopt.objectives.constraints import Constraints, as_listed
+from metaopt.objectives.problem import TARGET_ERROR, Evaluator, Problem, Suite, Traits
 
 _OBJECTIVE = "the objective must return"
 
@@ -32,12 +26,16 @@ def function_problem(
     bounds: Any = None,
     optimum: float | None = None,
     name: str | None = None,
+    *,
+    integrality: Any = None,
+    constraints: Any = None,
 ) -> Problem:
     """Wrap a Python function of one point. `optimum` is its best value, if that is known.
 
     What is left out is read from `fun`, which may also be an ioh or a cocoex problem.
+    `integrality` and `constraints` are as in `minimize`.
     """
-    from metaopt.objectives.suites import is_built_in  # here, so that `minimize` loads no suite
+    from metaopt.objectives.suites import SUITES, is_built_in  # `minimize` loads no suite
 
     stated = adapters.describe(Objective(fun).fun)
     name = stated.name if name is None else name
@@ -53,13 +51,21 @@ def function_problem(
     box = checked_bounds(stated.bounds if bounds is None else bounds)
     if adapters.from_library(fun):
         adapters.check_box(stated, box)
+    mask, box = checked_integrality(stated.integrality if integrality is None else integrality, box)
+    rules = [*as_listed(stated.constraints), *as_listed(constraints)]
+    twin = None
+    if stated.twin in SUITES:
+        twin = Problem(SUITES[stated.twin], stated.function, stated.instance, len(stated.bounds))
+    is_changed = bounds is not None and stated.bounds is not None
     if optimum is not None:
         lowest = stated.sign * _checked_optimum(optimum)
-    elif bounds is None or stated.bounds is None:
-        lowest = _checked_optimum(stated.optimum)
+    elif is_changed or integrality is not None or constraints is not None:
+        lowest = math.nan  # the optimum that it states need not hold there
     else:
-        lowest = math.nan  # the optimum that it states need not hold in another box
-    suite = FunctionSuite(stated._replace(bounds=box, optimum=lowest, name=name))
+        lowest = twin.optimum if twin else _checked_optimum(stated.optimum)
+    about = stated._replace(bounds=box, optimum=lowest, name=name, integrality=mask)
+    limits = Constraints(rules, Box(box, mask).from_unit(np.zeros(len(box))))
+    suite = FunctionSuite(about, limits, twin if stated.is_noisy else None)
     return Problem(suite, *suite.numbers)
 
 
@@ -91,26 +97,65 @@ class FunctionEvaluator(Evaluator):
             if unit_box and self._is_fresh[slot]:  # only a run asks in the unit box
                 adapters.begin_run(suite.source, is_alone=len(self._is_fresh) == 1)
                 self._is_fresh[slot] = False
-            asked = points[slot, : counts[slot], : len(suite.box)]
-            asked = suite.scaling.from_unit(asked) if unit_box else asked.copy()
+            asked = self._asked(slot, points, counts, unit_box)
+            if suite.truth:
+                values[slot, : len(asked)] = suite.truth.noise_free(asked)
+                continue
+            may_end = unit_box and not suite.constraints
             for index, point in enumerate(asked):
                 values[slot, index] = value = suite.value(point)
-                if unit_box and value - suite.optimum <= TARGET_ERROR:
+                if may_end and value - suite.optimum <= TARGET_ERROR:
                     break  # the run ends here, so further calls would go uncharged
+
+    def observe(
+        self,
+        slots: Ints,
+        points: Floats,
+        counts: Ints,
+        truths: Floats,
+        values: Floats,
+        streams: Records,
+        unit_box: bool,
+    ) -> None:
+        super().observe(slots, points, counts, truths, values, streams, unit_box)
+        for slot in (slot for slot in slots if self._suites[slot].truth):
+            asked = self._asked(slot, points, counts, unit_box)
+            values[slot, : len(asked)] = [*map(self._suites[slot].value, asked)]
+
+    def constrain(
+        self, slots: Ints, points: Floats, counts: Ints, outputs: Floats, unit_box: bool
+    ) -> None:
+        for slot in slots:
+            if (limits := self._suites[slot].constraints) and counts[slot]:
+                asked = self._asked(slot, points, counts, unit_box)
+                outputs[slot, : len(asked), : len(limits)] = limits(asked)
+
+    def _asked(self, slot: int, points: Floats, counts: Ints, unit_box: bool) -> Floats:
+        suite = self._suites[slot]
+        asked = points[slot, : counts[slot], : len(suite.box)]
+        if unit_box:
+            return suite.scaling.from_unit(asked)
+        return np.where(suite.integers, np.floor(asked + 0.5), asked)
 
 
 class FunctionSuite(Suite):
-    """A suite of one: a Python function on a box."""
+    """A suite of one: a Python function on a box. `truth` is the same function without noise."""
 
     evaluator = FunctionEvaluator
     has_instances = False
 
-    def __init__(self, about: Description) -> None:
+    def __init__(self, about: Description, constraints: Constraints, truth: Problem | None) -> None:
         self.fun, self.box, self.optimum = about.fun, about.bounds, about.optimum
         self.name, self.functions = about.name, (about.function,)
         self.numbers = about.function, about.instance, len(self.box)
-        self.scaling, self.source = Box(self.box), about.source
+        self.integers, self.constraints, self.truth = about.integrality, constraints, truth
+        self.scaling, self.source = Box(self.box, self.integers), about.source
         self.runs_alone = adapters.logs_unseen(about.source)
+
+    @property
+    def code(self) -> Any:
+        """What its fingerprint is taken of."""
+        return (self.fun, self.constraints.functions) if self.constraints else self.fun
 
     def check(self, function: int, instance: int, dim: int) -> None:
         if (function, instance, dim) != self.numbers:
@@ -119,6 +164,13 @@ class FunctionSuite(Suite):
 
     def bounds(self, function: int) -> Floats:
         return self.box
+
+    def integrality(self, function: int, dim: int) -> Flags:
+        return self.integers.copy()
+
+    def traits(self, function: int, dim: int) -> Traits:
+        count = len(self.constraints)
+        return Traits(count, bool(self.integers.any()), self.truth is not None, 2 if count else 1)
 
     def value(self, point: Floats) -> float:
         return one_value(self.fun(point))

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from metaopt.inputs.limits import MAX_DIM
 from metaopt.inputs.settings import Settings
 from metaopt.kernels.arrays import (
     LANES,
@@ -37,7 +38,14 @@ STATUS = record_type(
     best=np.float64,
     finite=np.int64,  # how many values were below +inf
     ties=np.int64,  # how many of them equal the best
+    constraints=np.int64,  # how many the problem has
+    cost=np.int64,  # how much `used` rises with each point
+    has_integers=np.bool_,
+    is_noisy=np.bool_,
 )
+OBJECTIVE, VIOLATION = -2, -1  # columns of `Board.outputs`
+INFEASIBLE = 1e70  # under constraints, finite values from here on stand for infeasible points
+_PER_VIOLATION, _LARGEST_VIOLATION = 1e100, 1e40
 
 
 class Board(NamedTuple):
@@ -47,9 +55,13 @@ class Board(NamedTuple):
     points: Floats  # an optimizer asks by writing points[run, :asked[run]]
     asked: Ints
     values: Floats  # the engine answers here; NaN has become +inf
+    cells: Floats  # the width of each coordinate's integer levels; 0 for a real one
+    # Under constraints, `values` holds each point's `feasibility_rank`. Its row here holds each
+    # gₖ, which is feasible up to 0, and ends with its OBJECTIVE and its VIOLATION, Σ max(0, gₖ).
+    outputs: Floats
 
 
-def new_board(runs: int, capacity: int, max_dim: int) -> Board:
+def new_board(runs: int, capacity: int, max_dim: int, max_constraints: int = 0) -> Board:
     return Board(
         status=np.zeros(runs, STATUS),
         best_points=aligned_zeros(runs, padded(max_dim)),
@@ -57,6 +69,8 @@ def new_board(runs: int, capacity: int, max_dim: int) -> Board:
         points=aligned_zeros(runs, padded(capacity), padded(max_dim)),
         asked=np.zeros(runs, np.int64),
         values=aligned_zeros(runs, padded(capacity)),
+        cells=aligned_zeros(runs, padded(max_dim)),
+        outputs=np.zeros((runs, padded(capacity), max_constraints and max_constraints + 2)),
     )
 
 
@@ -78,6 +92,9 @@ class Optimizer(ABC):
     Params: ClassVar[type[OptimizerParams]] = OptimizerParams
     starting_points = 1  # how many uniform ones `ask_first` asks for, unless it is overridden
     redraws = False  # whether they are drawn again while all values are undefined or on a plateau
+    refuses: ClassVar[tuple[str, ...]] = ()  # "constraints" or "integers", as a method of its own
+    max_dim = MAX_DIM  # beyond this, its own work takes too long
+    estimates: Floats | None = None  # by run, the point that it returns under noise, or NaN
 
     @classmethod
     @abstractmethod
@@ -86,6 +103,14 @@ class Optimizer(ABC):
 
     def __init__(self, board: Board, max_dim: int, budget: int, params: Any) -> None:
         self.board, self.params = board, params
+
+    def handling_constraints(self) -> "Optimizer":
+        """What runs in its place. On its own, it follows the order of `feasibility_rank`."""
+        has_constraints = self.board.outputs.size > 0
+        return self._constraint_handler() if has_constraints else self
+
+    def _constraint_handler(self) -> "Optimizer":
+        return self
 
     def ask_first(self, rows: Ints) -> None:
         """Ask for the starting points of new runs."""
@@ -133,6 +158,19 @@ class Turn(NamedTuple):
 def progress(board: Board, run: int) -> float:
     """The share of the budget used."""
     return board.status[run].used / board.status[run].budget
+
+
+@inline
+def feasibility_rank(value: float, violation: float) -> float:
+    """Deb's rules as one number: feasible points by their value, then the rest by their violation.
+
+    So the gain between two points is the fall in violation if the parent was infeasible, and
+    otherwise the fall in value.
+    """
+    if violation == 0.0:
+        return min(value, 0.5 * INFEASIBLE) if value < math.inf else math.inf
+    rank = max(_PER_VIOLATION * min(violation, _LARGEST_VIOLATION), INFEASIBLE)
+    return rank if violation < math.inf else math.inf
 
 
 @inline

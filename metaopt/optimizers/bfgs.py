@@ -28,12 +28,13 @@ from metaopt.kernels.arrays import (
 from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.lanes import load, splat, store
-from metaopt.kernels.streams import normal, uniform
 from metaopt.optimizers import line_search
 from metaopt.optimizers import noise as probes
 from metaopt.optimizers.base import Board, LocalSearch, OptimizerParams, draw_point
 from metaopt.optimizers.cma.distribution import unfold
-from metaopt.optimizers.line_search import add_multiple, dot, place_along
+from metaopt.optimizers.line_search import place_along
+from metaopt.optimizers.linear_algebra import add_multiple, dot
+from metaopt.optimizers.restarts import kick
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,8 @@ def _begin(board: Board, state: BFGSState, run: int, at_best: bool) -> None:
         search.polished = search.value
     elif search.anywhere:
         draw_point(stream, point, dim)
-    else:  # move a few coordinates far, or many a little
-        share, certain = dim ** -uniform(stream), int(uniform(stream) * dim)
-        reach = 0.5 * 10.0 ** -uniform(stream) / math.sqrt(math.sqrt(share * dim))
-        for i in range(dim):
-            if i == certain or uniform(stream) < share:
-                point[i] += reach * normal(stream)
+    else:
+        kick(stream, point, dim)
     search.iteration = search.slow_iterations = 0
     search.both_sides, search.has_step, search.difference = True, False, 1e-5
     search.spacing = probes.FIRST_SPACING
@@ -329,6 +326,7 @@ def _resume(board: Board, state: BFGSState, anywhere: bool, rows: Ints) -> None:
 
 class BFGS(LocalSearch):
     Params = BFGSParams
+    refuses = ("constraints", "integers")
 
     @classmethod
     def capacity(cls, dim: int, budget: int, params: BFGSParams) -> int:

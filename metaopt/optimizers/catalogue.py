@@ -30,7 +30,12 @@ OPTIMIZERS = {
     "cma-es": "metaopt.optimizers.cma.optimizer:CMAES",
     "ipop-cma-es": "metaopt.optimizers.cma.optimizer:IPOPCMAES",
     "bipop-cma-es": "metaopt.optimizers.cma.optimizer:BIPOPCMAES",
+    "lq-cma-es": "metaopt.optimizers.cma.lq:LQCMAES",
+    "sep-cma-es": "metaopt.optimizers.cma.separable:SeparableCMAES",
+    "lm-ma-es": "metaopt.optimizers.cma.limited_memory:LMMAES",
     "bfgs": "metaopt.optimizers.bfgs:BFGS",
+    "bobyqa": "metaopt.optimizers.bobyqa:BOBYQA",
+    "slsqp": "metaopt.optimizers.slsqp:SLSQP",
     "nelder-mead": "metaopt.optimizers.nelder_mead:NelderMead",
     "coordinate-search": "metaopt.optimizers.coordinate:CoordinateSearch",
 }

@@ -9,7 +9,7 @@ import numpy as np
 
 from metaopt.kernels.arrays import LANES, Floats, Record
 from metaopt.kernels.compile import helper, inline
-from metaopt.kernels.lanes import absolute, lane_sum, load, splat, store, where
+from metaopt.kernels.lanes import absolute, load, store, where
 from metaopt.optimizers.cma.distribution import fold_into_box
 
 LINE_POINTS, _RATIO = 3, 3.0  # steps tried at once, and the factor between them
@@ -23,20 +23,6 @@ LINE_FIELDS = {
     "steps": (np.float64, (3,)),
     "values": (np.float64, (3,)),
 }
-
-
-@inline
-def dot(a: Floats, b: Floats, dim: int) -> float:
-    total = splat(0.0)
-    for start in range(0, dim, LANES):
-        total += load(a, start) * load(b, start)
-    return lane_sum(total)
-
-
-@inline
-def add_multiple(target: Floats, multiple: float, source: Floats, dim: int) -> None:
-    for start in range(0, dim, LANES):
-        store(target, start, load(target, start) + multiple * load(source, start))
 
 
 @inline

@@ -27,6 +27,7 @@ from metaopt.optimizers.base import (
     progress,
     squared_distance,
 )
+from metaopt.optimizers.constraint_handling import EpsilonLevel
 
 # What a trial does to a parent of the same value.
 TIE_LOSES, TIE_REPLACES, TIE_ARCHIVES = range(3)
@@ -273,6 +274,10 @@ class PopulationOptimizer(Optimizer):
         archive_size = math.ceil(self.archive_rate * size)
         self.population = new_population(len(board.status), size, archive_size, max_dim)
         self.population.census["archive_rate"] = self.archive_rate
+
+    def _constraint_handler(self) -> Optimizer:
+        populations = (each for each in vars(self).values() if isinstance(each, Population))
+        return EpsilonLevel(self, [each.values for each in populations])
 
     def begin(self, rows: Ints) -> None:
         """Size the population of new runs, and forget earlier ones."""

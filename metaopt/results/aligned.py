@@ -15,13 +15,13 @@ import numpy as np
 
 from metaopt.engine.ledger import log_error
 from metaopt.inputs.errors import InputError, choose
-from metaopt.kernels.arrays import Floats, Ints, Records
+from metaopt.kernels.arrays import Flags, Floats, Ints, Records
 from metaopt.optimizers.catalogue import names_optimizer, parse_optimizer
 from metaopt.results.intervals import Sampling
 from metaopt.results.merging import Source, load_results
 from metaopt.results.ranks import ranks_by_problem, run_ranks, run_spans
 from metaopt.results.results import LARGEST_ERROR, Results
-from metaopt.results.runs_csv import PROBLEM_COLUMNS, Flags, number_rows, problem_name
+from metaopt.results.runs_csv import PROBLEM_COLUMNS, number_rows, problem_name
 from metaopt.solvers.method import CONTROLS, About
 from metaopt.solvers.shipped import SHIPPED
 

@@ -9,12 +9,11 @@ import numpy as np
 from scipy.special import expit
 
 from metaopt.files.formats import read_json, write_json
-from metaopt.kernels.arrays import Floats
+from metaopt.kernels.arrays import Flags, Floats
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.intervals import ALPHA, Interval, small_sample_factor, unseen_share
 from metaopt.results.results import Results
-from metaopt.results.runs_csv import Flags
 from metaopt.solvers.method import About
 
 FORMAT, LEAGUE_FILE = 1, "league.json"

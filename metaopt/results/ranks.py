@@ -7,9 +7,9 @@ better and clearly worse (Gehan, Biometrika 52, 1965). With exact ties that is t
 
 import numpy as np
 
-from metaopt.kernels.arrays import Floats, Ints, Records
+from metaopt.kernels.arrays import Flags, Floats, Ints, Records
 from metaopt.objectives.problem import TARGET_ERROR
-from metaopt.results.runs_csv import PROBLEM_COLUMNS, Flags, number_rows
+from metaopt.results.runs_csv import PROBLEM_COLUMNS, number_rows
 
 ERROR_ROUNDING = 0.005  # relative; tables, ours and others', print errors to three digits
 _VALUE_ROUNDING = 1e-12  # relative; a value may have any offset, so only arithmetic's own counts

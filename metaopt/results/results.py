@@ -30,13 +30,12 @@ from metaopt.files.formats import (
     write_json,
 )
 from metaopt.inputs.errors import InputError
-from metaopt.kernels.arrays import Floats, Ints, Records
+from metaopt.kernels.arrays import Flags, Floats, Ints, Records
 from metaopt.objectives.problem_set import PROBLEMS_SHAPE
 from metaopt.results.ranks import run_ranks, run_spans
 from metaopt.results.runs_csv import (
     COLUMNS,
     PROBLEM_COLUMNS,
-    Flags,
     find_runs,
     number_rows,
     problem_name,

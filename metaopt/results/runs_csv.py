@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from metaopt.files.csv_files import Cells, CsvTable, unguard, write_csv
 from metaopt.inputs.errors import InputError, choose, is_name, located, name_key
 from metaopt.inputs.limits import MAX_BUDGET, MAX_SEED, require_memory
-from metaopt.kernels.arrays import Ints, Records
+from metaopt.kernels.arrays import Flags, Ints, Records
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.suites import is_built_in
 from metaopt.solvers.run_list import results_needs
@@ -25,8 +24,6 @@ COLUMNS: dict[str, type] = {
 }  # fmt: skip
 KEY = ["method", "suite", "function", "instance", "dim", "seed"]  # identifies a run
 PROBLEM_COLUMNS = ("suite", "dim", "function", "instance")
-
-Flags = NDArray[np.bool_]
 
 # A further column, where some optimum is unknown: what each error counts from.
 _REFERENCE, _REFERENCES = "reference", ("optimum", "best-seen")

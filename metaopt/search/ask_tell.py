@@ -16,7 +16,7 @@ from metaopt.inputs.contracts import without_tensors
 from metaopt.inputs.errors import InputError, located, true_or_false
 from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.kernels.arrays import Floats
-from metaopt.objectives.problem import real_array
+from metaopt.objectives.box import real_array
 from metaopt.objectives.user_function import many_values
 from metaopt.optimizers.catalogue import parse_optimizer, spell
 from metaopt.search.minimize import DEFAULT_BUDGET

@@ -17,7 +17,8 @@ from scipy.optimize import OptimizeResult
 from metaopt.inputs.errors import InputError, whole_number
 from metaopt.inputs.limits import checked_budget, require_memory
 from metaopt.kernels.arrays import Floats, Ints
-from metaopt.objectives.problem import Box, Evaluator, Problem, Suite, checked_bounds, real_array
+from metaopt.objectives.box import Box, checked_bounds, real_array
+from metaopt.objectives.problem import Evaluator, Problem, Suite
 from metaopt.solvers.method import Method, Run
 
 Seed = int | np.random.Generator | None

@@ -52,8 +52,12 @@ def problem_fingerprints(problems: ProblemSet) -> Fingerprints:
     found: Fingerprints = {}
     for group in problems.groups:
         if isinstance(suite := group.suite, FunctionSuite):
-            code = code_fingerprint(suite.fun)
+            code = code_fingerprint(suite.code)
             given = {"its bounds": _digest(suite.box), "its optimum": f"{suite.optimum + 0.0:.12g}"}
+            given |= {
+                "its integers": _digest(suite.integers),
+                "its constraints": str(len(suite.constraints)),
+            }
             name = subject("problem", Problem(suite, *suite.numbers))
             while name in found:  # a training may have namesakes
                 name += "'"
@@ -113,7 +117,7 @@ class StateWatch:
         self._done |= {*due, method.name}
 
         def take() -> Fingerprints:
-            found = {name: code_fingerprint(suite.fun) for name, suite in due.items()}
+            found = {name: code_fingerprint(suite.code) for name, suite in due.items()}
             return found | method_fingerprints(methods)
 
         before, state = take(), State()

@@ -54,6 +54,7 @@ def on_copies(episodes: Episodes, rows: Ints) -> Iterator[None]:
     users = [p for p in parts_of(state, but=(Engine, UserParams)) if isinstance(p, UserOptimizer)]
     for row in rows.tolist():
         seed_stream(engine.board.streams, row, str(engine.board.streams[row]), "copy")
+        seed_stream(engine.ledger.noise, row, str(engine.ledger.noise[row]), "copy")
     try:
         with contextlib.ExitStack() as stack:
             for each in users:

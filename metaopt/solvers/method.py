@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from metaopt.engine.engine import Engine
+from metaopt.inputs.errors import InputError
 from metaopt.inputs.limits import array_bytes
-from metaopt.objectives.problem import Problem
+from metaopt.objectives.problem import Problem, Traits
 from metaopt.optimizers.base import Optimizer, OptimizerParams
 from metaopt.optimizers.catalogue import is_built_in, spell_value
 from metaopt.optimizers.user import UserParams
@@ -39,11 +40,18 @@ class Run(NamedTuple):
     seed: int
 
 
+def most_constraints(runs: Sequence[Run]) -> int:
+    return max(run.problem.traits.constraints for run in runs)
+
+
 class Method(ABC):
     name: str
 
     def check(self, dims: Sequence[int], budget: int) -> None:  # noqa: B027
         """Raise an InputError if it cannot run in these dimensions."""
+
+    def check_traits(self, traits: Traits) -> None:  # noqa: B027
+        """Raise an InputError if it cannot take this kind of problem."""
 
     @abstractmethod
     def run(self, runs: Sequence[Run], budget: int) -> Engine:
@@ -82,16 +90,33 @@ class Baseline(Method):
             for dim in dims:
                 self.params.check(dim, budget)
 
-    def allocate(self, runs: int, max_dim: int, budget: int) -> tuple[Engine, Optimizer]:
+    def check_traits(self, traits: Traits) -> None:
+        present = {"constraints": traits.constraints, "integers": traits.has_integers}
+        for trait in filter(present.get, self.optimizer.refuses):
+            raise InputError(
+                f"{self.name} needs a smooth function on a box, so it cannot take {trait}; "
+                "use slsqp, l-shade or ipop-cma-es"
+            )
+
+    def allocate(
+        self, runs: int, max_dim: int, budget: int, max_constraints: int = 0
+    ) -> tuple[Engine, Optimizer]:
+        if max_dim > (most := self.optimizer.max_dim):
+            raise InputError(
+                f"{self.name} takes at most {most:,} dimensions, not {max_dim:,}; "
+                "use sep-cma-es or lm-ma-es"
+            )
         capacity = self.optimizer.capacity(max_dim, budget, self.params)
-        engine = Engine(runs, max_dim, budget, capacity)
-        return engine, self.optimizer(engine.board, max_dim, budget, self.params)
+        engine = Engine(runs, max_dim, budget, capacity, max_constraints)
+        optimizer = self.optimizer(engine.board, max_dim, budget, self.params)
+        return engine, optimizer.handling_constraints()
 
     def unstarted_run(self, dim: int, budget: int) -> object:
         return self.allocate(1, dim, budget)
 
     def run(self, runs: Sequence[Run], budget: int) -> Engine:
-        engine, optimizer = self.allocate(len(runs), max(run.problem.dim for run in runs), budget)
+        max_dim = max(run.problem.dim for run in runs)
+        engine, optimizer = self.allocate(len(runs), max_dim, budget, most_constraints(runs))
         rows = np.arange(len(runs))
         for row, (problem, seed) in enumerate(runs):
             engine.load(row, problem, seed)

@@ -18,7 +18,7 @@ from metaopt.envs.parts import ActionSet
 from metaopt.envs.registry import find_entry
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.streams import fill_uniform, new_streams, seed_stream
-from metaopt.solvers.method import About, Method, Run
+from metaopt.solvers.method import About, Method, Run, most_constraints
 
 # Is shown each step's number, the rows still running, their observations and their flat actions.
 Watcher = Callable[[int, Ints, Observations, Floats], None]
@@ -80,7 +80,8 @@ class PolicyMethod(Method):
 
     def run(self, runs: Sequence[Run], budget: int, watch: Watcher | None = None) -> Engine:
         problems, seeds = zip(*runs, strict=True)
-        episodes = self._episodes(len(runs), sorted({problem.dim for problem in problems}), budget)
+        dims = sorted({problem.dim for problem in problems})
+        episodes = self._episodes(len(runs), dims, budget, most_constraints(runs))
         # A stored policy keeps the scale that it was trained on.
         layout = getattr(self.chooser, "layout", None) or ActionLayout.of(episodes)
         # The chooser has its own streams, so that its draws leave the optimizers' alone.
@@ -111,8 +112,12 @@ class PolicyMethod(Method):
     def _choose(self, step: int, episodes: Episodes, rows: Ints, uniforms: Floats) -> Floats:
         return self.chooser.act(episodes.observations[rows], uniforms)
 
-    def _episodes(self, runs: int, dims: Sequence[int], budget: int) -> Episodes:
-        episodes = Episodes(self.env, runs, dims, budget, **self.options)
+    def _episodes(
+        self, runs: int, dims: Sequence[int], budget: int, constraints: int = 0
+    ) -> Episodes:
+        episodes = Episodes(
+            self.env, runs, dims, budget, max_constraints=constraints, **self.options
+        )
         if check_fit := getattr(self.chooser, "check_fit", None):  # one from a checkpoint has it
             check_fit(f"{find_entry(self.env).name} at {max(dims)}-D", episodes)
         return episodes

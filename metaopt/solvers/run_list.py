@@ -93,6 +93,8 @@ class RunList:
                 self._run_bytes[dim] = max(self._run_bytes.get(dim, 0), size)
         for method in methods:
             method.check(self.problems.dims, self.budget)
+            for traits in self.problems.traits:
+                method.check_traits(traits)
 
     def batches(
         self, is_due: Mapping[str, NDArray[np.bool_]], workers: int, is_saved: bool

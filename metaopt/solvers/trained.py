@@ -35,7 +35,7 @@ from metaopt.files.journal import is_unfinished
 from metaopt.inputs.errors import InputError, fold, whole_number
 from metaopt.inputs.text_files import PathLike
 from metaopt.kernels.arrays import Floats
-from metaopt.objectives.problem import real_array
+from metaopt.objectives.box import real_array
 from metaopt.solvers.method import UNFINISHED
 from metaopt.solvers.policy_method import PolicyMethod, about_agent
 from metaopt.solvers.shipped import LEARNED, agent_path, shipped_file

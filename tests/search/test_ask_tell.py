@@ -16,7 +16,7 @@ from searches import BOX, Scatter, assert_same, bowl
 
 import metaopt
 from metaopt import AskTell, InputError
-from metaopt.objectives.problem import Box
+from metaopt.objectives.box import Box
 from metaopt.optimizers.de import DE
 from metaopt.search.search_file import load_search
 

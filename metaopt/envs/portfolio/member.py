@@ -120,6 +120,7 @@ class OptimizerMember(Member):
 
     def attach(self, board: Board, max_dim: int, budget: int) -> None:
         super().attach(board, max_dim, budget)
+        self.optimizer = self.optimizer.handling_constraints()
         self._has_started, self._has_run = np.zeros((2, len(board.status)), np.bool_)
         self._latest = np.zeros((len(board.status), 3))
 

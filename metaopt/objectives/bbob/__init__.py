@@ -1,1 +1,1 @@
-"""The 24 noiseless BBOB functions, with COCO's instances."""
+"""The 24 BBOB functions with COCO's instances, and the suites that are made from them."""

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from metaopt.kernels.arrays import Floats
+from metaopt.kernels.arrays import Floats, Record
 from metaopt.kernels.compile import helper, inline
 from metaopt.kernels.lanes import (
     Lanes,
@@ -124,12 +124,12 @@ def linear_slope(x: Floats, x_opt: Floats, slopes: Floats, dim: int) -> Lanes:
 
 
 @helper
-def attractive_sector(z: Floats, spare: Floats, x_opt: Floats, dim: int) -> Lanes:
+def attractive_sector(z: Floats, spare: Floats, x_opt: Floats, scaling: float, dim: int) -> Lanes:
     total = splat(0.0)
     for i in range(dim):
         x = get(z, i)
         total += where(x * x_opt[i] > 0.0, 1e4, 1.0) * x * x
-    put(z, 0, total)
+    put(z, 0, scaling * total)
     oscillate(z, spare, 1)
     return power(get(z, 0), 0.9)
 
@@ -271,14 +271,16 @@ def _distance_to_grid(x: Lanes, j: int) -> Lanes:
 
 @helper
 def katsuura(z: Floats, dim: int) -> Lanes:
-    product = splat(1.0)
+    product = roots = splat(1.0)
     for i in range(dim):
         x, odd, even = get(z, i), splat(0.0), splat(0.0)
         for j in range(1, 33, 2):
             odd += _distance_to_grid(x, j)
             even += _distance_to_grid(x, j + 1)
         product *= 1.0 + (i + 1) * (odd + even)
-    return 10.0 / dim**2 * (power(product, 10.0 / dim**1.2) - 1.0)
+        if i % 100 == 99 or i == dim - 1:  # more factors could overflow
+            roots, product = roots * power(product, 10.0 / dim**1.2), splat(1.0)
+    return 10.0 / dim**2 * (roots - 1.0)
 
 
 @helper
@@ -297,3 +299,21 @@ def lunacek(centred: Floats, rotated: Floats, dim: int) -> Lanes:
         other_funnel += (get(centred, i) + apart) * (get(centred, i) + apart)
     funnels = minimum(sum_of_squares(centred, 0, dim), dim + depth * other_funnel)
     return funnels + _rastrigin_ripple(rotated, dim)
+
+
+@inline
+def rugged(
+    header: Record, peaks: Floats, points: int, z: Floats, spare: Floats, outside: Lanes
+) -> Lanes:
+    """Functions 16 to 18 and 21 to 23, with their shares of f_pen, which is `outside`."""
+    function, dim = header.function, header.dim
+    if function == 16:
+        return weierstrass(z, spare, dim) + 10.0 / dim * outside
+    if function in (17, 18):
+        return schaffer(z, spare, dim) + 10.0 * outside
+    if function == 23:
+        return katsuura(z, dim) + outside
+    highest, header.likely_peak = highest_peak(
+        z, peaks[0], peaks[1], 101 if function == 21 else 21, header.likely_peak, points, dim
+    )
+    return gallagher(highest, z, spare) + outside

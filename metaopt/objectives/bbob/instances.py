@@ -11,10 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaopt.kernels.arrays import Floats, Ints
-from metaopt.kernels.compile import kernel, unfused_kernel
+from metaopt.kernels.compile import inline, kernel, unfused_kernel
 
 _MODULUS = 2**31 - 1
 _TABLE_SIZE = 32
+_TABLE_FACTORS = np.array([pow(16807, 40 - slot, _MODULUS) for slot in range(_TABLE_SIZE)])
 
 SCHWEFEL_OPTIMUM = 4.2096874637
 MAX_PEAKS = 101
@@ -41,19 +42,36 @@ class BBOBInstance:
     peak_centres: Floats | None = None  # rotated, and multiplied by the scales
 
 
+def seed_of(function: int, number: int) -> int:
+    return _SEED_FUNCTION.get(function, function) + 10_000 * number
+
+
+def unrotated_instance(function: int, number: int, dim: int) -> tuple[BBOBInstance, int]:
+    """All that does not depend on a rotation, and the instance's seed."""
+    seed = seed_of(function, number)
+    x_opt = default_x_opt(dim, seed + _SECOND_SEED * (function == 12))
+    if function == 4:
+        x_opt[::2] = np.abs(x_opt[::2])
+    elif function == 5:
+        x_opt = 5 * np.sign(x_opt)
+    elif function == 8:
+        x_opt *= 0.75
+    elif function == 20:
+        x_opt = np.where(uniforms(dim, seed) < 0.5, -0.5, 0.5) * SCHWEFEL_OPTIMUM
+    elif function == 24:
+        x_opt = np.where(normals(dim, seed) < 0, -1.25, 1.25)
+    return BBOBInstance(f_opt(seed), x_opt, graded(_CONDITION.get(function, 1.0), dim)), seed
+
+
 @functools.lru_cache(maxsize=1)  # a batch loads the runs on one problem in a row
 def make_instance(function: int, number: int, dim: int) -> BBOBInstance:
-    seed = _SEED_FUNCTION.get(function, function) + 10_000 * number
-    second_seed = seed + _SECOND_SEED
-    diagonal = _diagonal(_CONDITION.get(function, 1.0), dim)
-    x_opt = _default_x_opt(dim, second_seed if function == 12 else seed)
-    instance = BBOBInstance(_f_opt(seed), x_opt, diagonal)
-
+    instance, seed = unrotated_instance(function, number, dim)
+    diagonal, second_seed = instance.diagonal, seed + _SECOND_SEED
     if function in (6, 7, 13, 15, 16, 17, 18, 23, 24):
         scaled, unscaled = diagonal[:, None] * rotation(dim, seed), rotation(dim, second_seed)
         if function == 7:
             instance.inner, instance.outer = scaled, unscaled
-            instance.diagonal = _diagonal(1e4, dim)
+            instance.diagonal = graded(1e4, dim)
         elif function in (15, 16):
             instance.inner, instance.outer = unscaled, unscaled @ scaled
         elif function in (17, 18):
@@ -67,23 +85,13 @@ def make_instance(function: int, number: int, dim: int) -> BBOBInstance:
         instance.inner = stretch * rotation(dim, seed)
         instance.x_opt = instance.inner.sum(axis=0) / (2 * stretch**2)
     elif function in (21, 22):
-        _add_peaks(instance, function, dim, seed)
-
-    if function == 4:
-        x_opt[::2] = np.abs(x_opt[::2])
-    elif function == 5:
-        x_opt[:] = 5 * np.sign(x_opt)
-    elif function == 8:
-        x_opt *= 0.75
-    elif function == 20:
-        x_opt[:] = np.where(uniforms(dim, seed) < 0.5, -0.5, 0.5) * SCHWEFEL_OPTIMUM
-    elif function == 24:
-        x_opt[:] = np.where(normals(dim, seed) < 0, -1.25, 1.25)
+        add_peaks(instance, function, seed, rotation(dim, seed))
     return instance
 
 
-def _add_peaks(instance: BBOBInstance, function: int, dim: int, seed: int) -> None:
+def add_peaks(instance: BBOBInstance, function: int, seed: int, matrix: Floats) -> None:
     """Gallagher's Gaussian peaks; the first is the highest."""
+    dim = len(matrix)
     peaks, spread, first_condition = (101, 5.0, 1000**0.5) if function == 21 else (21, 4.9, 1000.0)
     others = 1000.0 ** (np.argsort(uniforms(peaks - 1, seed)) / (peaks - 2))
     conditions = np.concatenate([[first_condition], others])
@@ -91,23 +99,24 @@ def _add_peaks(instance: BBOBInstance, function: int, dim: int, seed: int) -> No
     centres = 2 * spread * uniforms(peaks * dim, seed).reshape(peaks, dim) - spread
     centres[0] *= 0.8
     instance.x_opt = centres[0]
-    instance.inner = rotation(dim, seed)
+    instance.inner = matrix
     instance.peak_scales = np.sqrt(conditions[:, None] ** (axes / (dim - 1) - 0.5) / (2 * dim))
     instance.peak_centres = centres @ instance.inner.T * instance.peak_scales
 
 
 @functools.cache
-def _diagonal(condition: float, dim: int) -> Floats:
+def graded(condition: float, dim: int) -> Floats:
+    """The diagonal of Λ^condition."""
     return condition ** (0.5 * np.arange(dim) / (dim - 1))
 
 
-def _default_x_opt(dim: int, seed: int) -> Floats:
+def default_x_opt(dim: int, seed: int) -> Floats:
     x_opt = 8 * np.floor(1e4 * uniforms(dim, seed)) / 1e4 - 4
     x_opt[x_opt == 0] = -1e-5
     return x_opt
 
 
-def _f_opt(seed: int) -> float:
+def f_opt(seed: int) -> float:
     ratio = normals(1, seed)[0] / normals(1, seed + 1)[0]
     return min(max(math.floor(1e4 * ratio + 0.5) / 100, -1000.0), 1000.0)
 
@@ -150,6 +159,16 @@ def _fill_uniform(seeds: Ints, table: Ints, out: Floats) -> None:
             output = table[slot]
             table[slot] = state
             out[row, i] = output / _MODULUS if output else 1e-99
+
+
+@inline
+def first_two_uniforms(seed: int) -> tuple[float, float]:
+    """`uniforms(2, seed)` without filling the table, for a seed from 1 to 2³¹ − 2."""
+    last = seed * _TABLE_FACTORS[0] % _MODULUS
+    first = seed * _TABLE_FACTORS[last // 67108865] % _MODULUS
+    slot = first // 67108865
+    second = last * 16807 if slot == last // 67108865 else seed * _TABLE_FACTORS[slot]
+    return first / _MODULUS, second % _MODULUS / _MODULUS
 
 
 @unfused_kernel

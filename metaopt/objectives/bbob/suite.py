@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from metaopt.kernels.lanes import Lanes, absolute, store
 from metaopt.kernels.maths import maximum
 from metaopt.objectives.bbob import formulas
 from metaopt.objectives.bbob.instances import MAX_PEAKS, make_instance
-from metaopt.objectives.problem import KernelEvaluator, Problem, Suite
+from metaopt.objectives.problem import Evaluator, KernelEvaluator, Problem, Suite
 from metaopt.objectives.tiles import fill_tile, get, rotate, shift, sum_of_squares
 
 HALF_WIDTH = 5.0
@@ -70,12 +70,13 @@ class BBOBEvaluator(KernelEvaluator):
 class BBOB(Suite):
     name = "bbob"
     functions = range(1, 25)
-    evaluator = BBOBEvaluator
+    evaluator: ClassVar[type[Evaluator]] = BBOBEvaluator
+    max_dim = MAX_SUITE_DIM
 
     def check(self, function: int, instance: int, dim: int) -> None:
-        check_range(f"a {self.name} function", function, 1, 24)
+        check_range(f"a {self.name} function", function, self.functions[0], self.functions[-1])
         check_range(f"a {self.name} instance", instance, 1, MAX_INSTANCE)
-        check_range(f"a {self.name} dimension", dim, 2, MAX_SUITE_DIM)
+        check_range(f"a {self.name} dimension", dim, 2, self.max_dim)
 
     def bounds(self, function: int) -> Floats:
         return np.array([-HALF_WIDTH, HALF_WIDTH])
@@ -167,7 +168,7 @@ def error_of_tile(
     if function in (3, 15):
         return formulas.rastrigin(z, dim)
     if function == 6:
-        return formulas.attractive_sector(z, y, x_opt, dim)
+        return formulas.attractive_sector(z, y, x_opt, 1.0, dim)
     if function == 8:
         return formulas.rosenbrock(z, max(1.0, math.sqrt(dim) / 8), 1.0, dim)
     if function == 9:
@@ -189,17 +190,6 @@ def error_of_tile(
     if function == 7:
         steps = formulas.weighted_squares(z, diagonal, dim)
         return 0.1 * maximum(steps, absolute(unrounded) * 1e-4) + penalty
-    if function == 16:
-        return formulas.weierstrass(z, y, dim) + 10.0 / dim * penalty
-    if function in (17, 18):
-        return formulas.schaffer(z, y, dim) + 10.0 * penalty
-    if function == 23:
-        return formulas.katsuura(z, dim) + penalty
     if function == 24:
         return formulas.lunacek(y, z, dim) + 1e4 * penalty
-    scales, centres = tables.peaks[slot, 0], tables.peaks[slot, 1]
-    header, peaks = tables.headers[slot], 101 if function == 21 else 21
-    highest, header.likely_peak = formulas.highest_peak(
-        z, scales, centres, peaks, header.likely_peak, points, dim
-    )
-    return formulas.gallagher(highest, z, y) + penalty
+    return formulas.rugged(tables.headers[slot], tables.peaks[slot], points, z, y, penalty)

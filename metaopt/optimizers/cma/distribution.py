@@ -6,7 +6,7 @@ margins a parabola then flattens onto the walls: an optimum on a wall becomes a 
 
 import math
 
-from metaopt.kernels.arrays import LANES, Floats
+from metaopt.kernels.arrays import LANES, Floats, Record
 from metaopt.kernels.compile import helper, inline
 from metaopt.kernels.lanes import (
     Lanes,
@@ -18,6 +18,7 @@ from metaopt.kernels.lanes import (
     rint,
     splat,
     splat_entry,
+    sqrt,
     store,
     where,
 )
@@ -26,8 +27,8 @@ from metaopt.optimizers.base import Board, copy_point, draw_point
 from metaopt.optimizers.cma.state import MEAN, PATH_C, PATH_SIGMA, CMAState
 
 _MARGIN = 0.05  # pycma's, for the box [−5, 5]
-_MIRROR = 1 + _MARGIN
-_LARGEST_DEVIATION = 2 / 3  # a third of the box
+MIRROR = 1 + _MARGIN
+LARGEST_DEVIATION = 2 / 3  # a third of the box
 SUMS = 4  # made at once: they share each load, and hide each other's latency
 
 
@@ -52,10 +53,10 @@ def combine_rows(
 
 @inline
 def fold_into_box(x: Lanes) -> Lanes:
-    x = x - 4 * _MIRROR * rint(x * (1 / (4 * _MIRROR)))
+    x = x - 4 * MIRROR * rint(x * (1 / (4 * MIRROR)))
     sign = where(x < 0.0, -1.0, 1.0)
-    depth = absolute(x) - _MIRROR
-    inside = where(depth > 0.0, _MIRROR - depth, absolute(x))
+    depth = absolute(x) - MIRROR
+    inside = where(depth > 0.0, MIRROR - depth, absolute(x))
     return sign * where(inside > 1 - _MARGIN, 1 - depth * depth * (0.25 / _MARGIN), inside)
 
 
@@ -66,7 +67,41 @@ def unfold(point: Floats, mean: Floats) -> None:
         mean[i] = point[i]
         if abs(point[i]) > 1 - _MARGIN:
             depth = math.sqrt(4 * _MARGIN * (1 - abs(point[i])))
-            mean[i] = math.copysign(_MIRROR - depth, point[i])
+            mean[i] = math.copysign(MIRROR - depth, point[i])
+
+
+@inline
+def draw_normals(board: Board, state: CMAState, run: int) -> None:
+    for start in range(0, state.searches[run].size * board.status[run].dim, 2 * LANES):
+        first, second = normal_lanes(board.streams[run])
+        store(state.normals[run], start, first)
+        store(state.normals[run], start + LANES, second)
+
+
+@inline
+def copy_normals(state: CMAState, run: int, dim: int) -> None:
+    """Into the steps."""
+    for k in range(state.searches[run].size):
+        for start in range(0, dim, LANES):
+            z = load(state.normals[run], k * dim + start)
+            store(state.steps[run, k], start, where(lane_numbers() < dim - start, z, 0.0))
+
+
+@inline
+def place_scaled(board: Board, state: CMAState, run: int) -> None:
+    """Scale the steps by a diagonal C, and ask for their points."""
+    search, mean = state.searches[run], state.vectors[run, MEAN]
+    deviations = state.weighted_steps[0]
+    for start in range(0, board.status[run].dim, LANES):
+        store(deviations, start, sqrt(load(state.covariance[run, 0], start)))
+    for k in range(search.size):
+        for start in range(0, board.status[run].dim, LANES):
+            step = load(deviations, start) * load(state.steps[run, k], start)
+            store(state.steps[run, k], start, step)
+            store(
+                board.points[run, k], start, fold_into_box(load(mean, start) + search.sigma * step)
+            )
+    board.asked[run] = search.size
 
 
 @inline
@@ -74,11 +109,8 @@ def sample(board: Board, state: CMAState, run: int) -> None:
     """Equations 38 to 40."""
     size, sigma, dim = state.searches[run].size, state.searches[run].sigma, board.status[run].dim
     z, factor, steps = state.normals[run], state.factor[run], state.steps[run]
-    stream, points = board.streams[run], board.points[run]
-    for start in range(0, size * dim, 2 * LANES):
-        first, second = normal_lanes(stream)
-        store(z, start, first)
-        store(z, start + LANES, second)
+    points = board.points[run]
+    draw_normals(board, state, run)
     for start in range(0, dim, LANES):
         for k in range(0, size, SUMS):
             a, b, c, d = combine_rows(factor, min(dim, start + LANES), start, z, k * dim, 1, dim)
@@ -104,19 +136,26 @@ def place_mean(board: Board, state: CMAState, run: int, at_best: bool) -> None:
 
 
 @inline
-def _move_mean_and_paths(state: CMAState, run: int, dim: int) -> tuple[float, bool]:
+def mean_normals(state: CMAState, run: int, start: int, dim: int) -> Lanes:
+    """The weighted mean of the better half's z."""
+    z, weights = splat(0.0), state.weights[run]
+    for rank in range(state.searches[run].size // 2):
+        z += weights[rank] * load(state.normals[run], state.order[run, rank] * dim + start)
+    return where(lane_numbers() < dim - start, z, 0.0)
+
+
+@inline
+def move_mean_and_paths(state: CMAState, run: int, dim: int) -> tuple[float, bool]:
     """Equations 41 to 43, and 45. Returns ‖p_σ‖, and whether p_c took this step (h_σ)."""
     search, order, weights = state.searches[run], state.order[run], state.weights[run]
     mean, path_c = state.vectors[run, MEAN], state.vectors[run, PATH_C]
     path_sigma = state.vectors[run, PATH_SIGMA]
     c_sigma, c_c = search.c_sigma, search.c_c
+    search.generation += 1
 
     squares = splat(0.0)
     for start in range(0, dim, LANES):
-        z = splat(0.0)
-        for rank in range(search.size // 2):
-            z += weights[rank] * load(state.normals[run], order[rank] * dim + start)
-        z = where(lane_numbers() < dim - start, z, 0.0)
+        z = mean_normals(state, run, start, dim)
         path = (1 - c_sigma) * load(path_sigma, start)
         path += math.sqrt(c_sigma * (2 - c_sigma) * search.mu_eff) * z
         store(path_sigma, start, path)
@@ -138,7 +177,7 @@ def _move_mean_and_paths(state: CMAState, run: int, dim: int) -> tuple[float, bo
 
 
 @inline
-def _squared_length(normals: Floats, first: int, dim: int) -> float:
+def squared_length(normals: Floats, first: int, dim: int) -> float:
     squares = splat(0.0)
     for start in range(0, dim, LANES):
         z = where(lane_numbers() < dim - start, load(normals, first + start), 0.0)
@@ -156,7 +195,7 @@ def _weigh_steps(state: CMAState, run: int, dim: int) -> None:
         if rank < search.size:
             k, weight = state.order[run, rank], search.c_mu * state.weights[run, rank]
         if weight < 0:
-            weight *= dim / (_squared_length(state.normals[run], k * dim, dim) + 1e-18)
+            weight *= dim / (squared_length(state.normals[run], k * dim, dim) + 1e-18)
         for start in range(0, dim, LANES):
             store(weighted[k], start, weight * load(steps[k], start))
 
@@ -180,8 +219,8 @@ def _adapt_covariance(state: CMAState, run: int, steady: bool, dim: int) -> None
 def _cap_deviations(covariance: Floats, sigma: float, dim: int) -> None:
     for i in range(dim):
         variance = sigma * sigma * covariance[i, i]
-        if variance > _LARGEST_DEVIATION**2:
-            scale = _LARGEST_DEVIATION / math.sqrt(variance)
+        if variance > LARGEST_DEVIATION**2:
+            scale = LARGEST_DEVIATION / math.sqrt(variance)
             for j in range(dim):
                 covariance[i, j] *= scale
                 covariance[j, i] *= scale
@@ -215,14 +254,19 @@ def _factorise(covariance: Floats, factor: Floats, dim: int) -> float:
 
 
 @inline
+def adapt_step_size(search: Record, path_length: float, dim: int) -> None:
+    """Equation 44."""
+    expected_length = math.sqrt(dim) * (1 - 1 / (4 * dim) + 1 / (21 * dim**2))
+    change = search.c_sigma / search.d_sigma * (path_length / expected_length - 1)
+    search.sigma *= math.exp(min(change, 1.0))
+
+
+@inline
 def update(state: CMAState, run: int, dim: int) -> None:
     """Learn from a generation whose `order` is known."""
     search = state.searches[run]
-    search.generation += 1
-    path_length, steady = _move_mean_and_paths(state, run, dim)
+    path_length, steady = move_mean_and_paths(state, run, dim)
     _adapt_covariance(state, run, steady, dim)
-    expected_length = math.sqrt(dim) * (1 - 1 / (4 * dim) + 1 / (21 * dim**2))
-    change = search.c_sigma / search.d_sigma * (path_length / expected_length - 1)
-    search.sigma *= math.exp(min(change, 1.0))  # equation 44
+    adapt_step_size(search, path_length, dim)
     _cap_deviations(state.covariance[run], search.sigma, dim)
     search.condition = _factorise(state.covariance[run], state.factor[run], dim)

@@ -9,13 +9,24 @@ from typing import ClassVar, NamedTuple
 
 from metaopt.inputs.limits import MAX_POPULATION
 from metaopt.inputs.settings import setting
-from metaopt.kernels.arrays import Ints
+from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.kernels.ranking import sort_indices
 from metaopt.kernels.streams import uniform
 from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, ask_uniform, has_no_lead
 from metaopt.optimizers.cma.distribution import place_mean, sample, update
+from metaopt.optimizers.cma.integers import keep_integers_moving
+from metaopt.optimizers.cma.noisy import (
+    GO_ON,
+    GROW,
+    START_AGAIN,
+    WIDENING,
+    NoiseState,
+    follow_noise,
+    forget_noise,
+    new_noise_state,
+)
 from metaopt.optimizers.cma.state import (
     FIRST_SIGMA,
     CMAState,
@@ -23,11 +34,12 @@ from metaopt.optimizers.cma.state import (
     default_size,
     distribution_has_stalled,
     new_state,
+    set_size,
     values_have_stalled,
 )
+from metaopt.optimizers.constraint_handling import AugmentedLagrangian
 
 _SMALLEST_RETREAT = 1e-12  # of the step size
-_MOST_GROWTHS = 9
 
 
 @dataclass(frozen=True)
@@ -49,13 +61,14 @@ class Restarts(NamedTuple):
     sigma: float  # in the unit box
     population: int  # 0 for the default of the run's dimension
     growth: float
+    most_growths: int
     bipop: bool
 
 
 @inline
 def _grown_size(rule: Restarts, dim: int, growths: int) -> int:
     size = float(rule.population or default_size(dim))
-    for _ in range(min(growths, _MOST_GROWTHS)):  # a power may round otherwise in `capacity`
+    for _ in range(min(growths, rule.most_growths)):  # a power may round otherwise in `capacity`
         size *= rule.growth
     return int(size)
 
@@ -63,7 +76,9 @@ def _grown_size(rule: Restarts, dim: int, growths: int) -> int:
 @inline
 def _largest_size(rule: Restarts, dim: int, budget: int) -> int:
     """A search of fewer than eight generations would be of no use."""
-    return max(_grown_size(rule, dim, 0), min(_grown_size(rule, dim, _MOST_GROWTHS), budget // 8))
+    return max(
+        _grown_size(rule, dim, 0), min(_grown_size(rule, dim, rule.most_growths), budget // 8)
+    )
 
 
 @helper
@@ -89,19 +104,19 @@ def _next_bipop_search(
     search.is_large = search.spent_on_small >= search.spent_on_large
     dim = board.status[run].dim
     if search.is_large:
-        search.large_searches = min(search.large_searches + 1, _MOST_GROWTHS)
+        search.large_searches = min(search.large_searches + 1, rule.most_growths)
         return _grown_size(rule, dim, search.large_searches), rule.sigma
     growth = rule.growth ** (search.large_searches * uniform(stream) ** 2)
     return int(_grown_size(rule, dim, 0) * growth), rule.sigma * 0.01 ** uniform(stream)
 
 
 @inline
-def _retreats(board: Board, state: CMAState, run: int) -> bool:
+def _retreats(board: Board, state: CMAState, values: Floats, run: int) -> bool:
     """Go back to the best point with half the step, if a whole generation fell outside its region.
 
     Outside, values are not finite or are one penalty, the highest value of all.
     """
-    search, values, best = state.searches[run], board.values[run], board.status[run].best
+    search, best = state.searches[run], board.status[run].best
     for k in range(search.size):
         if search.highest < values[k] < math.inf:
             search.highest = values[k]
@@ -115,45 +130,88 @@ def _retreats(board: Board, state: CMAState, run: int) -> bool:
     return True
 
 
+@inline
+def explores(board: Board, state: CMAState, run: int) -> bool:
+    """Ask for uniform points in place of a generation, if nothing shows which way to go."""
+    search = state.searches[run]
+    search.explores = has_no_lead(board.status[run])
+    if search.explores:
+        ask_uniform(board, run, search.size)
+    return search.explores
+
+
 @kernel
 def _ask(board: Board, state: CMAState, rows: Ints) -> None:
     for run in rows:
-        search = state.searches[run]
-        search.explores = has_no_lead(board.status[run])
-        if search.explores:
-            ask_uniform(board, run, search.size)
-        else:
+        if not explores(board, state, run):
             sample(board, state, run)
 
 
 @kernel
-def _tell(board: Board, state: CMAState, rule: Restarts, rows: Ints) -> None:
+def _rank(board: Board, state: CMAState, rule: Restarts, values: Floats, rows: Ints) -> None:
     for run in rows:
-        search, dim = state.searches[run], board.status[run].dim
-        values, order = board.values[run], state.order[run]
+        search = state.searches[run]
+        search.learns = False
         if search.explores:
             _restart(board, state, rule, run, search.size, rule.sigma, True)
+        elif not search.waits:
+            sort_indices(values[run], search.size, state.order[run])
+            search.learns = not _retreats(board, state, values[run], run)
+
+
+@kernel
+def _learn(board: Board, state: CMAState, rows: Ints) -> None:
+    for run in rows:
+        if state.searches[run].learns:
+            update(state, run, board.status[run].dim)
+
+
+@kernel
+def _meet_noise(
+    board: Board, state: CMAState, rule: Restarts, noise: NoiseState, rows: Ints
+) -> None:
+    for run in rows:
+        search, status = state.searches[run], board.status[run]
+        if not (status.is_noisy and search.learns and search.generation > 0):
             continue
-        sort_indices(values, search.size, order)
-        if _retreats(board, state, run):
+        outcome = follow_noise(state, noise, run, status.dim)
+        search.restarts += outcome != GO_ON
+        size = min(int(search.size * rule.growth), _largest_size(rule, status.dim, status.budget))
+        if outcome == GROW:
+            set_size(state, run, size, status.dim)
+            search.sigma *= WIDENING
+            search.last_advance = search.generation
+        elif outcome == START_AGAIN:
+            _restart(board, state, rule, run, size, rule.sigma, False)
+
+
+@kernel
+def _restart_if_over(
+    board: Board, state: CMAState, rule: Restarts, values: Floats, rows: Ints
+) -> None:
+    for run in rows:
+        search, status, cells = state.searches[run], board.status[run], board.cells[run]
+        if not search.learns:
             continue
-        update(state, run, dim)
         search.spent += search.size
+        if status.has_integers:
+            keep_integers_moving(state, run, cells, status.dim)
         over_allowance = (
             search.spent_on_large > 0
             and not search.is_large
             and search.spent >= search.spent_on_large / 2
         )
+        patience = 30 if status.has_integers else 1
         if (
-            values_have_stalled(search, values, order, dim)
-            or distribution_has_stalled(state, run, dim)
+            values_have_stalled(search, values[run], state.order[run], patience, status.dim)
+            or distribution_has_stalled(state, run, cells, status.dim)
             or over_allowance
         ):
             search.restarts += 1
-            size, sigma = _grown_size(rule, dim, search.restarts), rule.sigma
+            size, sigma = _grown_size(rule, status.dim, search.restarts), rule.sigma
             if rule.bipop:
                 size, sigma = _next_bipop_search(board, state, rule, run)
-            search.polished = board.status[run].best
+            search.polished = status.best
             _restart(board, state, rule, run, size, sigma, False)
 
 
@@ -168,34 +226,61 @@ class CMAES(Optimizer):
     """A finished search restarts at a random point with the same population size."""
 
     Params: ClassVar[type[CMAESParams]] = CMAESParams
-    bipop = False
+    bipop, most_growths, handles_noise = False, 9, True
 
     @classmethod
     def _restarts(cls, params: CMAESParams) -> Restarts:
         growth = params.growth if isinstance(params, RestartCMAESParams) else 1.0
-        return Restarts(2 * params.sigma, params.population or 0, growth, cls.bipop)
+        return Restarts(
+            2 * params.sigma, params.population or 0, growth, cls.most_growths, cls.bipop
+        )
 
     @classmethod
     def capacity(cls, dim: int, budget: int, params: CMAESParams) -> int:
         return _largest_size(cls._restarts(params), dim, budget)
 
+    @classmethod
+    def factor_rows(cls, dim: int) -> int | None:
+        """None for a full C. A variant that keeps less says how many vectors it needs besides."""
+        return None
+
     def __init__(self, board: Board, max_dim: int, budget: int, params: CMAESParams) -> None:
         super().__init__(board, max_dim, budget, params)
+        runs, capacity = len(board.status), self.capacity(max_dim, budget, params)
         self.rule = self._restarts(params)
-        self.state = new_state(len(board.status), self.capacity(max_dim, budget, params), max_dim)
+        self.state = new_state(runs, capacity, max_dim, self.factor_rows(max_dim))
+        self._noise = new_noise_state(runs * self.handles_noise, max_dim)
+        self.estimates = self._noise.estimates if self.handles_noise else None
+
+    def _constraint_handler(self) -> Optimizer:
+        return AugmentedLagrangian(self, self.state.searches)
 
     def tell_first(self, rows: Ints) -> None:
         """Start at the best point evaluated so far."""
         self._forget(rows)
+        forget_noise(self._noise, rows)
         _start_at_best(self.board, self.state, self.rule, rows)
 
     @in_kernels
     def ask(self) -> Calls:
-        yield _ask, self.board, self.state
+        yield from self._sampling()
 
     @in_kernels
     def tell(self) -> Calls:
-        yield _tell, self.board, self.state, self.rule
+        yield from self._telling(self.board.values)
+
+    def _sampling(self) -> Calls:
+        yield _ask, self.board, self.state
+
+    def _learning(self) -> Calls:
+        yield _learn, self.board, self.state
+
+    def _telling(self, values: Floats) -> Calls:
+        yield _rank, self.board, self.state, self.rule, values
+        yield from self._learning()
+        yield _restart_if_over, self.board, self.state, self.rule, values
+        if self.handles_noise:
+            yield _meet_noise, self.board, self.state, self.rule, self._noise
 
     def _forget(self, rows: Ints) -> None:
         searches = self.state.searches

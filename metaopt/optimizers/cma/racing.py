@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metaopt.kernels.arrays import Ints, Records, record_type
-from metaopt.kernels.chain import Calls, calls_of, in_kernels
+from metaopt.kernels.chain import Calls, in_kernels
 from metaopt.kernels.compile import helper, kernel
 from metaopt.optimizers.base import Board
 from metaopt.optimizers.cma.distribution import place_mean
@@ -55,6 +55,8 @@ def _restart_finished(board: Board, state: CMAState, starts: Records, rows: Ints
 class RacingCMAES(CMAES):
     """It begins when first asked, as `starts` says, from what the run has found by then."""
 
+    handles_noise = False  # its population is for its orders to set
+
     @classmethod
     def capacity(cls, dim: int, budget: int, params: CMAESParams) -> int:
         return max(default_size(dim), min(default_size(dim) << _MOST_DOUBLINGS, budget // 20))
@@ -76,4 +78,4 @@ class RacingCMAES(CMAES):
     @in_kernels
     def ask(self) -> Calls:
         yield _restart_finished, self.board, self.state, self.starts
-        yield from calls_of(super().ask)
+        yield from self._sampling()

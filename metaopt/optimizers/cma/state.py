@@ -63,6 +63,8 @@ _SEARCH = record_type(
     is_large=np.bool_,
     spent_on_large=np.int64,
     spent_on_small=np.int64,
+    waits=np.bool_,  # whether more of the generation is to be evaluated first
+    learns=np.bool_,  # whether the distribution is to learn from it
     # For objectives that are undefined or level in most of the box.
     explores=np.bool_,  # whether the board holds uniform points instead of a generation
     highest=np.float64,  # the highest finite value of any generation
@@ -74,8 +76,8 @@ MEAN, PATH_C, PATH_SIGMA, ANCHOR = range(4)
 class CMAState(NamedTuple):
     searches: Records
     vectors: Floats  # indexed by MEAN, PATH_C, PATH_SIGMA and ANCHOR
-    covariance: Floats  # only the upper triangle is kept
-    factor: Floats  # upper triangular, with factorᵀ·factor = C
+    covariance: Floats  # only the upper triangle is kept, or one row with the diagonal
+    factor: Floats  # upper triangular, with factorᵀ·factor = C; without a full C, other rows
     normals: Floats  # z, point after point without padding
     steps: Floats  # y = factorᵀ·z, and room for p_c
     weights: Floats  # by rank
@@ -83,13 +85,14 @@ class CMAState(NamedTuple):
     weighted_steps: Floats  # working space for the update of C, which all runs share
 
 
-def new_state(runs: int, capacity: int, max_dim: int) -> CMAState:
+def new_state(runs: int, capacity: int, max_dim: int, factor_rows: int | None) -> CMAState:
+    """With `factor_rows`, only the diagonal of C is kept."""
     width, steps = padded(max_dim), padded(capacity + 1)
     return CMAState(
         searches=np.zeros(runs, _SEARCH),
         vectors=aligned_zeros(runs, 4, width),
-        covariance=aligned_zeros(runs, width, width),
-        factor=aligned_zeros(runs, width, width),
+        covariance=aligned_zeros(runs, width if factor_rows is None else 1, width),
+        factor=aligned_zeros(runs, width if factor_rows is None else factor_rows, width),
         normals=aligned_zeros(runs, steps * max_dim + 16),  # drawn 16 at a time
         steps=aligned_zeros(runs, steps, width),
         weights=np.zeros((runs, capacity)),
@@ -99,14 +102,26 @@ def new_state(runs: int, capacity: int, max_dim: int) -> CMAState:
 
 
 @inline
+def is_full(state: CMAState) -> bool:
+    return state.covariance.shape[1] > 1
+
+
+@inline
+def variance(state: CMAState, run: int, i: int) -> float:
+    """Cᵢᵢ."""
+    return state.covariance[run, i * is_full(state), i]
+
+
+@inline
 def default_size(dim: int) -> int:
     return 4 + int(3 * math.log(dim))
 
 
 @helper
-def _set_constants(search: Record, weights: Floats, dim: int) -> None:
+def set_size(state: CMAState, run: int, size: int, dim: int) -> None:
     """Equations 48 to 58, as pycma amends them."""
-    size = search.size
+    search, weights = state.searches[run], state.weights[run]
+    search.size = size
     positive = positive_squares = negative = negative_squares = 0.0
     for rank in range(size):
         weight = weights[rank] = math.log((size + 1) / 2) - math.log(rank + 1)
@@ -120,6 +135,12 @@ def _set_constants(search: Record, weights: Floats, dim: int) -> None:
     search.c_c = (4 + mu_eff / dim) / (dim + 4 + 2 * mu_eff / dim)
     c_1 = search.c_1 = 2 * min(1.0, size / 6) / ((dim + 1.3) ** 2 + mu_eff)
     c_mu = search.c_mu = min(1 - c_1, 2 * (mu_eff + 1 / mu_eff - 1.75) / ((dim + 2) ** 2 + mu_eff))
+    if not is_full(state):  # with fewer entries to learn, it can be quicker
+        root = math.sqrt(dim)
+        search.c_c = min(1.0, (1 + (1 + mu_eff) / dim) / (root + (1 + 2 * mu_eff) / dim))
+        c_1 = search.c_1 = 1 / (dim + 2 * root + mu_eff / dim)
+        c_mu = min(1 - c_1, (mu_eff + 1 / mu_eff - 1.75) / (dim + 4 * root + mu_eff / 2))
+        search.c_mu = c_mu
     search.c_sigma = min(0.5, (mu_eff + 2) / (dim + mu_eff + 3))
     gain = max(1.0, 3 * (1 - 2 ** (-dim / 9)))
     excess = max(0.0, gain * math.sqrt((mu_eff - 1) / (dim + 1)) - 1)
@@ -127,7 +148,7 @@ def _set_constants(search: Record, weights: Floats, dim: int) -> None:
     negative_total = min(
         1 + c_1 / c_mu,
         1 + 2 * negative**2 / negative_squares / (mu_eff + 2),
-        (1 - c_1 - c_mu) / (dim * c_mu),
+        (1 - c_1 - c_mu) / (dim * c_mu) if is_full(state) else math.inf,
     )
     for rank in range(size):
         weights[rank] *= 1 / positive if rank < size // 2 else negative_total / negative
@@ -138,24 +159,34 @@ def _set_constants(search: Record, weights: Floats, dim: int) -> None:
 def begin_search(state: CMAState, run: int, size: int, sigma: float, dim: int, used: int) -> None:
     """Start from a round distribution at the mean that the caller has set."""
     search = state.searches[run]
-    search.size, search.sigma, search.born, search.condition = size, sigma, used, 1.0
+    search.sigma, search.born, search.condition = sigma, used, 1.0
     search.unfilled = 1.0
     search.generation = search.spent = search.last_advance = 0
     search.band_age = search.flat_generations = search.anchor_age = 0
     search.best = search.latest_best = search.latest_median = search.lowest_median = math.inf
     search.band_low, search.band_high = -math.inf, math.inf
-    _set_constants(search, state.weights[run], dim)
+    set_size(state, run, size, dim)
     padded_dim = dim + -dim % LANES
     for j in range(state.vectors.shape[2]):
         state.vectors[run, PATH_C, j] = state.vectors[run, PATH_SIGMA, j] = 0.0
         state.vectors[run, ANCHOR, j] = state.vectors[run, MEAN, j]
+        if not is_full(state):
+            state.covariance[run, 0, j] = j < dim
+            for i in range(state.factor.shape[1]):
+                state.factor[run, i, j] = 0.0
+            continue
         for i in range(padded_dim):
             state.covariance[run, i, j] = state.factor[run, i, j] = 1.0 if i == j < dim else 0.0
 
 
 @helper
-def values_have_stalled(search: Record, values: Floats, order: Ints, dim: int) -> bool:
-    """Note this generation's values, and say whether they are level, flat or stagnant."""
+def values_have_stalled(
+    search: Record, values: Floats, order: Ints, patience: int, dim: int
+) -> bool:
+    """Note this generation's values, and say whether they are level, flat or stagnant.
+
+    It may be flat for `patience` generations.
+    """
     size = search.size
     best, median = values[order[0]], values[order[size // 2]]
     search.latest_best, search.latest_median = best, median
@@ -174,16 +205,18 @@ def values_have_stalled(search: Record, values: Floats, order: Ints, dim: int) -
     flat = best == values[order[3 * size // 4]]
     search.flat_generations = search.flat_generations + 1 if flat else 0
     horizon = 100 + 100 * dim * math.sqrt(dim) / size
-    return level or search.flat_generations > 1 or search.generation - search.last_advance > horizon
+    is_stagnant = search.generation - search.last_advance > horizon
+    return level or search.flat_generations > patience or is_stagnant
 
 
 @inline
-def distribution_has_stalled(state: CMAState, run: int, dim: int) -> bool:
+def distribution_has_stalled(state: CMAState, run: int, cells: Floats, dim: int) -> bool:
     """Whether the distribution has collapsed, degenerated, stood still or grown too old."""
     search, vectors = state.searches[run], state.vectors[run]
     reach_squared = drift_squared = 0.0
     for i in range(dim):
-        reach_squared = max(reach_squared, state.covariance[run, i, i], vectors[PATH_C, i] ** 2)
+        if cells[i] == 0.0:  # an integer's deviation never collapses
+            reach_squared = max(reach_squared, variance(state, run, i), vectors[PATH_C, i] ** 2)
         drift_squared += (vectors[MEAN, i] - vectors[ANCHOR, i]) ** 2
     search.anchor_age += 1
     if drift_squared > _SMALLEST_DRIFT**2:
@@ -191,7 +224,7 @@ def distribution_has_stalled(state: CMAState, run: int, dim: int) -> bool:
         search.anchor_age = 0
     return (
         search.condition > _LARGEST_CONDITION
-        or search.sigma * math.sqrt(reach_squared) < _SMALLEST_STEP
+        or 0.0 < search.sigma * math.sqrt(reach_squared) < _SMALLEST_STEP
         or search.anchor_age > 20 + 0.1 * search.generation
         or search.generation > 100 + 150 * (dim + 3) ** 2 / math.sqrt(search.size)
     )

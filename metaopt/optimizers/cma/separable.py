@@ -1,0 +1,67 @@
+"""Separable CMA-ES (Ros and Hansen, PPSN 2008), which costs O(D) a point and learns no rotation.
+
+Only C's diagonal is kept. It has pycma's faster rates, and its update, which multiplies the variances
+and so can use negative weights freely (Akimoto and Hansen, 2020).
+"""
+
+from metaopt.kernels.arrays import LANES, Floats, Ints
+from metaopt.kernels.chain import Calls
+from metaopt.kernels.compile import inline, kernel
+from metaopt.kernels.lanes import lane_numbers, load, splat, store, where
+from metaopt.kernels.maths import exp, minimum
+from metaopt.optimizers.base import Board
+from metaopt.optimizers.cma import distribution
+from metaopt.optimizers.cma.optimizer import IPOPCMAES, explores
+from metaopt.optimizers.cma.state import PATH_C, CMAState
+
+
+@kernel
+def _ask(board: Board, state: CMAState, rows: Ints) -> None:
+    for run in rows:
+        if not explores(board, state, run):
+            distribution.draw_normals(board, state, run)
+            distribution.copy_normals(state, run, board.status[run].dim)
+            distribution.place_scaled(board, state, run)
+
+
+@inline
+def _adapt_variances(state: CMAState, run: int, squares: Floats, dim: int) -> None:
+    search, variances = state.searches[run], state.covariance[run, 0]
+    for rank in range(search.size):  # a negative weight goes with a vector of length √D
+        first, weight = state.order[run, rank] * dim, state.weights[run, rank]
+        if weight < 0:
+            weight *= dim / (distribution.squared_length(state.normals[run], first, dim) + 1e-18)
+        for start in range(0, dim, LANES):
+            z = load(state.normals[run], first + start)
+            store(squares, start, (load(squares, start) if rank else splat(0.0)) + weight * z * z)
+    widest = (distribution.LARGEST_DEVIATION / search.sigma) ** 2
+    for start in range(0, dim, LANES):
+        old, path = load(variances, start), load(state.vectors[run, PATH_C], start)
+        change = search.c_1 * (path * path / old - 1.0)
+        change += search.c_mu * (load(squares, start) - search.weight_sum)
+        new = minimum(old * exp(minimum(change, 1.0)), widest)
+        store(variances, start, where(lane_numbers() < dim - start, new, 0.0))
+
+
+@kernel
+def _learn(board: Board, state: CMAState, rows: Ints) -> None:
+    for run in rows:
+        search, dim = state.searches[run], board.status[run].dim
+        if search.learns:
+            path_length, _ = distribution.move_mean_and_paths(state, run, dim)
+            distribution.adapt_step_size(search, path_length, dim)
+            _adapt_variances(state, run, state.weighted_steps[0], dim)
+
+
+class SeparableCMAES(IPOPCMAES):
+    most_growths = 4  # which bounds the memory
+
+    @classmethod
+    def factor_rows(cls, dim: int) -> int | None:
+        return 0
+
+    def _sampling(self) -> Calls:
+        yield _ask, self.board, self.state
+
+    def _learning(self) -> Calls:
+        yield _learn, self.board, self.state
