@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from metaopt.results.verdict import verdict as verdict
     from metaopt.search.ask_tell import AskTell as AskTell
     from metaopt.search.minimize import minimize as minimize
+    from metaopt.search.optuna_sampler import OptunaSampler as OptunaSampler
+    from metaopt.search.scipy_method import scipy_method as scipy_method
     from metaopt.solvers.lookup import methods as methods
     from metaopt.solvers.trained import load_policy as load_policy
     from metaopt.training.operator_comparison import compare_operators as compare_operators
@@ -42,6 +44,7 @@ _HOMES = {
     "Agent": "agents.agent",
     "AgentSettings": "agents.settings",
     "AskTell": "search.ask_tell",
+    "OptunaSampler": "search.optuna_sampler",
     "SeenInstancesWarning": "results.overlap",
     "check": "checking.check",
     "compare": "experiments.compare",
@@ -57,6 +60,7 @@ _HOMES = {
     "problem_set": "objectives.parsing",
     "report": "reports.writer",
     "resume": "experiments.resume",
+    "scipy_method": "search.scipy_method",
     "setting": "inputs.settings",
     "summary": "reports.narrative",
     "train": "training.start",

@@ -1,6 +1,7 @@
 """Drives optimizers over a batch of runs. Nothing else calls an objective."""
 
 import math
+import weakref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,7 +100,7 @@ class Engine:
             self._judge = Judge(board, ledger)
         if (key := (problem.suite.evaluator, is_judged)) not in self._evaluators:
             self._evaluators[key] = key[0](len(board.status), self.max_dim)
-            self._evaluators[key].attach(self)
+            self._evaluators[key].attach(weakref.ref(self))
         self._evaluator_number[run] = list(self._evaluators).index(key)
         optimum = self._evaluators[key].load(run, problem)
         judging = is_judged, is_noisy, False, math.inf, math.inf
@@ -121,6 +122,12 @@ class Engine:
         """
         status = self.board.status[run]
         status["used"] = min(status["used"] + count, status["budget"] - self.board.asked[run])
+
+    def note_outside(self, run: int, point: Floats, value: float) -> None:
+        """A new best point, which one of those evaluations has found."""
+        status = self.board.status[run]
+        status["best"], status["ties"], status["finite"] = value, 1, status["finite"] + 1
+        self.board.best_points[run, : len(point)] = point
 
     def start(self, optimizer: Optimizer, rows: Ints) -> None:
         """Evaluate the optimizer's starting points; if it `redraws`, until they give a lead."""

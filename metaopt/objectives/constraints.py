@@ -54,6 +54,8 @@ class Constraints:
 
     def __call__(self, points: Floats) -> Floats:
         """A row of g for each point."""
+        if not (len(points) and len(self._entries)):
+            return np.empty((len(points), len(self._entries)))
         rows = [
             np.concatenate([_values(each, point.copy(), len(each.lower)) for each in self._ranges])
             for point in points

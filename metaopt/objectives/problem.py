@@ -70,7 +70,7 @@ class Evaluator(ABC):
         """Begin `outputs[s, k]` with the constraints' values at `points[s, k]`."""
 
     def attach(self, engine: Any) -> None:  # noqa: B027
-        """Is told which engine it serves, if any."""
+        """Gets a weak reference to the engine that it serves, if any."""
 
 
 class KernelEvaluator(Evaluator):

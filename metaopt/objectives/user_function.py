@@ -183,6 +183,7 @@ class Objective:
     fun: Callable[..., Any]
     args: tuple[Any, ...] = ()
     vectorized: bool = False
+    note: Callable[[Floats, float], None] | None = None  # is shown each point and its value
 
     def __post_init__(self) -> None:
         if not callable(self.fun):
@@ -193,15 +194,19 @@ class Objective:
 
         The function gets a copy of the points, which it may alter or keep.
         """
-        fun, args = self.fun, self.args
+        fun, args, note = self.fun, self.args, self.note
         if self.vectorized:
             hint = f"; with vectorized=True each row of its {points.shape} argument is a point"
             values = many_values(fun(points.copy(), *args), len(points), _OBJECTIVE, hint)
-            for value in values.tolist():
+            for k, value in enumerate(values.tolist()):
                 keep(value)
+                if note:
+                    note(points[k], value)
         else:
-            for point in points.copy():
-                keep(one_value(fun(point, *args)))
+            for k, point in enumerate(points.copy()):
+                keep(value := one_value(fun(point, *args)))
+                if note:
+                    note(points[k], value)
 
 
 def one_value(returned: Any) -> float:

@@ -316,7 +316,7 @@ def _start_at_best(board: Board, models: _Models, radius: float, rows: Ints) -> 
 class BOBYQA(LocalSearch):
     Params = BOBYQAParams
     refuses = ("constraints", "integers")
-    max_dim = 100
+    max_dim = 300
 
     @classmethod
     def capacity(cls, dim: int, budget: int, params: BOBYQAParams) -> int:

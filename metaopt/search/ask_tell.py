@@ -1,38 +1,30 @@
 """A search whose points are evaluated elsewhere, and which can be saved and restored."""
 
-import copy
 import os
-import tempfile
-from collections import defaultdict
-from dataclasses import replace
+import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
-from metaopt.inputs.contracts import without_tensors
-from metaopt.inputs.errors import InputError, located, true_or_false
+from metaopt.inputs.errors import InputError, true_or_false, whole_number
+from metaopt.inputs.limits import MAX_POPULATION, checked_budget
 from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.box import real_array
+from metaopt.objectives.constraints import Constraints
 from metaopt.objectives.user_function import many_values
-from metaopt.optimizers.catalogue import parse_optimizer, spell
+from metaopt.search.checkpoint import another_search, open_log, read_log, with_settings
+from metaopt.search.choice import AUTO, Choice
+from metaopt.search.log import SearchLog
 from metaopt.search.minimize import DEFAULT_BUDGET
-from metaopt.search.replay import Evaluations, SearchReplay
-from metaopt.search.search import BestSoFar, Search, Seed, checked_search
-from metaopt.search.search_file import SavedSearch, load_search
-from metaopt.solvers.lookup import (
-    BUILT_IN,
-    DEFAULT_METHOD,
-    TRAINED,
-    MethodLike,
-    find_method,
-    method_kind,
-)
-from metaopt.solvers.method import Baseline, Method
-from metaopt.solvers.shipped import LEARNED, agent_path
+from metaopt.search.replay import Steps, suspended
+from metaopt.search.search import Evaluations, Seed, checked_search, checked_seconds
+from metaopt.search.search_file import SavedSearch
+from metaopt.search.stored_method import StoredMethod
+from metaopt.solvers.lookup import MethodLike
 
 
 class AskTell:
@@ -48,61 +40,113 @@ class AskTell:
 
     def __init__(
         self,
-        bounds: ArrayLike | Bounds,
+        bounds: ArrayLike | Bounds | None = None,
         *,
         budget: int = DEFAULT_BUDGET,
-        method: MethodLike = DEFAULT_METHOD,
+        method: MethodLike = AUTO,
         seed: Seed = 0,
         x0: ArrayLike | None = None,
         target: float | None = None,
+        integrality: ArrayLike | None = None,
+        constraints: Any = (),
+        scale: ArrayLike | None = None,
+        evaluated: tuple[ArrayLike, ArrayLike] | None = None,
+        batch_size: int | None = None,
+        tol: float | None = None,
+        max_seconds: float | None = None,
+        checkpoint: PathLike | None = None,
     ) -> None:
-        self._begin(checked_search(bounds, budget, seed, x0, without_tensors(target)))
-        self._use(method)
+        search, limits = checked_search(
+            bounds, budget, seed, x0, target, integrality=integrality, constraints=constraints,
+            scale=scale, evaluated=evaluated, batch_size=batch_size, tol=tol,
+        )  # fmt: skip
+        (choice := Choice(search, method)).check()
+        stored, name = StoredMethod.of(method, choice), choice.first.name
+        path = None if checkpoint is None else given_path("checkpoint", checkpoint)
+        log = (
+            open_log(path, search, stored, name, seed is not None)[0]
+            if path
+            else SearchLog(search, name)
+        )
+        if path:
+            log.check_constraints(limits, another_search(path, "other constraints"))
+        self._begin(log, stored, limits, choice, checked_seconds(max_seconds), path)
+        self._save_checkpoint()
+
+    def _begin(
+        self,
+        log: SearchLog,
+        stored: StoredMethod,
+        limits: Constraints | None,
+        choice: Choice | None,
+        seconds: float = np.inf,
+        checkpoint: Path | None = None,
+    ) -> None:
+        self._log, self._stored_method, self._limits, self._choice = log, stored, limits, choice
+        self._deadline, self._checkpoint = time.time() + seconds, checkpoint
+        self._steps: Steps | None = None
+        self._process = 0
 
     @property
     def done(self) -> bool:
-        """Whether the budget is spent or the target reached."""
-        return self._best_so_far.is_over
+        """Whether the budget or the time is spent, the target reached, or the search has converged."""
+        best = self._log.best
+        if not best.is_over and best.count and not self._log.waiting:
+            best.is_late = time.time() >= self._deadline
+        return best.is_over
 
     @property
     def points(self) -> Floats:
         """Every point told so far, one in each row, in the order asked."""
-        return np.concatenate([told.points for told in [*self._log, self._told_of_batch()]])
+        return self._log.take(sorted(self._log.arrivals)).points
 
     @property
     def values(self) -> Floats:
         """The values of `points`, as they were told."""
-        return np.concatenate([told.values for told in [*self._log, self._told_of_batch()]])
+        return self._log.take(sorted(self._log.arrivals)).values
 
-    def ask(self) -> Floats:
-        """The points that wait for values, shape (n, dim). Once none waits, the next batch."""
-        if self.done:
+    @property
+    def waiting(self) -> Floats:
+        """The points that have been handed out and still lack a value."""
+        return self._log.take(self._log.waiting).points
+
+    def ask(self, n: int | None = None) -> Floats:
+        """Points to evaluate, shape (n, dim).
+
+        With `n` or a `batch_size`, they are that many new ones, whether or not others wait; fewer
+        only at the end of the budget. Otherwise they are those that wait, or else the next batch.
+        """
+        log = self._log
+        if log.best.is_over:
             raise InputError(f"there is nothing more to ask: {self.result().message}")
-        if not self._waits.any():
-            self._open(self._next_points())
-        return self._batch.points[self._waits]
+        size = log.search.batch_size if n is None else whole_number("n", n, 1, MAX_POPULATION)
+        may_ask = log.count < log.search.limit and (size or not log.waiting)
+        has_time = time.time() < self._deadline or not log.waiting
+        if may_ask and has_time and len(points := self._next_points(size)):
+            return points
+        return self.waiting[: None if n is None else 0]
 
     def tell(self, points: ArrayLike, values: ArrayLike) -> None:
         """Give the values of any of the waiting points, in any order. NaN marks a failure."""
-        if not self._waits.any():
+        log, dim = self._log, len(self._log.search.bounds)
+        given = real_array("points", points, "an array of points")
+        if given.shape == (0, dim) and np.size(values) == 0:
+            return
+        if not log.waiting:
             advice = "the search is over" if self.done else "call ask() first"
             raise InputError(f"no point waits for a value; {advice}")
-        dim = len(self._search.bounds)
-        given = real_array("points", points, "an array of points")
         if given.ndim not in (1, 2) or given.shape[-1] != dim or given.size == 0:
             raise InputError(f"points must have shape ({dim},) or (n, {dim}), not {given.shape}")
         given = given.reshape(-1, dim)
-        answers, rows = many_values(values, len(given), "each tell needs"), self._rows_of(given)
-        self._batch.values[rows], self._waits[rows] = answers, False
-        self._close_if_complete()
+        answers = many_values(values, len(given), "each tell needs")
+        log.tell(log.rows_of(given), answers)
+        if log.best.is_over:
+            self._steps = None
+        self._save_checkpoint()
 
     def result(self) -> OptimizeResult:
         """What `minimize` returns, for the values told so far. Before the first, `x` is None."""
-        if len((partial := self._told_of_batch()).values) == 0:
-            return self._best_so_far.result()
-        best = copy.deepcopy(self._best_so_far)
-        best.add(*partial)
-        return OptimizeResult(best.result() | self._best_so_far.state())
+        return self._log.result()
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the search, with the points that wait. The file is replaced in one step.
@@ -110,133 +154,57 @@ class AskTell:
         Without `overwrite`, a file is refused if it holds evaluations that this search lacks, or
         is not a search.
         """
-        search, batches = self._search, [*self._log, self._batch]
-        SavedSearch(
-            search.bounds, search.budget, search.seed,
-            np.zeros(0) if search.x0 is None else search.x0, search.target,
-            *self._stored_method,
-            points=np.concatenate([batch.points for batch in batches]),
-            values=np.concatenate([batch.values for batch in batches]),
-            told=np.append(np.ones(self._best_so_far.count, np.bool_), ~self._waits),
-            batch_sizes=np.array([n for batch in batches if (n := len(batch.values))], np.int64),
-            resumed_at=self._resumed_at,
-        ).save(given_path("path", path), true_or_false("overwrite", overwrite))  # fmt: skip
+        saved = SavedSearch.of(self._log, self._stored_method, {})
+        saved.save(given_path("path", path), true_or_false("overwrite", overwrite))
 
     @classmethod
-    def load(cls, path: PathLike, *, method: MethodLike | None = None) -> "AskTell":
-        """Restore a saved search. Your own optimizer is never stored, so give it as `method`."""
-        saved, self = load_search(given_path("path", path)), cls.__new__(cls)
-        x0 = saved.x0 if saved.x0.size else None
-        with located(path):
-            self._begin(checked_search(saved.bounds, saved.budget, saved.seed, x0, saved.target))
-        stored = _StoredMethod(saved.method, saved.method_kind, saved.optimizer, saved.checkpoint)
-        self._stored_method, self._resumed_at = stored, saved.resumed_at
-        for stop, size in zip(np.cumsum(saved.batch_sizes), saved.batch_sizes, strict=True):
-            part = slice(stop - size, stop)
-            self._batch = Evaluations(saved.points[part], saved.values[part])
-            self._waits = ~saved.told[part]
-            self._close_if_complete()
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        method: MethodLike | None = None,
+        budget: int | None = None,
+        constraints: Any = None,
+    ) -> "AskTell":
+        """Restore a saved search, which may go on to another `budget`.
+
+        Code is never stored, so give your own optimizer as `method`, and the `constraints` again.
+        """
+        (log, saved), self = read_log(file := given_path("path", path)), cls.__new__(cls)
+        stored, choice, limits = saved.stored_method, None, None
+        if budget is not None:
+            log = with_settings(log, stored, file, budget=checked_budget(budget))
         if method is not None:
-            self._use(method)
+            (choice := Choice(log.search, method)).check()
+            stored = StoredMethod.of(method, choice)
+        if constraints is not None or not log.search.slack.size:
+            limits = log.search.constraints(constraints)
+            log.check_constraints(limits, f"{file} is of a search with other constraints")
+        self._begin(log, stored, limits, choice)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_replay": None}  # a copy brings its own method up to date
+        return vars(self) | {"_steps": None}  # a copy brings its own method up to date
 
-    def _begin(self, search: Search) -> None:
-        self._search, self._best_so_far = search, BestSoFar(search)
-        self._log: list[Evaluations] = []  # the complete batches
-        self._method: Method | None = None
-        self._replay: SearchReplay | None = None
-        self._resumed_at = self._process = 0
-        self._open(np.zeros((0, len(search.bounds))))
+    def _save_checkpoint(self) -> None:
+        if self._checkpoint:
+            self.save(self._checkpoint)
 
-    def _use(self, given: Any) -> None:
-        self._method = find_method(given)
-        self._search.check(self._method)
-        self._stored_method = _StoredMethod.of(given, self._method)
-
-    def _next_points(self) -> Floats:
+    def _next_points(self, size: int | None) -> Floats:
+        log, limits = self._log, self._limits
+        if limits is None:
+            raise InputError("this search has constraints; give them to AskTell.load to go on")
         # Taken out meanwhile, so that an error or an interrupt leaves no half-advanced run.
-        replay, self._replay = self._replay, None
-        if replay is None or self._process != os.getpid():  # a fork does not copy its thread
+        steps, self._steps = self._steps, None
+        if steps is None or self._process != os.getpid():  # a fork does not copy its thread
             # Loaded only now, so that a search opens even if its method is gone.
-            self._method = self._method or self._stored_method.load(self._search)
-            replay = SearchReplay(self._search, self._method, self._log, self._resumed_at)
-        points = replay.next_points()
-        self._replay, self._resumed_at, self._process = replay, replay.resumed_at, os.getpid()
-        return points
-
-    def _open(self, points: Floats) -> None:
-        self._batch = Evaluations(points, np.full(len(points), np.nan))
-        self._waits = np.ones(len(points), np.bool_)
-
-    def _close_if_complete(self) -> None:
-        if self._waits.any():
-            return
-        self._log.append(self._batch)
-        self._best_so_far.add(*self._batch)
-        self._open(self._batch.points[:0])
-        if self.done:
-            self._replay = None
-
-    def _told_of_batch(self) -> Evaluations:
-        return Evaluations(self._batch.points[~self._waits], self._batch.values[~self._waits])
-
-    def _rows_of(self, points: Floats) -> list[int]:
-        """Where each point waits in the batch. Adding 0.0 makes one number of −0.0 and 0.0."""
-        places = defaultdict(list)
-        for row in np.flatnonzero(self._waits)[::-1]:
-            places[(self._batch.points[row] + 0.0).tobytes()].append(row)
-        rows = []
-        for number, point in enumerate(points + 0.0):
-            if not (candidates := places[point.tobytes()]):
-                raise InputError(
-                    f"row {number} of points does not wait for a value; tell each point once, "
-                    "with every digit that ask() gave"
-                )
-            rows.append(candidates.pop())
-        return rows
-
-
-class _StoredMethod(NamedTuple):
-    """What a `SavedSearch` holds of its method, in that order."""
-
-    name: str
-    kind: str
-    optimizer: str
-    checkpoint: NDArray[np.uint8]
-
-    @classmethod
-    def of(cls, given: MethodLike, method: Method) -> "_StoredMethod":
-        kind, optimizer, checkpoint = method_kind(given), "", b""
-        if kind == BUILT_IN and isinstance(method, Baseline):
-            optimizer = spell(method.name.partition(":")[0], method.parameters)
-        elif kind == TRAINED:
-            from metaopt.agents.checkpoint import checkpoint_file  # it loads torch
-
-            checkpoint = checkpoint_file(agent_path("method", given)).read_bytes()
-        return cls(method.name, kind, optimizer, np.frombuffer(checkpoint, np.uint8))
-
-    def load(self, search: Search) -> Method:
-        """Never imports a user's code, whatever the file names."""
-        try:
-            search.check(method := self._method())
-        except InputError as error:
-            raise InputError(f"{error}; give AskTell.load a method to go on with") from None
-        return method
-
-    def _method(self) -> Method:
-        if self.optimizer:
-            return replace(Baseline(*parse_optimizer(self.optimizer)), name=self.name)
-        if (self.kind, self.name) == (BUILT_IN, LEARNED):
-            return find_method(LEARNED)
-        if self.kind != TRAINED:
-            raise InputError(f"this search used {self.name}, which is not built in")
-        with tempfile.TemporaryDirectory() as folder:
-            (file := Path(folder, "agent.pt")).write_bytes(self.checkpoint.tobytes())
-            try:
-                return find_method(file, self.name)
-            except InputError as error:
-                cause = str(error).replace(str(file), f"the saved agent {self.name}")
-                raise InputError(cause) from None
+            self._choice = self._choice or self._stored_method.load(log.search)
+            points, checked, method = next(steps := suspended(log, self._choice, limits, size))
+        else:
+            points, checked, method = steps.send(size)
+        if len(points):
+            rows = Evaluations(points.copy(), np.full(len(points), np.nan), limits(points), checked)
+            log.open(rows, size, method)
+        self._steps, self._process = steps, os.getpid()
+        self._save_checkpoint()
+        return points.copy()

@@ -1,8 +1,8 @@
-"""Runs one method on a user's function."""
+"""Runs a search on a user's function."""
 
 import contextlib
-import copy
 import inspect
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -11,14 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import Bounds, OptimizeResult
 
-from metaopt.inputs.contracts import without_tensors
-from metaopt.inputs.errors import InputError, attach_result
-from metaopt.kernels.arrays import Floats
-from metaopt.objectives.adapters import check_box, from_library
+from metaopt.inputs.errors import InputError, attach_result, true_or_false
+from metaopt.inputs.text_files import PathLike, given_path
+from metaopt.objectives.adapters import check_box, describe, from_library
+from metaopt.objectives.constraints import as_listed
+from metaopt.objectives.problem import Problem
 from metaopt.objectives.user_function import Objective
-from metaopt.search.parallel import MapLike, PartialBatch, batch_evaluator
-from metaopt.search.search import UNDER_WAY, AskedPoints, BestSoFar, Seed, checked_search
-from metaopt.solvers.lookup import DEFAULT_METHOD, MethodLike, find_method
+from metaopt.search.choice import AUTO, Choice
+from metaopt.search.driver import Driver
+from metaopt.search.parallel import MapLike
+from metaopt.search.result import UNDER_WAY
+from metaopt.search.search import Seed, checked_search, checked_seconds
+from metaopt.solvers.lookup import MethodLike
 
 DEFAULT_BUDGET = 20_000
 
@@ -27,10 +31,10 @@ Callback = Callable[..., Any]
 
 def minimize(
     fun: Callable[..., Any],
-    bounds: ArrayLike | Bounds,
+    bounds: ArrayLike | Bounds | None = None,
     *,
     budget: int = DEFAULT_BUDGET,
-    method: MethodLike = DEFAULT_METHOD,
+    method: MethodLike = AUTO,
     seed: Seed = 0,
     args: Any = (),
     x0: ArrayLike | None = None,
@@ -38,15 +42,26 @@ def minimize(
     callback: Callback | None = None,
     vectorized: bool = False,
     workers: int | MapLike | None = 1,
+    integrality: ArrayLike | None = None,
+    constraints: Any = (),
+    scale: ArrayLike | None = None,
+    evaluated: tuple[ArrayLike, ArrayLike] | None = None,
+    batch_size: int | None = None,
+    tol: float | None = None,
+    max_seconds: float | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool = True,
 ) -> OptimizeResult:
     """Search `bounds` for the lowest value of `fun(x, *args)`, in at most `budget` evaluations.
 
     Args:
-        fun: Returns one number. NaN and +inf count as worst; -inf ends the search. An ioh
-            problem that is maximised gets its highest value, and `target` is in its own sign.
-        bounds: A finite (lower, upper) pair for each coordinate, or SciPy's `Bounds`.
+        fun: Returns one number. NaN and +inf count as worst; -inf ends the search. A problem of
+            metaopt, ioh or cocoex brings its bounds, integers and constraints. One that ioh
+            maximises gets its highest value, and `target` and `evaluated` are in its own sign.
+        bounds: A (lower, upper) pair for each coordinate, or SciPy's `Bounds`. Given `x0`, any or
+            all of them may be None or infinite.
         method: A name from `metaopt.methods()`, which may have parameters, as in "de:f=0.7,cr=0.3";
-            a training folder; or your own optimizer.
+            a training folder; or your own optimizer. "auto" chooses by the kind of problem.
         seed: A whole number, a NumPy generator, or None for a fresh one.
         x0: Is evaluated first, and joins the method's starting points.
         target: Ends the search after the batch in which a value is at most this.
@@ -55,59 +70,59 @@ def minimize(
         vectorized: `fun` takes an array (n, dim), one point in each row, and returns n values.
             SciPy's `differential_evolution` passes the transpose.
         workers: A number of processes (-1 for every core), or a function like `map`.
+        integrality: True for each coordinate that is an integer.
+        constraints: One or a list of SciPy's `NonlinearConstraint`, `LinearConstraint` and `Bounds`.
+        scale: Roughly how far from `x0` the optimum may lie, where bounds are missing.
+        evaluated: Earlier points and their values, which the search starts from at no cost.
+        batch_size: The points in each batch, whatever the method.
+        tol: Ends the search once its gains stay below this, times the value if that is above 1.
+        max_seconds: Ends the search after this time.
+        checkpoint: A file that the search is saved in as it goes, and resumed from.
+        progress: Whether a long search shows a bar on a terminal.
 
     Returns:
-        SciPy's result, with `x`, `fun`, `nfev`, `nit`, `success`, `status`, `message`, and
-        `history`, the best value after each evaluation. An exception that ends the search, Ctrl-C
-        included, carries the result so far as its attribute `result`.
+        SciPy's result, with `x`, `fun`, `maxcv`, `nfev`, `nit`, `success`, `status`, `message`, the
+        `method`, and `history`, the best value after each evaluation. Under noise, `fun` is a mean
+        of fresh values with the standard error `fun_error`. An exception that ends the search,
+        Ctrl-C included, carries the result so far as its attribute `result`.
     """
+    deadline = time.monotonic() + checked_seconds(max_seconds)
     objective = Objective(fun, args if isinstance(args, tuple) else (args,), bool(vectorized))
-    search, sign = checked_search(bounds, budget, seed, x0, without_tensors(target)), 1.0
-    if known := from_library(fun):
-        check_box(known, search.bounds)
-        sign = known.sign
-    if search.target is not None:
-        search = replace(search, target=sign * search.target)
-    wants_to_stop = None if callback is None else _stop_test(callback)
-    best = BestSoFar(search)
-
-    def result(final: bool = True) -> OptimizeResult:
-        so_far = best.result(final)
-        if sign < 0:
-            message = so_far.message.replace(repr(so_far.fun), repr(-so_far.fun))
-            so_far.update(fun=-so_far.fun, history=-so_far.history, message=message)
-        return so_far
-
-    # The latest batch and the result before it, since Ctrl-C may come in the middle of counting.
-    latest = copy.copy(best), PartialBatch(search.bounds[:0])
-
-    def answer(batch: AskedPoints) -> Floats | None:
-        nonlocal latest
-        latest = copy.copy(best), (finished := PartialBatch(points := batch.points))
-        # On a square array, a function that reads points from columns would go unnoticed.
-        is_square = vectorized and best.count == 0 and len(points) == points.shape[1] > 1
-        for part in (points[:1], points[1:]) if is_square else (points,):
-            evaluate(part, finished)
-        best.add(points, values := sign * np.array(finished.values))
-        if wants_to_stop and wants_to_stop(result(final=False)):
-            best.is_stopped = True
-        return None if best.is_over else values
-
+    library, sign = from_library(fun), 1.0
+    if known := library or (describe(fun) if isinstance(fun, Problem) else None):
+        objective, sign = replace(objective, fun=known.fun), known.sign
+        bounds = known.bounds if bounds is None else bounds
+        if integrality is None and np.any(known.integrality):
+            integrality = known.integrality
+        if known.constraints:
+            constraints = [known.constraints, *as_listed(constraints)]
+    search, limits = checked_search(
+        bounds, budget, seed, x0, target, integrality=integrality, constraints=constraints,
+        scale=scale, evaluated=evaluated, batch_size=batch_size, tol=tol,
+    )  # fmt: skip
+    if library:
+        check_box(library, search.bounds)
+    if sign < 0:
+        earlier = search.earlier._replace(values=-search.earlier.values)
+        search = replace(search, earlier=earlier, target=search.target and -search.target)
+    path = None if checkpoint is None else given_path("checkpoint", checkpoint)
+    driver = Driver(search, objective, limits, sign, deadline)
+    driver.wants_to_stop = None if callback is None else _stop_test(callback)
+    progress = true_or_false("progress", progress)
     try:
-        found = find_method(method)  # may import torch, which is long enough to be interrupted
-        search.check_room(found, spends_all=target is None and callback is None)
+        choice = Choice(search, method)  # may import torch, which is long enough to be interrupted
+        may_stop = any(each is not None for each in (target, callback, tol, max_seconds))
+        choice.check(spends_all=not may_stop, tries=False)
         with contextlib.ExitStack() as cleanup:
-            evaluate = batch_evaluator(objective, workers, cleanup)
-            search.run(found, answer)
+            if path:
+                driver.keep_in(path, method, choice, seed is not None, cleanup)
+            driver.run(choice, workers, progress, cleanup)
     except BaseException as error:
-        best, finished = latest
-        if finished.values:
-            best.add(finished.points(), sign * np.array(finished.values))
-        so_far, message = result(), f"{type(error).__name__} ended the search."
+        so_far, message = driver.result(), f"{type(error).__name__} ended the search."
         so_far.update(success=False, status=UNDER_WAY, message=message)
         attach_result(error, so_far)
         raise
-    return result()
+    return driver.result()
 
 
 def _stop_test(callback: Callback) -> Callable[[OptimizeResult], bool]:

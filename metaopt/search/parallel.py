@@ -6,7 +6,9 @@ notes, from which a failed batch is recovered.
 
 import contextlib
 import functools
+import math
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -31,23 +33,31 @@ class PartialBatch:
     """The evaluations of a batch so far, in the order asked."""
 
     def __init__(self, asked: Floats) -> None:
-        self._asked = asked
+        self._count = len(asked)
         self.values: list[float] = []
         self.skipped: list[int] = []  # the rows that a failure left without a value
 
-    def points(self) -> Floats:
-        points = np.delete(self._asked, self.skipped, axis=0) if self.skipped else self._asked
-        return points[: len(self.values)]
+    def rows(self) -> list[int]:
+        """Those that `values` belong to."""
+        return np.delete(np.arange(self._count), self.skipped)[: len(self.values)].tolist()
 
 
 Evaluate = Callable[[Floats, PartialBatch], None]
 
 
 def batch_evaluator(
-    objective: Objective, workers: int | MapLike | None, cleanup: contextlib.ExitStack
+    objective: Objective,
+    workers: int | MapLike | None,
+    cleanup: contextlib.ExitStack,
+    deadline: float,
 ) -> Evaluate:
-    """A function that evaluates points into a `PartialBatch`, until `cleanup` closes."""
+    """A function that evaluates points into a `PartialBatch`, until `cleanup` closes.
+
+    One that takes a point at a time stops at the deadline, which is by `time.monotonic`.
+    """
     if workers is None or (not callable(workers) and checked_workers(workers) == 1):
+        if deadline < math.inf and not objective.vectorized:
+            return functools.partial(_until, deadline, objective)
         return lambda points, finished: objective(points, finished.values.append)
     folder = tempfile.TemporaryDirectory(prefix="metaopt-", ignore_cleanup_errors=True)
     notes = Path(cleanup.enter_context(folder), "evaluations")
@@ -59,6 +69,13 @@ def batch_evaluator(
 
         spread = _on_processes(cleanup.enter_context(Workers(workers)), objective, notes)
     return functools.partial(_gather, spread, not callable(workers), notes)
+
+
+def _until(deadline: float, objective: Objective, points: Floats, finished: PartialBatch) -> None:
+    for point in points:
+        objective(point[None], finished.values.append)
+        if time.monotonic() >= deadline:
+            return
 
 
 def _through_map(spread: MapLike, objective: Objective, notes: Path) -> Spread:

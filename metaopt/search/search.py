@@ -1,246 +1,196 @@
-"""One run of a method in a user's box, and its result so far.
+"""A search's settings, and the evaluations that it is made of."""
 
-`minimize` and `AskTell` both go through `Search.run`, and so through the engine's own loop. To the
-engine, the search is a problem whose evaluator hands each batch to a function of the caller's.
-"""
-
-import contextlib
 import math
 import numbers
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import OptimizeResult
 
-from metaopt.inputs.errors import InputError, whole_number
-from metaopt.inputs.limits import checked_budget, require_memory
-from metaopt.kernels.arrays import Floats, Ints
-from metaopt.objectives.box import Box, checked_bounds, real_array
-from metaopt.objectives.problem import Evaluator, Problem, Suite
-from metaopt.solvers.method import Method, Run
+from metaopt.inputs.contracts import without_tensors
+from metaopt.inputs.errors import InputError, brief, whole_number
+from metaopt.inputs.limits import MAX_POPULATION, checked_budget
+from metaopt.kernels.arrays import Flags, Floats
+from metaopt.objectives.box import checked_bounds, checked_integrality, real_array
+from metaopt.objectives.constraints import Constraints, violation
+from metaopt.objectives.problem import Traits
+from metaopt.objectives.user_function import many_values
+from metaopt.optimizers.base import feasibility_rank
 
 Seed = int | np.random.Generator | None
-# Gives a batch's values, or None to end the run.
-Answer = Callable[["AskedPoints"], Floats | None]
 
-_BYTES_PER_VALUE_KEPT = 16  # in a search's history, and in the result's copy of it
-# 99 is SciPy's own number for a stop by the callback.
-UNDER_WAY, SUCCESS, TARGET_MISSED, NOTHING_FINITE, ONE_VALUE, STOPPED = -1, 0, 1, 2, 3, 99
+
+class Evaluations(NamedTuple):
+    points: Floats
+    values: Floats
+    constraints: Floats  # a row of g for each point
+    # NaN, but where a point is evaluated to check on noise: then its earlier value, or else +inf.
+    checked: Floats
+
+    @classmethod
+    def none(cls, dim: int, constraints: int) -> "Evaluations":
+        return cls(np.zeros((0, dim)), np.zeros(0), np.zeros((0, constraints)), np.zeros(0))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Evaluations"]) -> "Evaluations":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, rows: Any) -> "Evaluations":
+        return Evaluations(*(each[rows] for each in self))
+
+    @property
+    def ranks(self) -> Floats:
+        """What orders the points: their values, with +inf for NaN, or under constraints Deb's rules."""
+        values = np.fmin(self.values, math.inf)
+        if not self.constraints.size:
+            return values
+        return np.array(
+            [*map(feasibility_rank, values.tolist(), violation(self.constraints).tolist())]
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
     """The settings, as `checked_search` returns them."""
 
-    bounds: Floats
+    bounds: Floats  # which may be infinite
+    integrality: Flags
+    slack: Floats  # for each constraint: by how much it may be missed, if it is half an equality
     budget: int
     seed: int
     x0: Floats | None
+    scale: Floats  # of each coordinate that lacks a bound
+    earlier: Evaluations
+    batch_size: int | None
     target: float | None
+    tol: float | None
+
+    @cached_property
+    def free(self) -> Flags:
+        return self.bounds[:, 0] < self.bounds[:, 1]
+
+    @cached_property
+    def free_dim(self) -> int:
+        return int(np.count_nonzero(self.free))
 
     @property
-    def free_dim(self) -> int:
-        return int(np.count_nonzero(self.bounds[:, 0] < self.bounds[:, 1]))
+    def traits(self) -> Traits:
+        return Traits(len(self.slack), bool(self.integrality[self.free].any()))
 
-    def check_room(self, method: Method, spends_all: bool = False) -> None:
-        """A search that may be stopped need not have room for the history of its whole budget."""
-        if dim := self.free_dim:
-            state = {f"{method.name} in {dim:,}-D": method.run_bytes(dim, self.budget)}
-            history = self.budget * _BYTES_PER_VALUE_KEPT * spends_all
-            require_memory(state | {f"the history of {self.budget:,} evaluations": history})
+    @cached_property
+    def limit(self) -> int:
+        """The evaluations that it can use."""
+        return self.budget if self.free_dim else 1
 
-    def check(self, method: Method) -> None:
-        self.check_room(method)
-        if self.free_dim:
-            method.check([self.free_dim], self.budget)
-
-    def run(self, method: Method, answer: Answer) -> None:
-        """Until the budget is spent, or `answer` returns None."""
-        space, waiting = _FreeCoordinates(self.bounds), [] if self.x0 is None else [self.x0]
-
-        def answer_from_x0(batch: AskedPoints) -> Floats | None:
-            if waiting:
-                batch.replace(waiting.pop()[None])
-            return answer(batch)
-
-        if space.dim == 0:
-            answer_from_x0(AskedPoints(space, np.zeros((1, 0))))
-            return
-        problem = Problem(_AnswerSuite(space, answer_from_x0), 1, 1, space.dim)
-        with contextlib.suppress(_Ended):
-            method.run([Run(problem, self.seed)], self.budget)
+    def constraints(self, given: Any) -> Constraints:
+        """They are tried at the start, or else in the middle of the box."""
+        lower, upper = self.bounds.T
+        if (probe := self.x0) is None:
+            probe = (
+                self.earlier.points[0] if len(self.earlier.points) else 0.5 * lower + 0.5 * upper
+            )
+        return Constraints(given, np.where(self.integrality, np.floor(probe), probe))
 
 
-def checked_search(bounds: Any, budget: object, seed: Seed, x0: Any, target: object) -> Search:
-    rows = checked_bounds(bounds)
+def checked_search(
+    bounds: Any,
+    budget: object,
+    seed: Seed,
+    x0: Any = None,
+    target: Any = None,
+    *,
+    integrality: Any = None,
+    constraints: Any = None,
+    scale: Any = None,
+    evaluated: Any = None,
+    batch_size: object = None,
+    tol: Any = None,
+) -> tuple[Search, Constraints]:
+    x0 = None if x0 is None else np.atleast_1d(real_array("x0", x0, "a point"))
+    points, values = _earlier(evaluated)
+    dim = len(x0) if x0 is not None else points.shape[1] if len(points) else 0
+    if bounds is None and not dim:
+        raise InputError("without bounds, give x0, the point to start from")
+    rows = checked_bounds([(None, None)] * dim if bounds is None else bounds, may_be_open=True)
+    if hasattr(bounds, "lb") and len(rows) == 1 and dim:  # as in Bounds(-5, 5)
+        rows = checked_bounds(np.repeat(rows, dim, axis=0), may_be_open=True)
+    mask, whole = checked_integrality(integrality, rows)
+    for coordinate in np.flatnonzero(np.isinf(rows).any(axis=1) & (dim == 0)):
+        raise InputError(
+            f"coordinate {coordinate} lacks a bound, so give x0, the point to start from"
+        )
     if x0 is not None:
-        x0 = np.atleast_1d(real_array("x0", x0, "a point"))
-        if hasattr(bounds, "lb") and len(rows) == 1 and x0.size:  # as in Bounds(-5, 5)
-            rows = checked_bounds(np.repeat(rows, len(x0), axis=0))
-        _check_start(x0, rows)
+        _check_inside("x0", x0, rows)
+        x0 = np.where(mask, np.clip(np.floor(x0 + 0.5), *whole.T), x0)
+    for number, point in enumerate(points):
+        _check_inside(f"earlier point {number}", point, rows, mask)
     if seed is None or isinstance(seed, np.random.Generator):
         seed = int(np.random.default_rng(seed).integers(2**62))
-    if target is not None and not (isinstance(target, numbers.Real) and math.isfinite(target)):
-        raise InputError(f"target must be a finite number, not {target!r}")
-    goal = None if target is None else float(target)
-    return Search(rows, checked_budget(budget), whole_number("seed", seed), x0, goal)
+    earlier = Evaluations(
+        points.reshape(-1, len(rows)),
+        values,
+        np.zeros((len(values), 0)),
+        np.full(len(values), np.nan),
+    )
+    search = Search(
+        whole, mask, np.zeros(0), checked_budget(budget), whole_number("seed", seed), x0,
+        _checked_scale(scale, len(rows)), earlier,
+        None if batch_size is None else whole_number("batch_size", batch_size, 1, MAX_POPULATION),
+        _number("target", target, -math.inf), _number("tol", tol, 0.0),
+    )  # fmt: skip
+    limits = search.constraints(constraints)
+    earlier = earlier._replace(constraints=limits(earlier.points))
+    return replace(search, slack=limits.slack, earlier=earlier), limits
 
 
-def _check_start(x0: Floats, bounds: Floats) -> None:
-    if x0.shape != (len(bounds),):
-        raise InputError(f"x0 must have shape ({len(bounds)},) like the bounds, not {x0.shape}")
-    for coordinate, (value, (lower, upper)) in enumerate(zip(x0, bounds, strict=True)):
-        if not lower <= value <= upper:
-            raise InputError(
-                f"coordinate {coordinate} of x0 is {value}, outside its bounds ({lower}, {upper})"
-            )
+def checked_seconds(max_seconds: Any) -> float:
+    seconds = None if max_seconds == math.inf else _number("max_seconds", max_seconds, 0.0)
+    return math.inf if seconds is None else seconds
 
 
-class BestSoFar:
-    """A search's result, and whether it is over.
+def _number(name: str, given: Any, lowest: float) -> float | None:
+    if (given := without_tensors(given)) is None:
+        return None
+    if not (isinstance(given, numbers.Real) and math.isfinite(given) and float(given) >= lowest):
+        floor = " of 0 or more" * (lowest == 0)
+        raise InputError(f"{name} must be a finite number{floor}, not {brief(given)}")
+    return float(given)
 
-    It keeps the very point that was evaluated, which the optimizers' box could only round to.
-    """
 
-    def __init__(self, search: Search) -> None:
-        self._search = search
-        self._limit = search.budget if search.free_dim else 1
-        self._goal = -math.inf if search.target is None else search.target
-        self._history = np.empty(0)  # has room to grow
-        self.count = self.batches = 0
-        self.point: Floats | None = None
-        self.value = math.nan  # as the objective returned it
-        self._best = math.inf  # the same, with +inf for NaN
-        self._highest = -math.inf  # of the finite values
-        self.is_stopped = False
+def _checked_scale(scale: Any, dim: int) -> Floats:
+    """NaN where none is given."""
+    if scale is None:
+        return np.full(dim, np.nan)
+    expected = f"a positive number, or one for each of the {dim} coordinates"
+    found = real_array("scale", scale, expected)
+    if found.shape not in ((), (1,), (dim,)) or not ((found > 0) & (found < math.inf)).all():
+        raise InputError(f"scale must be {expected}, not {brief(scale)}")
+    return np.broadcast_to(found, dim).copy()
 
-    @property
-    def is_over(self) -> bool:
-        return self.count >= self._limit or self._best <= self._goal or self.is_stopped
 
-    def add(self, points: Floats, values: Floats) -> None:
-        start, stop = self.count, self.count + len(values)
-        if stop > len(self._history):
-            self._history = np.concatenate([self._history[:start], np.empty(stop)])
-        lowest = self._history[start:stop]
-        np.minimum.accumulate(np.fmin(values, self._best), out=lowest)
-        if lowest[-1] < self._best or self.point is None:
-            first = lowest.argmin()
-            self.point, self.value = points[first].copy(), float(values[first])
-            self._best = float(lowest[first])
-        if self._highest <= self._best:  # once they differ, they always will
-            self._highest = values.max(initial=self._highest, where=values < math.inf)
-        self.count, self.batches = stop, self.batches + 1
+def _earlier(evaluated: Any) -> tuple[Floats, Floats]:
+    if evaluated is None:
+        return np.zeros((0, 0)), np.zeros(0)
+    if not isinstance(evaluated, tuple | list) or len(evaluated) != 2:
+        raise InputError(f"evaluated must be a pair (points, values), not {brief(evaluated)}")
+    points = real_array("the earlier points", evaluated[0], "an array with a point in each row")
+    points = np.atleast_2d(points) if points.size else np.zeros((0, 0))
+    if points.ndim != 2:
+        raise InputError(f"the earlier points must have shape (n, dim), not {points.shape}")
+    return points, many_values(evaluated[1], len(points), "the earlier values must have")
 
-    def result(self, final: bool = True) -> OptimizeResult:
-        """Unless it is `final`, the history is a read-only view, which costs nothing to make."""
-        history = self._history[: self.count].copy() if final else self._history[: self.count]
-        history.flags.writeable = final
-        return OptimizeResult(
-            x=None if self.point is None else self.point.copy(),
-            fun=self.value,
-            nfev=self.count,
-            nit=self.batches,
-            **self.state(),
-            history=history,
+
+def _check_inside(name: str, point: Floats, bounds: Floats, whole: Flags | bool = False) -> None:
+    if point.shape != (len(bounds),):
+        raise InputError(
+            f"{name} must have shape ({len(bounds)},) like the bounds, not {point.shape}"
         )
-
-    def state(self) -> dict[str, object]:
-        status, message = self._status()
-        return {"success": status == SUCCESS, "status": status, "message": message}
-
-    def _status(self) -> tuple[int, str]:
-        if not self.is_over:
-            return UNDER_WAY, "The search is under way."
-        if self._best == math.inf:
-            return NOTHING_FINITE, "The objective returned no finite value, only NaN or +inf."
-        if self._best == -math.inf:
-            return SUCCESS, "The objective returned -inf, which no value can beat."
-        if self._best <= self._goal:
-            return SUCCESS, "The target is reached."
-        if self.count < self._limit:
-            return STOPPED, "The callback stopped the search."
-        if self._highest == self._best and self.count > 1:
-            return ONE_VALUE, (
-                f"The objective returned no finite value but {self._best!r}, "
-                "so the search had nothing to follow."
-            )
-        reason = "The budget is spent" if self._search.free_dim else "The bounds hold one point"
-        if self._search.target is None:
-            return SUCCESS, f"{reason}."
-        return TARGET_MISSED, f"{reason}, and the target is not reached."
-
-
-class _FreeCoordinates:
-    """The method searches only the coordinates whose bounds differ."""
-
-    def __init__(self, bounds: Floats) -> None:
-        self._fixed = bounds[:, 0]
-        self._free = np.flatnonzero(bounds[:, 0] < bounds[:, 1])
-        self.bounds, self.dim = bounds[self._free], len(self._free)
-        self._box = Box(self.bounds)
-
-    def from_unit(self, unit_points: Floats) -> Floats:
-        if self.dim == len(self._fixed):
-            return self._box.from_unit(unit_points)
-        points = np.tile(self._fixed, (len(unit_points), 1))
-        points[:, self._free] = self._box.from_unit(unit_points)
-        return points
-
-    def to_unit(self, points: Floats) -> Floats:
-        return self._box.to_unit(points[:, self._free])
-
-
-class AskedPoints:
-    """The points of one generation, in the user's coordinates."""
-
-    def __init__(self, space: _FreeCoordinates, unit_points: Floats) -> None:
-        self._space, self._unit_points = space, unit_points
-        self.points = space.from_unit(unit_points)
-
-    def replace(self, points: Floats) -> None:
-        """Put these in place of the first points, on the method's board as well."""
-        changed = np.flatnonzero((points != self.points[: len(points)]).any(axis=1))
-        self._unit_points[changed] = self._space.to_unit(points[changed])
-        self.points[: len(points)] = points
-
-    def without_first(self) -> "AskedPoints":
-        return AskedPoints(self._space, self._unit_points[1:])
-
-
-class _Ended(BaseException):
-    """Unwinds a run. Not an `Exception`, so that no handler in a user's part can catch it."""
-
-
-class _AnswerEvaluator(Evaluator):
-    def __init__(self, slots: int, max_dim: int) -> None:
-        """There is only ever one slot."""
-
-    def load(self, slot: int, problem: Problem) -> float:
-        assert isinstance(problem.suite, _AnswerSuite)
-        self._suite = problem.suite
-        return math.nan
-
-    def evaluate(
-        self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
-    ) -> None:
-        suite, count = self._suite, counts[0]
-        batch = AskedPoints(suite.space, points[0, :count, : suite.space.dim])
-        if (answered := suite.answer(batch)) is None:
-            raise _Ended
-        values[0, :count] = answered
-
-
-class _AnswerSuite(Suite):
-    name, functions, evaluator, has_instances = "function", (1,), _AnswerEvaluator, False
-
-    def __init__(self, space: _FreeCoordinates, answer: Answer) -> None:
-        self.space, self.answer = space, answer
-
-    def check(self, function: int, instance: int, dim: int) -> None:
-        """Its one problem is made below, and nowhere else."""
-
-    def bounds(self, function: int) -> Floats:
-        return self.space.bounds.copy()
+    lower, upper = bounds.T
+    for k in np.flatnonzero(~((lower <= point) & (point <= upper) & np.isfinite(point))):
+        raise InputError(
+            f"coordinate {k} of {name} is {point[k]}, outside its bounds ({lower[k]}, {upper[k]})"
+        )
+    for k in np.flatnonzero(whole & (point != np.floor(point))):
+        raise InputError(f"coordinate {k} of {name} is {point[k]}, but it is an integer")

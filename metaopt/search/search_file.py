@@ -7,7 +7,7 @@ plain arrays, with a JSON `header`.
 import contextlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +15,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaopt.files.formats import Unfit, check_shape, read_arrays, write_arrays
-from metaopt.inputs.errors import InputError
-from metaopt.kernels.arrays import Floats, Ints
+from metaopt.inputs.errors import InputError, located
+from metaopt.kernels.arrays import Flags, Floats, Ints
+from metaopt.search.log import SearchLog
+from metaopt.search.search import Evaluations, checked_search
+from metaopt.search.stored_method import StoredMethod
 from metaopt.solvers.lookup import BUILT_IN, TRAINED, USER
 
-KIND, FORMAT = "ask/tell search", 2
+KIND, FORMAT = "ask/tell search", 3
 
 _LONGEST_WAIT = 60  # seconds, for another process to finish its save
 _HEADER = {
     "budget": int, "seed": int, "target": float | None, "method": str, "method_kind": str,
-    "optimizer": str, "resumed_at": int,
+    "optimizer": str, "resumed_at": int, "batch_size": int | None, "tol": float | None,
+    "checks_from": int, "code": {str: str},
 }  # fmt: skip
-_SETTINGS = ("bounds", "budget", "seed", "x0", "method", "optimizer", "checkpoint")
+_SETTINGS = (
+    "bounds", "budget", "seed", "x0", "method", "optimizer", "checkpoint", "integrality", "slack",
+    "batch_size", "earlier_points",
+)  # fmt: skip
 
 # Format 1 holds only a method's name. These are the parameters that the name stood for.
 _SHRINKING = "population=auto,final_population=4"
@@ -52,20 +59,82 @@ _FORMAT_1_PARAMETERS = {
 
 @dataclass(frozen=True, eq=False)
 class SavedSearch:
+    """The fields of `Search`, of `StoredMethod` and of `SearchLog`, as plain arrays."""
+
     bounds: Floats
+    integrality: Flags
+    slack: Floats
     budget: int
     seed: int
     x0: Floats  # empty if none was given
+    scale: Floats
+    earlier_points: Floats
+    earlier_values: Floats
+    earlier_constraints: Floats
+    batch_size: int | None
     target: float | None
-    method: str  # its name in messages
+    tol: float | None
+    method: str
     method_kind: str
-    optimizer: str  # a built-in one with all its parameters, so that no default matters; else empty
-    checkpoint: NDArray[np.uint8]  # a trained method's file, so that its folder need not travel
+    optimizer: str
+    checkpoint: NDArray[np.uint8]
     points: Floats  # in the order asked
     values: Floats
-    told: NDArray[np.bool_]  # only the last batch can have points that wait
+    constraints: Floats
+    checked: Floats
+    told: Flags
+    arrivals: Ints
     batch_sizes: Ints
-    resumed_at: int  # the batches that came before the method's current run
+    batch_asks: Ints  # the size that was asked for; 0 for the method's own
+    batch_methods: NDArray[np.str_]
+    batch_arrived: Ints
+    resumed_at: int
+    checks_from: int
+    code: dict[str, str]  # digests of the objective, if `minimize` saved it
+
+    @classmethod
+    def of(cls, log: SearchLog, method: StoredMethod, code: dict[str, str]) -> "SavedSearch":
+        search, batches = log.search, log.batches
+        rows = Evaluations.joined([search.earlier.take(slice(0)), *(each.rows for each in batches)])
+        return cls(
+            search.bounds, search.integrality, search.slack, search.budget, search.seed,
+            np.zeros(0) if search.x0 is None else search.x0, search.scale, *search.earlier[:3],
+            search.batch_size, search.target, search.tol, *method, *rows,
+            told=np.concatenate([np.zeros(0, np.bool_), *(each.told for each in batches)]),
+            arrivals=np.array(log.arrivals, np.int64),
+            batch_sizes=np.array([len(each.told) for each in batches], np.int64),
+            batch_asks=np.array([each.size or 0 for each in batches], np.int64),
+            batch_methods=np.array([each.method for each in batches], str),
+            batch_arrived=np.array([each.arrived for each in batches], np.int64),
+            resumed_at=log.resumed_at, checks_from=log.checks_from, code=code,
+        )  # fmt: skip
+
+    @property
+    def stored_method(self) -> StoredMethod:
+        return StoredMethod(self.method, self.method_kind, self.optimizer, self.checkpoint)
+
+    def log(self, path: Path) -> SearchLog:
+        with located(path):
+            search, _ = checked_search(
+                self.bounds, self.budget, self.seed, self.x0 if self.x0.size else None, self.target,
+                integrality=self.integrality, evaluated=(self.earlier_points, self.earlier_values),
+                scale=None if np.isnan(self.scale).all() else self.scale,
+                batch_size=self.batch_size, tol=self.tol,
+            )  # fmt: skip
+        earlier = search.earlier._replace(constraints=self.earlier_constraints)
+        name = str(self.batch_methods[0]) if len(self.batch_methods) else self.method
+        log = SearchLog(replace(search, slack=self.slack, earlier=earlier), name)
+        log.resumed_at, log.checks_from = self.resumed_at, self.checks_from
+        rows = Evaluations(
+            self.points, np.full(len(self.values), np.nan), self.constraints, self.checked
+        )
+        ends = [*self.batch_arrived[1:], len(self.arrivals)]
+        for k, size in enumerate(self.batch_sizes.tolist()):
+            batch = rows.take(slice(log.count, log.count + size))
+            log.open(batch, int(self.batch_asks[k]) or None, str(self.batch_methods[k]))
+            arrived = self.arrivals[self.batch_arrived[k] : ends[k]]
+            log.tell(arrived.tolist(), self.values[arrived])
+        return log
 
     def save(self, path: Path, overwrite: bool = False) -> None:
         """Unless told to `overwrite`, replace only a file of which nothing is lost."""
@@ -82,16 +151,33 @@ class SavedSearch:
             raise InputError(f"cannot write {path}: {getattr(error, 'strerror', error)}") from None
 
     def is_consistent(self) -> bool:
-        sizes, count = self.batch_sizes, len(self.values)
+        sizes, count, dim, width = (
+            self.batch_sizes,
+            len(self.values),
+            len(self.bounds),
+            len(self.slack),
+        )
+        reals = self.points, self.values, self.constraints, self.checked, self.x0, self.slack
+        wholes = sizes, self.batch_asks, self.batch_arrived, self.arrivals
+        arrived = np.append(self.batch_arrived, len(self.arrivals))
         return bool(
-            self.points.shape == (count, len(self.bounds))
-            and self.values.shape == self.told.shape == (count,)
-            and (self.points.dtype.kind, self.values.dtype.kind) == ("f", "f")
-            and (self.told.dtype.kind, sizes.dtype.kind, sizes.ndim) == ("b", "i", 1)
+            self.points.shape == (count, dim)
+            and self.constraints.shape == (count, width)
+            and self.earlier_constraints.shape == (len(self.earlier_values), width)
+            and self.values.shape == self.told.shape == self.checked.shape == (count,)
+            and all(each.dtype.kind == "f" for each in (*reals, self.earlier_constraints))
+            and all((each.dtype.kind, each.ndim) == ("i", 1) for each in wholes)
+            and (self.told.dtype.kind, self.checkpoint.dtype) == ("b", np.uint8)
+            and sizes.shape
+            == self.batch_asks.shape
+            == self.batch_methods.shape
+            == arrived[1:].shape
             and (sizes > 0).all()
             and sizes.sum() == count <= self.budget
-            and self.told[: sizes[:-1].sum()].all()
-            and (self.x0.dtype.kind, self.checkpoint.dtype) == ("f", np.uint8)
+            and np.array_equal(np.sort(self.arrivals), np.flatnonzero(self.told))
+            and arrived[0] == 0
+            and (np.diff(arrived) >= 0).all()
+            and (self.arrivals < np.repeat(np.cumsum(sizes), np.diff(arrived))).all()
             and self.resumed_at in range(len(sizes) + 1)
             and self.method_kind in (BUILT_IN, TRAINED, USER)
         )
@@ -122,10 +208,32 @@ def load_search(path: Path) -> SavedSearch:
         header = json.loads(arrays.pop("header"))
         if "optimizer" not in header:
             header["optimizer"] = _optimizer_of_format_1(header["method"], header["method_kind"])
+        if "checks_from" not in header:
+            header |= {
+                "batch_size": None,
+                "tol": None,
+                "checks_from": len(arrays["values"]),
+                "code": {},
+            }
+            arrays |= _arrays_since_format_2(arrays, header["method"])
         check_shape(header, _HEADER, "header")
         if not (saved := SavedSearch(**header, **arrays)).is_consistent():
             raise Unfit("its points, values and batches do not agree")
         return saved
+
+
+def _arrays_since_format_2(arrays: dict[str, Any], method: str) -> dict[str, Any]:
+    """Such a search had a finite box, and each batch waited for the one before."""
+    (count, dim), sizes = arrays["points"].shape, arrays["batch_sizes"]
+    none = Evaluations.none(dim, 0)
+    return {
+        "integrality": np.zeros(dim, np.bool_), "slack": np.zeros(0), "scale": np.full(dim, np.nan),
+        "earlier_points": none.points, "earlier_values": none.values,
+        "earlier_constraints": none.constraints, "constraints": np.zeros((count, 0)),
+        "checked": np.full(count, np.nan), "arrivals": np.flatnonzero(arrays["told"]),
+        "batch_asks": np.zeros_like(sizes), "batch_methods": np.full(len(sizes), method),
+        "batch_arrived": np.cumsum(sizes) - sizes,
+    }  # fmt: skip
 
 
 def _optimizer_of_format_1(name: str, kind: str) -> str:

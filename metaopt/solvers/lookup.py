@@ -17,7 +17,6 @@ from metaopt.solvers.shipped import LEARNED, PUBLISHED_AGENTS, SHIPPED, names_pu
 
 MethodLike = str | os.PathLike[str] | Method | Callable[..., Any]
 
-DEFAULT_METHOD = LEARNED
 BUILT_IN, TRAINED, USER = "built-in", "trained", "own"  # as saved searches spell them
 
 

@@ -17,7 +17,7 @@ from searches import BOX, Recorder, Scatter, assert_same, bowl
 
 import metaopt
 from metaopt import AskTell, InputError
-from metaopt.search.search import BestSoFar
+from metaopt.search.result import BestSoFar
 
 SETTINGS = {"budget": 1_000, "method": "de"}
 SAMPLES = Path(__file__).parents[1] / "data" / "0.1.0"
@@ -57,7 +57,7 @@ def test_before_the_first_value_the_result_is_empty():
 
 def test_ctrl_c_while_the_method_loads_carries_an_empty_result(monkeypatch):
     monkeypatch.setattr(
-        "metaopt.search.minimize.find_method", lambda _: signal.raise_signal(signal.SIGINT)
+        "metaopt.search.choice.find_method", lambda _: signal.raise_signal(signal.SIGINT)
     )
     with pytest.raises(KeyboardInterrupt) as caught:
         metaopt.minimize(bowl, BOX)
@@ -107,11 +107,11 @@ def test_a_real_ctrl_c_in_a_vectorized_objective():
 def test_ctrl_c_in_the_middle_of_counting(monkeypatch):
     add, turns = BestSoFar.add, itertools.count()
 
-    def interrupted(self, points, values):
+    def interrupted(self, *told):
         if next(turns) == 3:
-            self.point = None
+            self.best = None
             raise KeyboardInterrupt
-        add(self, points, values)
+        add(self, *told)
 
     monkeypatch.setattr(BestSoFar, "add", interrupted)
     with pytest.raises(KeyboardInterrupt) as caught:

@@ -122,7 +122,7 @@ def _tell(board: Board, state: CMAState, model: Surrogate, held: _Generations, r
 
 
 class LQCMAES(IPOPCMAES):
-    max_dim = 100
+    max_dim = 300
 
     def __init__(self, board: Board, max_dim: int, budget: int, params: CMAESParams) -> None:
         super().__init__(board, max_dim, budget, params)

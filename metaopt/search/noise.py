@@ -1,0 +1,111 @@
+"""Notices noise by evaluating a point again, and then finds a result that owes nothing to luck.
+
+A search repeats its best point three times: at once, after a tenth of the budget, and near the end.
+The later ones catch noise that is rare, or that only shows near the optimum. Once there is noise,
+the end of the budget goes to a race between candidates, and then to fresh values of the winner.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from metaopt.kernels.arrays import Floats
+from metaopt.objectives.constraints import Constraints, violation
+from metaopt.optimizers.base import INFEASIBLE
+from metaopt.search.result import CONFIRMATIONS, BestSoFar
+from metaopt.search.search import Evaluations, Search
+from metaopt.search.space import Space
+from metaopt.search.stage import Job
+
+_SMALLEST_BUDGET = 8  # below this, no evaluation is spared
+_FIRST_REPEATS = 3  # that measure the noise
+_STRONG = 1e-3  # of the spread of the first values
+_CLEAR_LEAD = 1.5  # standard errors, by which a candidate must beat a likelier one
+
+
+class NoiseWatch:
+    def __init__(self, search: Search, best: BestSoFar) -> None:
+        self._search, self._best, budget = search, best, search.limit
+        size = max(12, min(budget // 25, 200), 2 * (search.batch_size or 0))
+        self.reserve = min(size, budget // 4)  # for the end
+        due = [0, *[budget // 10] * (budget >= 500), budget - 2 * self.reserve]
+        self._due = deque(due if budget >= _SMALLEST_BUDGET else ())
+        self._job: Job | None = None  # the latest check
+        self._measures = 0
+        # The best of this search's own points. Earlier values may have been stored with fewer digits.
+        self._own: Evaluations | None = None
+        self._own_rank = INFEASIBLE if search.slack.size else math.inf
+        self._earlier_rank = search.earlier.ranks.min(initial=math.inf)
+        self._first_values: list[float] = []
+        self._recent = deque[Evaluations]()
+
+    @property
+    def is_measured(self) -> bool:
+        return self._measures > 0 and not (self._job and self._job.missing)
+
+    @property
+    def is_strong(self) -> bool:
+        """Whether it matters long before the search nears the optimum."""
+        return self._best.noise > _STRONG * np.std(self._first_values or [0.0])
+
+    def note(self, told: Evaluations) -> None:
+        best = self._best
+        if best.best and best.rank < self._own_rank and best.rank < self._earlier_rank:
+            self._own, self._own_rank = best.best, best.rank
+        elif self._own_rank >= self._earlier_rank and (ranks := told.ranks).min() < self._own_rank:
+            self._own, self._own_rank = told.take([ranks.argmin()]), ranks.min()
+        if len(self._first_values) < 20:
+            self._first_values += told.values[np.abs(told.values) < 1e150].tolist()
+        if self._best.noise:
+            self._recent.append(told)
+            while sum(len(each.values) for each in self._recent) > 200 + len(
+                self._recent[0].values
+            ):
+                self._recent.popleft()
+
+    def check(self, count: int, size: int, estimate: Callable[[], Floats | None]) -> Job | None:
+        """The check that is due, after `count` points have been handed out."""
+        best, last = self._best, self._best.last_checked
+        if self._job and self._job.missing:
+            return self._job
+        if best.noise and last and (not self._measures or best.is_at_goal):
+            self._measures, self._due = self._measures + 1, deque([count])
+            times = CONFIRMATIONS - 1 if best.is_at_goal else _FIRST_REPEATS
+            return self._repeats(last.points[0], times, best.repeats[0])
+        if not (self._due and count >= self._due[0] and self._own):
+            return None
+        while self._due and count >= self._due[0]:
+            self._due.popleft()
+        if best.noise:  # so that a search that is stopped has a recent result
+            self._due = deque([count + max(25, count // 20, 8 * size)])
+            if (point := estimate()) is not None:
+                return self._repeats(point, 1, math.inf)
+        return self._repeats(self._own.points[0], 1, float(self._own.values[0]))
+
+    def _repeats(self, point: Floats, times: int, earlier: float) -> Job:
+        self._job = Job(np.tile(point, (times, 1)), len(self._search.slack), earlier)
+        return self._job
+
+    def candidates(self, space: Space, estimate: Floats | None, limits: Constraints) -> Floats:
+        """The likeliest first: the method's estimate, the middle of good points, and the luckiest."""
+        assert self._best.best is not None
+        found = [] if estimate is None else [estimate]
+        if self._recent:
+            recent = Evaluations.joined(self._recent)
+            good = recent.points[np.argsort(recent.ranks)[: 1 + len(recent.values) // 4]]
+            found.append(space.from_unit(space.to_unit(good).mean(axis=0, keepdims=True))[0])
+        feasible = [each for each in found if violation(limits(each[None]))[0] == 0]
+        return np.array([*feasible, self._best.best.points[0]])
+
+
+def winner(values: Floats) -> int:
+    """Of candidates with a column of values each. The likelier one wins unless it is clearly worse."""
+    values = np.clip(np.fmin(values, math.inf), -1e150, 1e150)
+    means, variances, best = values.mean(axis=0), values.var(axis=0, ddof=1) / len(values), 0
+    fails = (values == 1e150).mean(axis=0)
+    for k in range(1, len(means)):
+        doubt = _CLEAR_LEAD * math.sqrt(variances[best] + variances[k])
+        best = k if means[k] < means[best] - doubt or fails[k] < fails[best] else best
+    return best
