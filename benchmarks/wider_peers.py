@@ -1,7 +1,8 @@
 """Holds bobyqa, slsqp, lq-cma-es, sep-cma-es and lm-ma-es against independent programs.
 
 Both sides call the same Python function, start at random points, restart until the budget is spent,
-and stop at an error of 1e-8. Speed is evaluations per second, with the function's own time left out.
+and stop at an error of 1e-8. Speed is evaluations per second, with the function's own time left
+out.
 """
 
 import argparse
@@ -72,7 +73,8 @@ def scipy_slsqp(fun, rng):
     while True:
         optimize.minimize(
             fun, rng.uniform(*fun.bounds.T), method="SLSQP", bounds=fun.bounds, tol=1e-11,
-            constraints=rules if fun.problem.number_of_constraints else (), options={"maxiter": 300},
+            constraints=rules if fun.problem.number_of_constraints else (),
+            options={"maxiter": 300},
         )  # fmt: skip
 
 

@@ -115,16 +115,16 @@ class Engine:
         if is_noisy:
             seed_stream(ledger.noise, run, seed, str(problem), "noise")
 
-    def charge_outside(self, run: int, count: int) -> None:
-        """Charge evaluations that others have made from the same budget.
+    def leave(self, run: int, count: int) -> None:
+        """Change a run's budget, so that `count` evaluations remain after the points asked.
 
-        This is for an evaluator to call while it answers, so the points asked still fit.
+        This is for an evaluator that shares the budget with others, while it answers.
         """
         status = self.board.status[run]
-        status["used"] = min(status["used"] + count, status["budget"] - self.board.asked[run])
+        status["budget"] = min(status["used"] + self.board.asked[run] + count, self.budget)
 
     def note_outside(self, run: int, point: Floats, value: float) -> None:
-        """A new best point, which one of those evaluations has found."""
+        """A new best point, which those others have found."""
         status = self.board.status[run]
         status["best"], status["ties"], status["finite"] = value, 1, status["finite"] + 1
         self.board.best_points[run, : len(point)] = point

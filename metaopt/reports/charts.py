@@ -77,11 +77,14 @@ def ecdf_chart(aligned: AlignedResults, methods: Names | None, functions: Names 
     part, names = _select(aligned, methods, functions)
     dims, curves = part.cases["dim"][:, None], []
     x = np.geomspace(min(1, part.budget / dims.max() / 10), part.budget / dims.min(), 200)
+    counts = part.counted_targets.sum(axis=1)
     for name in names:
-        hits = _hits(part, name)
-        shares = np.searchsorted(np.sort((hits / dims)[hits > 0]), x, side="right") / hits.size
+        hits = _hits(part, name) * part.counted_targets
+        shares = np.searchsorted(np.sort((hits / dims)[hits > 0]), x, side="right") / (
+            len(hits) * counts.sum()
+        )
         curves.append(Curve(name, method_style(aligned, name), shares))
-    ylabel = f"share of {len(TARGETS)} targets reached"
+    ylabel = f"share of {' or '.join(map(str, np.unique(counts)))} targets reached"
     return Chart(x, curves, ylabel, is_per_dim=True, ylim=(-0.02, 1.02))
 
 

@@ -21,9 +21,12 @@ _PANELS_PER_PAGE, _MOST_SEEDS_SHOWN, _MOST_POPULATIONS = 24, 6, 4
 _GROUPS = {
     "bbob": {"separable": 5, "moderate": 9, "ill-conditioned": 14, "multimodal": 19,
              "weak structure": 24},
+    "bbob-noisy": {"moderate noise": 106, "severe noise": 121, "multimodal": 130},
+    "bbob-constrained": {"separable": 18, "ill-conditioned": 42, "multimodal": 54},
     "cec2021": {"unimodal": 1, "basic": 4, "hybrid": 7, "composition": 10},
     "cec2022": {"unimodal": 1, "basic": 5, "hybrid": 8, "composition": 12},
 }  # fmt: skip
+_GROUPS |= dict.fromkeys(["bbob-mixint", "bbob-largescale"], _GROUPS["bbob"])
 _BAND = "with a 95% band that is cut to the range of all runs shown."
 
 

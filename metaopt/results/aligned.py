@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metaopt.engine.ledger import log_error
+from metaopt.engine.ledger import TARGETS, log_error
 from metaopt.inputs.errors import InputError, choose
 from metaopt.kernels.arrays import Flags, Floats, Ints, Records
 from metaopt.optimizers.catalogue import names_optimizer, parse_optimizer
@@ -141,6 +141,17 @@ class AlignedResults:
 
     def errors(self, name: str) -> Floats:
         return np.minimum(self.column(name, "error"), LARGEST_ERROR)
+
+    def best_samples(self, name: str) -> Floats:
+        """The errors that COCO judges, which differ from `errors` only under noise."""
+        samples = self.results.best_sample[self.groups[name].rows]
+        return np.where(np.isnan(samples), self.errors(name), np.minimum(samples, LARGEST_ERROR))
+
+    @cached_property
+    def counted_targets(self) -> Flags:
+        """By case, the `TARGETS` that count towards a share. Under constraints COCO has 41."""
+        is_constrained = np.char.endswith(self.cases["suite"], "bbob-constrained")
+        return np.arange(len(TARGETS)) < np.where(is_constrained, 41, len(TARGETS))[:, None]
 
     def log_errors(self, name: str) -> Floats:
         return log_error(self.errors(name))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.engine.ledger import excess
+from metaopt.engine.ledger import TARGETS, excess
 from metaopt.files.folders import slug, write_whole
 from metaopt.kernels.arrays import Ints
 from metaopt.results.results import LARGEST_ERROR, Results
@@ -55,6 +55,14 @@ def _runs(results: Results, rows: Ints) -> Iterator[tuple[dict[str, Any], str]]:
     """Each run's entry in the index, and its block of the data file."""
     runs, curves, unknown = results.runs[rows], results.curves[rows], results.best_seen[rows]
     finals = np.where(unknown, runs["best"], runs["error"]).clip(-LARGEST_ERROR, LARGEST_ERROR)
+    # Under noise, the best so far is COCO's best sample, of which the targets hit are known.
+    is_noisy, hits = ~np.isnan(results.best_sample[rows]) & ~unknown, results.hits[rows]
+    for k in np.flatnonzero(is_noisy):
+        count = np.searchsorted(hits[k, hits[k] > 0], results.marks, side="right")
+        curves[k], finals[k] = (
+            np.append(LARGEST_ERROR, TARGETS)[count],
+            results.best_sample[rows[k]],
+        )
     # An error of 0 would tell readers that the problem was solved.
     values = excess(curves, runs["error"][:, None]) + finals[:, None]
     curves = np.where(unknown[:, None] & ~np.isnan(curves), values, curves).clip(max=LARGEST_ERROR)

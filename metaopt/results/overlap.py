@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from metaopt.kernels.arrays import Ints
+from metaopt.objectives.bbob.noisy import BASES
 from metaopt.objectives.problem import Problem
 from metaopt.objectives.suites import split_label
 from metaopt.solvers.method import About
@@ -16,7 +17,15 @@ LABELS = ("seen instances", "unseen instances", "unseen functions", "unseen suit
 StoredGroup = dict[str, Any]  # a suite, with ranges of functions, instances and dimensions
 
 _BBOB = ("bbob", "ioh-bbob", "coco-bbob")  # the very same problems
-_MADE_FROM_BBOB = ("kinked-bbob", "ioh-sbox", "coco-bbob-boxed", "coco-bbob-largescale")
+_MADE_FROM_BBOB = (
+    "kinked-bbob",
+    "ioh-sbox",
+    "coco-bbob-boxed",
+    "bbob-largescale",
+    "bbob-mixint",
+    "bbob-noisy",
+)
+_WIDER = ("bbob-noisy", "bbob-mixint", "bbob-constrained", "bbob-largescale")
 
 
 class SeenInstancesWarning(UserWarning):
@@ -45,6 +54,9 @@ def _distance(problem: Problem, group: StoredGroup) -> int:
     }
     tested, group = _as_built_in(tested), _as_built_in(group)
 
+    if (tested["suite"] == "bbob-noisy") != (group["suite"] == "bbob-noisy"):
+        tested, group = _by_base_function(tested), _by_base_function(group)
+
     def holds(key: str) -> bool:
         return any(first <= tested[key][0][0] <= last for first, last in group[key])
 
@@ -65,13 +77,25 @@ def _distance(problem: Problem, group: StoredGroup) -> int:
 
 
 def _as_built_in(group: StoredGroup) -> StoredGroup:
-    """ioh has MA-BBOB and the official CEC2022 under names and numbers of its own."""
+    """cocoex and ioh have some of our suites under names and numbers of their own."""
+    if (name := group["suite"].removeprefix("coco-")) in _WIDER:
+        return group | {"suite": name}
     if group["suite"] == "ioh-ManyAffine":
         return group | {"suite": "ma-bbob", "functions": [[1, 1]]}
     if group["suite"].startswith("ioh-CEC2022"):
         functions = [[first - 1000, last - 1000] for first, last in group["functions"]]
         return group | {"suite": "cec2022", "functions": functions, "instances": [[0, 0]]}
     return group
+
+
+def _by_base_function(group: StoredGroup) -> StoredGroup:
+    """A noisy function is not new to an agent that has seen it without noise."""
+    if group["suite"] != "bbob-noisy":
+        return group
+    bases = {
+        BASES[(k - 101) // 3] for first, last in group["functions"] for k in range(first, last + 1)
+    }
+    return group | {"functions": [[base, base] for base in bases]}
 
 
 def _family(suite: str) -> str:

@@ -46,10 +46,10 @@ from metaopt.results.runs_csv import (
 from metaopt.solvers.method import CONTROLS, About
 from metaopt.solvers.tester import UNDERCUT, Tester
 
-FORMAT = 1
+FORMAT, CURVES_FORMAT = 1, 2
 RUNS_FILE, CURVES_FILE = "runs.csv", "curves.npz"
 TRACES_FILE, ABOUT_FILE = "traces.npz", "results.json"
-PER_RUN = ("curves", "hits", "seconds", "exposure", "best_seen")
+PER_RUN = ("curves", "hits", "seconds", "exposure", "best_seen", "best_sample")
 LARGEST_ERROR = 1e100  # stands in for infinity, so that means and variances stay finite
 
 _LIBRARIES = ("numpy", "scipy", "numba", "torch", "gymnasium", "matplotlib")
@@ -81,6 +81,7 @@ class Results:
     seconds: Floats  # of CPU time
     exposure: Ints  # an index into `overlap.LABELS`, or −1
     best_seen: Flags  # the optimum is unknown, so errors count from the best value of any run
+    best_sample: Floats  # under noise, the lowest true error of any point, as COCO judges; else NaN
     about: dict[str, About] = field(default_factory=dict)
     traces: dict[str, Trace] = field(default_factory=dict)  # what plots show of a method's conduct
     jobs: tuple[dict[str, Any], ...] = ()  # the versions and settings that made the runs
@@ -89,12 +90,16 @@ class Results:
     source: str = ""  # what to call them in a message about merging
 
     @classmethod
-    def bare(cls, runs: Records, best_seen: Flags | None = None) -> "Results":
+    def bare(
+        cls, runs: Records, best_seen: Flags | None = None, best_sample: Floats | None = None
+    ) -> "Results":
         """Runs of which only the final figures are known."""
         count, marks = len(runs), curve_marks(int(runs["budget"][0]))
         curves, hits = np.full((count, len(marks)), np.nan), np.zeros((count, len(TARGETS)), int)
         best_seen = np.zeros(count, np.bool_) if best_seen is None else best_seen
-        return cls(runs, marks, curves, hits, np.full(count, np.nan), np.full(count, -1), best_seen)
+        seconds, exposure = np.full(count, np.nan), np.full(count, -1)
+        best_sample = seconds.copy() if best_sample is None else best_sample
+        return cls(runs, marks, curves, hits, seconds, exposure, best_seen, best_sample)
 
     @property
     def methods(self) -> list[str]:
@@ -116,7 +121,9 @@ class Results:
     def save(self, folder: Path) -> None:
         """runs.csv comes last, so that a folder which has it is whole."""
         arrays = {name: getattr(self, name) for name in ("runs", "marks", *PER_RUN)}
-        write_arrays(folder / CURVES_FILE, "curves file", FORMAT, arrays)
+        if not (has_noise := not np.isnan(self.best_sample).all()):
+            del arrays["best_sample"]  # so that every release can open it
+        write_arrays(folder / CURVES_FILE, "curves file", CURVES_FORMAT if has_noise else 1, arrays)
         traces = {
             f"{number}.{key}": array
             for number, trace in enumerate(self.traces.values())
@@ -131,7 +138,7 @@ class Results:
         document["parameters"] = {name: each for name, each in parameters.items() if each}
         document["fingerprints"] = as_stored(self.fingerprints)
         write_json(folder / ABOUT_FILE, "results file", FORMAT, document)
-        write_runs(folder / RUNS_FILE, self.runs, self.best_seen)
+        write_runs(folder / RUNS_FILE, self.runs, self.best_seen, self.best_sample)
 
 
 def collect_results(tester: Tester) -> Results:
@@ -146,7 +153,7 @@ def collect_results(tester: Tester) -> Results:
     rows["seed"] = np.tile(runs.seeds, len(labels))
     for column in ("evaluations", "best", "error"):
         rows[column] = table[column]
-    arrays: Any = {name: table[name] for name in ("curves", "hits", "seconds", "best_seen")}
+    arrays: Any = {name: table[name] for name in PER_RUN if name != "exposure"}
     results = Results(rows, curve_marks(runs.budget), exposure=np.full(len(rows), -1), **arrays)
     if not rows["evaluations"].all():
         results = results.take(np.flatnonzero(rows["evaluations"]))
@@ -223,9 +230,9 @@ def read_results(path: Path) -> Results:
         raise InputError(f"there are no results at {path}: {file} is not a file")
     if file.suffix in (".npz", ".json", ".pt"):
         raise InputError(f"{file} is no table of runs; name a folder of results, or its runs.csv")
-    runs, best_seen, notes = read_runs(file)
+    runs, best_seen, best_sample, notes = read_runs(file)
     if file == path or not any((path / name).exists() for name in (CURVES_FILE, ABOUT_FILE)):
-        bare = Results.bare(runs, best_seen)
+        bare = Results.bare(runs, best_seen, best_sample)
         return replace(bare, notes=notes, fingerprints=_fingerprints_beside(file))
     # runs.csv says which runs count, so a user may sort it or delete rows.
     stored = _read_folder(path)
@@ -285,7 +292,8 @@ def _read_traces(path: Path) -> dict[str, Trace]:
 
 
 def _read_curves(path: Path) -> Results:
-    with read_arrays(path, "curves file", FORMAT) as arrays:
+    with read_arrays(path, "curves file", CURVES_FORMAT) as arrays:
+        arrays.setdefault("best_sample", np.full(len(arrays["runs"]), np.nan))
         stored = Results(**arrays)
         widths = {"curves": [len(stored.marks)], "hits": [len(TARGETS)]}
         for name in PER_RUN:

@@ -12,7 +12,7 @@ import numpy as np
 from metaopt.files.csv_files import Cells, CsvTable, unguard, write_csv
 from metaopt.inputs.errors import InputError, choose, is_name, located, name_key
 from metaopt.inputs.limits import MAX_BUDGET, MAX_SEED, require_memory
-from metaopt.kernels.arrays import Flags, Ints, Records
+from metaopt.kernels.arrays import Flags, Floats, Ints, Records
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.suites import is_built_in
 from metaopt.solvers.run_list import results_needs
@@ -27,6 +27,7 @@ PROBLEM_COLUMNS = ("suite", "dim", "function", "instance")
 
 # A further column, where some optimum is unknown: what each error counts from.
 _REFERENCE, _REFERENCES = "reference", ("optimum", "best-seen")
+_BEST_SAMPLE = "best_sample"  # another, where some problem is noisy
 
 _SYNONYMS = {"algorithm": "method", "dimension": "dim", "final-error": "error"}
 _LOWEST = {"dim": 1, "budget": 1, "evaluations": 1}
@@ -89,17 +90,24 @@ def _is_rounded(first: float, second: float) -> bool:
     )
 
 
-def write_runs(path: Path, runs: Records, best_seen: Flags) -> None:
+def write_runs(path: Path, runs: Records, best_seen: Flags, best_sample: Floats) -> None:
     rows = [list(COLUMNS), *runs.tolist()]
+    if not np.isnan(best_sample).all():
+        errors = [
+            _BEST_SAMPLE,
+            *("" if math.isnan(each) else each for each in best_sample.tolist()),
+        ]
+        rows = [(*row, error) for row, error in zip(rows, errors, strict=True)]
     if best_seen.any():
         marks = [_REFERENCE, *(_REFERENCES[each] for each in best_seen.tolist())]
         rows = [(*row, mark) for row, mark in zip(rows, marks, strict=True)]
     write_csv(path, rows)
 
 
-def read_runs(path: Path) -> tuple[Records, Flags, tuple[str, ...]]:
-    """The runs, which of them lack an optimum, and a note on any columns that were not read."""
-    table = CsvTable(path, COLUMNS | {_REFERENCE: str}, ("best", _REFERENCE), _SYNONYMS)
+def read_runs(path: Path) -> tuple[Records, Flags, Floats, tuple[str, ...]]:
+    """The runs, which lack an optimum, their best samples, and a note on any unread columns."""
+    further: dict[str, type] = {_BEST_SAMPLE: np.float64, _REFERENCE: str}
+    table = CsvTable(path, COLUMNS | further, ("best", *further), _SYNONYMS)
     with located(path):
         require_memory(results_needs(table.most_rows))
     read_cell = functools.lru_cache(4096)(functools.partial(_cell, table))  # most cells repeat
@@ -107,11 +115,12 @@ def read_runs(path: Path) -> tuple[Records, Flags, tuple[str, ...]]:
         raise InputError(f"{path} holds no runs")
     unread = ", ".join(table.unread)
     notes = (f"These columns of {path} were not read: {unread}.",) * bool(unread)
-    return runs_table([row[:-1] for row in rows]), np.array([row[-1] for row in rows]), notes
+    best_seen, best_sample = (np.array([row[k] for row in rows]) for k in (-2, -1))
+    return runs_table([row[:-2] for row in rows]), best_seen, best_sample, notes
 
 
 def _run(read_cell: Callable[[str, str], Any], cells: Cells) -> list:
-    """The figures in `COLUMNS`, then whether the error counts from the best value seen."""
+    """The figures in `COLUMNS`, whether the optimum is unknown, and the best sample."""
     run: dict[str, Any] = {c: read_cell(c, cells.get(c, "")) for c in COLUMNS}
     reference = "-".join(cells.get(_REFERENCE, "").split()) or _REFERENCES[0]
     best_seen = choose(_REFERENCE, reference, _REFERENCES) == _REFERENCES[1]
@@ -123,13 +132,13 @@ def _run(read_cell: Callable[[str, str], Any], cells: Cells) -> list:
             f"unknown, write {_REFERENCES[1]} in a column {_REFERENCE}"
         )
     run["error"] = max(run["error"], 0.0)
-    return [*run.values(), best_seen]
+    return [*run.values(), best_seen, read_cell(_BEST_SAMPLE, cells.get(_BEST_SAMPLE, ""))]
 
 
 def _cell(table: CsvTable, column: str, text: str) -> str | float:
-    if COLUMNS[column] is str:
+    if COLUMNS.get(column) is str:
         return _name(column, text)
-    if COLUMNS[column] is np.int64:
+    if COLUMNS.get(column) is np.int64:
         highest = MAX_SEED if column == "seed" else MAX_BUDGET
         return table.whole(column, text, _LOWEST.get(column, 0), highest)
     return table.real(column, text)

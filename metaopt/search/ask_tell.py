@@ -89,7 +89,7 @@ class AskTell:
 
     @property
     def done(self) -> bool:
-        """Whether the budget or the time is spent, the target reached, or the search has converged."""
+        """Whether the budget, `target`, `tol` or `max_seconds` has ended the search."""
         best = self._log.best
         if not best.is_over and best.count and not self._log.waiting:
             best.is_late = time.time() >= self._deadline

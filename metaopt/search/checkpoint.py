@@ -107,14 +107,15 @@ def with_settings(log: SearchLog, method: StoredMethod, path: Path, **changes: A
 def open_log(
     path: Path, search: Search, method: StoredMethod, name: str, has_seed: bool
 ) -> tuple[SearchLog, dict[str, str]]:
-    """The search in the file if there is one, with the digests of its objective; else a new one."""
+    """The search in the file with the digests of its objective, or else a new one."""
     if not (path.is_file() and path.stat().st_size):
         return SearchLog(search, name), {}
     log, saved = read_log(path)
     ours = SavedSearch.of(SearchLog(search, name), method, {})
     words = {
         "integrality": "other integer coordinates", "bounds": "other bounds", "x0": "another x0",
-        "slack": "other constraints", "scale": "another scale", "method": f"the method {saved.method}",
+        "slack": "other constraints", "scale": "another scale",
+        "method": f"the method {saved.method}",
         "earlier_points": "other earlier points", "earlier_values": "other earlier values",
     } | ({"seed": f"the seed {saved.seed}"} if has_seed else {})  # fmt: skip
     if len(saved.bounds) != len(ours.bounds):
@@ -132,7 +133,7 @@ def another_search(path: Path, what: str) -> str:
 
 
 class Checkpoint:
-    """Enters batches and values into the log and its files. `code` gives the objective's digests."""
+    """Keeps the files up with the log. `code` gives the objective's digests."""
 
     def __init__(
         self, path: Path, log: SearchLog, method: StoredMethod, code: Callable[[], dict[str, str]]
@@ -212,7 +213,7 @@ def _check_objective(path: Path, log: SearchLog, objective: Objective) -> None:
     for _ in range(4 if may_be_noisy and not math.isclose(values[0], before, rel_tol=1e-6) else 0):
         objective(told.points[[row]], values.append)
     if not abs(np.median(values) - before) <= 1e-6 * abs(before) + 10 * np.ptp(values):
-        what = f"another objective: its value at one point was {before:.9g}, and is now {values[0]:.9g}"
+        what = f"another objective: a value was {before:.9g} there, and is now {values[0]:.9g}"
         raise InputError(another_search(path, what))
 
 

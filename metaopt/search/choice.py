@@ -1,9 +1,11 @@
-"""Which method a search runs. The default is `learned`, where that has trained on the kind of problem.
+"""Which method a search runs. The default is `learned`, on the kinds of problem it trained on.
 
 Elsewhere it is the baseline that did best on validation instances (docs/results/wider-problems.md).
 """
 
 from typing import Any
+
+import numpy as np
 
 from metaopt.inputs.errors import fold
 from metaopt.inputs.limits import require_memory
@@ -15,8 +17,9 @@ from metaopt.solvers.shipped import LEARNED
 
 AUTO = "auto"
 LARGEST_FULL = 100  # the dimension up to which methods that cost O(D²) a point are chosen
-_LARGEST_SQP = 300
-_AMPLE = 700  # evaluations per dimension, from which on differential evolution pays
+_LARGEST_LQ, _LARGEST_SQP, _LARGEST_BFGS = 20, 300, 2_000
+# In evaluations per dimension: from here on, differential evolution pays, and a surrogate less so.
+_AMPLE = 500
 _BYTES_PER_VALUE_KEPT = 16  # in a search's history, and in the result's copy of it
 
 
@@ -30,6 +33,8 @@ class Choice:
         plan = self._automatic() if self.is_automatic else [(given, 1.0)]
         self.plan = [(find_method(method), end) for method, end in plan]
         self.first = self.plan[0][0]
+        # In high dimensions, a uniform point is nearly always further from the optimum.
+        self.starts_in_the_middle = self.is_automatic and search.free_dim > LARGEST_FULL
 
     def check(self, spends_all: bool = False, tries: bool = True) -> None:
         """A search that may be stopped need not have room for the history of its whole budget.
@@ -50,25 +55,29 @@ class Choice:
         return find_method(self._evolution_strategy(*["sigma=0.01"] * is_near))
 
     def _automatic(self) -> list[tuple[str, float]]:
-        search, dim = self._search, self._search.free_dim
+        search, dim, traits = self._search, self._search.free_dim, self._search.traits
         is_ample = search.budget >= _AMPLE * dim and dim <= LARGEST_FULL
-        if search.traits.constraints and dim <= _LARGEST_SQP:
-            reals = search.free & ~search.integrality
-            if 2 * reals.sum() >= dim:  # SQP alone fails where a function is not smooth
-                return (
-                    [("slsqp", 0.3), ("l-shade", 0.85), ("slsqp", 1.0)]
-                    if is_ample
-                    else [("slsqp", 1.0)]
-                )
-            if is_ample and reals.any():
-                return [("l-shade", 0.8), ("slsqp", 1.0)]
-        if search.traits.constraints or search.traits.has_integers or dim > LARGEST_FULL:
+        reals = np.count_nonzero(search.free & ~search.integrality)
+        if traits.constraints and 2 * reals >= dim and dim <= _LARGEST_SQP:
+            # SQP alone fails where a function is not smooth, or has many local optima.
+            return [("slsqp", 0.3), ("l-shade", 0.85)] * is_ample + [("slsqp", 1.0)]
+        if traits.constraints and reals and is_ample:
+            return [("l-shade", 0.8), ("slsqp", 1.0)]
+        if traits.constraints or traits.has_integers:
             return [("l-shade" if is_ample else self._evolution_strategy(), 1.0)]
+        if dim > LARGEST_FULL:
+            polish = [("bfgs", 1.0)] * (
+                dim <= _LARGEST_BFGS and search.budget >= 20 * dim and not search.batch_size
+            )
+            return [(self._evolution_strategy(), 0.7 if polish else 1.0), *polish]
         return [(LEARNED, 1.0)]
 
     def _evolution_strategy(self, *parameters: str) -> str:
-        dim, size = self._search.free_dim, self._search.batch_size or 0
-        if size > default_size(dim):
+        search, dim, name = self._search, self._search.free_dim or 1, "ipop-cma-es"
+        if dim > LARGEST_FULL:
+            name = "sep-cma-es"
+        if (size := search.batch_size or 1) > default_size(dim):
             parameters += (f"population={size}",)
-        name = "sep-cma-es" if dim > LARGEST_FULL else "ipop-cma-es"
+        elif dim <= _LARGEST_LQ and search.budget < _AMPLE * dim and size == 1:
+            name = name if search.traits.constraints else "lq-cma-es"
         return f"{name}:{','.join(parameters)}"

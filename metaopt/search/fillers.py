@@ -1,13 +1,14 @@
 """Points for the places in a batch that the method leaves empty.
 
-They come from runs of CMA-ES that begin at the best point. Whenever all of those wait for values,
-another begins, so there is always a point to hand out.
+They come from side runs that begin at the best point: one of SLSQP, if its slopes fit in a batch,
+and then CMA-ES. Whenever all of those wait for values, another begins, so there is always a point.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from metaopt.inputs.limits import MAX_POPULATION
 from metaopt.optimizers.base import Turn
 from metaopt.optimizers.catalogue import parse_optimizer
 from metaopt.optimizers.cma.state import default_size
@@ -26,11 +27,10 @@ class _SideRun:
     """It asks for a generation itself, and has the engine take it only once the values are in."""
 
     def __init__(
-        self, search: Search, space: Space, start: Evaluations, size: int, seed: int
+        self, search: Search, space: Space, start: Evaluations, name: str, seed: int
     ) -> None:
-        name = "sep-cma-es" if space.dim > LARGEST_FULL else "cma-es"
-        method, self._space = Baseline(*parse_optimizer(f"{name}:population={size}")), space
-        budget = search.budget + size + 1  # it never ends of itself
+        method, self._space = Baseline(*parse_optimizer(name)), space
+        budget = 2 * search.budget + 2 * MAX_POPULATION  # it never ends of itself
         self._engine, self._optimizer = method.allocate(1, space.dim, budget, len(search.slack))
         answered = self._answered = list[Generation]()
 
@@ -60,12 +60,18 @@ class Fillers:
         self._runs: list[_SideRun] = []
 
     def jobs(self, best: BestSoFar, size: int) -> Iterator[Job]:
-        """Enough to fill a batch of this size. The first run gets most of it."""
+        """Enough to fill a batch of this size. Earlier runs go first."""
         yield from (run.job() for run in self._runs)
         while best.best is not None and best.rank < np.inf and len(self._runs) < _MOST_RUNS:
-            population = max(default_size(self._space.dim), size // (2 if not self._runs else 4))
-            seed = int(self._rng.integers(2**62))
-            self._runs.append(_SideRun(self._search, self._space, best.best, population, seed))
+            name, seed = self._next_method(size, best), int(self._rng.integers(2**62))
+            self._runs.append(_SideRun(self._search, self._space, best.best, name, seed))
             yield self._runs[-1].job()
         points = self._space.from_unit(self._rng.uniform(-1, 1, (size, self._space.dim)))
         yield Job(points, len(self._search.slack))
+
+    def _next_method(self, size: int, best: BestSoFar) -> str:
+        dim, is_smooth = self._space.dim, not (best.noise or self._space.integrality.any())
+        if not self._runs and is_smooth and dim <= min(size, LARGEST_FULL):
+            return "slsqp"
+        population = max(default_size(dim), size // (2 if len(self._runs) < 2 else 4))
+        return f"{'sep-' * (dim > LARGEST_FULL)}cma-es:population={population}"

@@ -71,7 +71,7 @@ def minimize(
             SciPy's `differential_evolution` passes the transpose.
         workers: A number of processes (-1 for every core), or a function like `map`.
         integrality: True for each coordinate that is an integer.
-        constraints: One or a list of SciPy's `NonlinearConstraint`, `LinearConstraint` and `Bounds`.
+        constraints: SciPy's `NonlinearConstraint`, `LinearConstraint` or `Bounds`, or a list.
         scale: Roughly how far from `x0` the optimum may lie, where bounds are missing.
         evaluated: Earlier points and their values, which the search starts from at no cost.
         batch_size: The points in each batch, whatever the method.

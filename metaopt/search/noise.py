@@ -21,6 +21,7 @@ from metaopt.search.stage import Job
 
 _SMALLEST_BUDGET = 8  # below this, no evaluation is spared
 _FIRST_REPEATS = 3  # that measure the noise
+_RECENT = 200  # the evaluations whose best quarter has its middle in the race
 _STRONG = 1e-3  # of the spread of the first values
 _CLEAR_LEAD = 1.5  # standard errors, by which a candidate must beat a likelier one
 
@@ -34,12 +35,12 @@ class NoiseWatch:
         self._due = deque(due if budget >= _SMALLEST_BUDGET else ())
         self._job: Job | None = None  # the latest check
         self._measures = 0
-        # The best of this search's own points. Earlier values may have been stored with fewer digits.
+        # The best of this search's own points. Earlier values may have lost digits.
         self._own: Evaluations | None = None
         self._own_rank = INFEASIBLE if search.slack.size else math.inf
         self._earlier_rank = search.earlier.ranks.min(initial=math.inf)
         self._first_values: list[float] = []
-        self._recent = deque[Evaluations]()
+        self._recent, self._recent_count = deque[Evaluations](), 0
 
     @property
     def is_measured(self) -> bool:
@@ -60,13 +61,12 @@ class NoiseWatch:
             self._first_values += told.values[np.abs(told.values) < 1e150].tolist()
         if self._best.noise:
             self._recent.append(told)
-            while sum(len(each.values) for each in self._recent) > 200 + len(
-                self._recent[0].values
-            ):
-                self._recent.popleft()
+            self._recent_count += len(told.values)
+            while self._recent_count - len(self._recent[0].values) >= _RECENT:
+                self._recent_count -= len(self._recent.popleft().values)
 
     def check(self, count: int, size: int, estimate: Callable[[], Floats | None]) -> Job | None:
-        """The check that is due, after `count` points have been handed out."""
+        """The check that is due by the time `count` points have been handed out."""
         best, last = self._best, self._best.last_checked
         if self._job and self._job.missing:
             return self._job
@@ -89,7 +89,7 @@ class NoiseWatch:
         return self._job
 
     def candidates(self, space: Space, estimate: Floats | None, limits: Constraints) -> Floats:
-        """The likeliest first: the method's estimate, the middle of good points, and the luckiest."""
+        """The likeliest first: the method's estimate, the middle of good points, the luckiest."""
         assert self._best.best is not None
         found = [] if estimate is None else [estimate]
         if self._recent:
@@ -101,7 +101,7 @@ class NoiseWatch:
 
 
 def winner(values: Floats) -> int:
-    """Of candidates with a column of values each. The likelier one wins unless it is clearly worse."""
+    """Of candidates with a column of values each. A likelier one wins unless clearly worse."""
     values = np.clip(np.fmin(values, math.inf), -1e150, 1e150)
     means, variances, best = values.mean(axis=0), values.var(axis=0, ddof=1) / len(values), 0
     fails = (values == 1e150).mean(axis=0)

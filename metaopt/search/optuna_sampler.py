@@ -127,9 +127,13 @@ class OptunaSampler(BaseSampler):
                 values.append(_lower_is_better(study, each.value))
         left = self._budget - trial.number
         return AskTell(
-            bounds, budget=left if left > 0 else max(self._budget, trial.number), method=self._method,
-            seed=self._rng, integrality=[axis.is_whole for axis in axes.values()], evaluated=(points, values),
-        )  # fmt: skip
+            bounds,
+            budget=left if left > 0 else max(self._budget, trial.number),
+            method=self._method,
+            seed=self._rng,
+            integrality=[axis.is_whole for axis in axes.values()],
+            evaluated=(points, values),
+        )
 
 
 def _lower_is_better(study: Any, value: float) -> float:

@@ -1,7 +1,8 @@
 """Brings a schedule to where a search stands, by running it again on the values already told.
 
-The engine's loop calls for its values, but an ask/tell search is sent them. So there the loop runs on
-a thread of its own, which works only while the caller waits for it: nothing is in the background.
+The engine's loop calls for its values, but an ask/tell search is sent them. So there the loop runs
+on a thread of its own, which works only while the caller waits for it: nothing is in the
+background.
 """
 
 import contextlib
@@ -20,7 +21,7 @@ from metaopt.search.result import BestSoFar
 from metaopt.search.schedule import Interruption, Reply, Request, Schedule
 from metaopt.search.search import Evaluations
 
-# Puts a request that has points into the log, and returns the size of the next batch when it is due.
+# Puts a request with points into the log, and returns the size of the next batch when it is due.
 Live = Callable[[Request], int | None]
 Steps = Generator[Request, int | None, None]
 

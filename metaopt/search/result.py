@@ -41,6 +41,11 @@ class BestSoFar:
         if len(search.earlier.values):
             self._take_best(search.earlier, search.earlier.ranks)
 
+    def __copy__(self) -> "BestSoFar":
+        """Quicker than the general way, since `minimize` takes one for each batch."""
+        (twin := object.__new__(BestSoFar)).__dict__ = vars(self).copy()
+        return twin
+
     @property
     def is_over(self) -> bool:
         has_ended = self._has_converged or self.is_stopped or self.is_late
@@ -108,7 +113,7 @@ class BestSoFar:
         if self.rank < self._last_gain[0] - margin:
             self._last_gain, self._near = (self.rank, self.count), 0
         else:
-            self._near += np.count_nonzero(ranks <= self.rank + margin)
+            self._near += int(np.count_nonzero(ranks <= self.rank + margin))
         has_waited = self.count - self._last_gain[1] >= 20 * dim + 50
         self._has_converged = has_waited and self._near > 2 * dim and not self.noise
 

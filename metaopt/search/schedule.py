@@ -1,8 +1,8 @@
 """Decides what a search hands out, batch after batch.
 
-A batch holds the method's points, any check for noise, and fillers if it has a fixed size. The method
-starts again from the best points when the box has to grow, or when the default turns to another.
-Nothing here depends on time, so the same values lead to the same batches.
+A batch holds the method's points, any check for noise, and fillers if it has a fixed size. The
+method starts again from the best points when the box has to grow, or when the default turns to
+another. Nothing here depends on time, so the same values lead to the same batches.
 """
 
 import contextlib
@@ -73,9 +73,8 @@ class Schedule:
         self._count, self._checks_from = handed_out, checks_from
         self._known = search.earlier  # until the first stage has begun from them
         if before:
-            self._known = Evaluations.joined(
-                [search.earlier, before.take(np.isnan(before.checked))]
-            )
+            searched = before.take(np.isnan(before.checked))
+            self._known = Evaluations.joined([search.earlier, searched])
         self._watch, self._noisy_method = NoiseWatch(search, best), list[Method]()
         self._waiting: dict[int, tuple[Job, int]] = {}
         self._space = Space(search, search.x0 if best.best is None else best.best.points[0])
@@ -85,15 +84,13 @@ class Schedule:
     def run(self, exchange: Exchange, size: int | None) -> None:
         """Goes on until `exchange` raises. `size` is that of the first batch."""
         self._exchange, self._size, search = exchange, size, self._search
-        if search.free_dim == 0:
-            self._end = 1
-            self._complete(Job(search.bounds[None, :, 0].copy(), len(search.slack)))
+        if search.free_dim == 0 and self._count == 0:
+            self._complete_alone(Job(search.bounds[None, :, 0].copy(), len(search.slack)))
         while self._count < self._end_of_search:
             with contextlib.suppress(_StageOver):
                 self._run_stage()
-        if self._best.noise:
-            with contextlib.suppress(_StageOver):
-                self._close()
+        if self._best.noise and self._count < search.limit:
+            self._close()
         while True:
             self._hand_out([])
 
@@ -125,54 +122,53 @@ class Schedule:
         known = known.take(space.holds(known.points))
         known = known.take(np.argsort(known.ranks, kind="stable")[:_MOST_KNOWN])
         x0 = search.x0 if self._count == 0 else None
+        if x0 is None and best.best is None and self._choice.starts_in_the_middle:
+            x0 = space.from_unit(np.zeros((1, space.dim)))[0]
         if x0 is not None and (search.earlier.points == x0).all(axis=1).any():
             x0 = None
-        starting = [True]
+        starting, began_at = [True], self._count - min(len(known.values), 1)
 
         def answer(engine: Engine) -> Generation:
             self._engine, job = engine, Generation(space, engine)
-            status = engine.board.status[0]
             if starting:
                 starting.clear()
                 job.begin_with(known)
-                status["budget"] -= len(known.values) - job.sent  # only those that joined are free
                 if x0 is not None and job.missing and space.holds(x0[None])[0]:
                     job.replace(job.sent, x0[None])
                 elif x0 is not None:
                     self._complete(Job(x0[None].copy(), len(search.slack)))
             self._complete(job)
             if best.noise:
-                status["is_noisy"], (due, self._end) = True, self._stage()
+                engine.board.status["is_noisy"], (due, self._end) = True, self._stage()
                 if due is not method:
                     raise _StageOver
-            if (
-                space.is_open
-                and best.best
-                and (wider := space.enlarged(best.best.points[0], best.count))
-            ):
-                self._space, self._engine = wider, None
-                raise _StageOver
-            self._report_outside(engine, job)
+            self._grow_space()
+            self._share_with(engine, job, began_at)
             return job
 
         budget = self._end - self._count + len(known.values)
         method.run([Run(posed(space, search.traits, answer), seed)], budget)
 
-    def _report_outside(self, engine: Engine, job: Job) -> None:
+    def _grow_space(self) -> None:
+        space, best, count = self._space, self._best.best, self._best.count
+        if space.is_open and best and (wider := space.enlarged(best.points[0], count)):
+            self._space, self._engine = wider, None
+            raise _StageOver
+
+    def _share_with(self, engine: Engine, job: Job, began_at: int) -> None:
         """The method shares its budget and its best point with the checks and the fillers."""
-        status, best = engine.board.status[0], self._best
-        left = int(status["budget"] - status["used"]) - len(job.points)
-        if (outside := left - max(self._end - self._count, 0)) > 0:
-            engine.charge_outside(0, outside)
-            if (
-                best.best
-                and best.rank < status["best"]
-                and not (job.points == best.best.points).all(axis=1).any()
-            ):
-                engine.note_outside(0, self._space.to_unit(best.best.points)[0], best.rank)
+        status, best, left = engine.board.status[0], self._best, max(self._end - self._count, 0)
+        used = int(status["used"]) + len(job.points)
+        if self._size:  # it plans on the share of the batches that it has had
+            left = math.ceil(left * min(1.0, used / max(self._count - began_at, 1)))
+        if status["budget"] - used != left:
+            engine.leave(0, left)
+        is_found_elsewhere = self._size and best.rank < status["best"]
+        if is_found_elsewhere and best.best and not (job.points == best.best.points).all(1).any():
+            engine.note_outside(0, self._space.to_unit(best.best.points)[0], best.rank)
 
     def _estimate(self) -> Floats | None:
-        estimates = self._engine and self._engine.estimates
+        estimates = self._engine.estimates if self._engine else None
         if not self._best.noise or estimates is None or math.isnan(estimates[0, 0]):
             return None
         point = self._space.from_unit(estimates[:1, : self._space.dim])
@@ -185,37 +181,32 @@ class Schedule:
         best, size = candidates[-1], search.batch_size or 1
         entries = left // 2 // size * size or left // 2
         if (rounds := entries // len(candidates)) >= 2 and len(candidates) > 1:
-            self._end = self._count + entries
             race = Job(candidates[np.arange(entries) % len(candidates)], len(search.slack))
-            self._complete(race, is_alone=True)
+            self._complete_alone(race)
             best = candidates[winner(race.values[: rounds * len(candidates)].reshape(rounds, -1))]
-        self._end = search.limit
         repeats = np.tile(best, (search.limit - self._count, 1))
-        self._complete(Job(repeats, len(search.slack), math.inf), is_alone=True)
+        self._complete_alone(Job(repeats, len(search.slack), math.inf))
 
-    def _complete(self, job: Job, is_alone: bool = False) -> None:
-        """Hand out batches until the job has all its values."""
-        search = self._search
+    def _complete(self, job: Job) -> None:
+        """Hand out batches, with checks and fillers, until the job has all its values."""
         while job.missing:
             # A batch of a fixed size may reach into the next stage.
-            end = self._end if is_alone or not self._size else self._end_of_search
-            if (
-                (room := end - self._count) <= 0
-                and (job.sent < len(job.points) or end < search.limit)
-                and not is_alone
-            ):
+            end = self._end_of_search if self._size else self._end
+            room, wanted = end - self._count, len(job.points) - job.sent
+            if room <= 0 and (wanted or end < self._search.limit):
                 raise _StageOver
-            jobs: Iterable[Job] = [job]
-            wanted = len(job.points) - job.sent
-            may_check = not is_alone and self._count >= self._checks_from
-            if check := may_check and self._watch.check(
-                self._count, self._size or 0, self._estimate
-            ):
-                jobs = [check, job] if self._size or wanted >= room else [job, check]
+            jobs, size, check = [job], self._size or 0, None
+            if self._count >= self._checks_from:
+                check = self._watch.check(self._count + (size or wanted), size, self._estimate)
+            if check:
+                jobs = [check, job] if size or wanted >= room else [job, check]
                 wanted += len(check.points) - check.sent
-            if self._size and not is_alone and search.free_dim:
-                jobs = itertools.chain(jobs, self._fillers.jobs(self._best, self._size))
-            self._hand_out(jobs, min(self._size or wanted, room))
+            fillers = self._fillers.jobs(self._best, size) if size else ()
+            self._hand_out(itertools.chain(jobs, fillers), min(size or wanted, room))
+
+    def _complete_alone(self, job: Job) -> None:
+        while job.missing:
+            self._hand_out([job], self._size or len(job.points))
 
     def _hand_out(self, jobs: Iterable[Job], size: int = 0) -> None:
         first, parts = self._count, []

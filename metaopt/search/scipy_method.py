@@ -53,7 +53,10 @@ def scipy_method(
             callback(so_far.x)
         return so_far.nit == most
 
-    settings = {"budget": DEFAULT_BUDGET if maxfev is None else maxfev, "progress": bool(disp)}
+    settings: dict[str, Any] = {
+        "budget": DEFAULT_BUDGET if maxfev is None else maxfev,
+        "progress": bool(disp),
+    }
     settings |= {key: options[key] for key in options.keys() - unknown}
     result = minimize(
         fun, bounds, args=args, x0=x0, constraints=constraints,

@@ -42,7 +42,7 @@ class Evaluations(NamedTuple):
 
     @property
     def ranks(self) -> Floats:
-        """What orders the points: their values, with +inf for NaN, or under constraints Deb's rules."""
+        """What orders the points: their values with +inf for NaN, or else Deb's rules."""
         values = np.fmin(self.values, math.inf)
         if not self.constraints.size:
             return values

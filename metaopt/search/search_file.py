@@ -98,7 +98,8 @@ class SavedSearch:
         rows = Evaluations.joined([search.earlier.take(slice(0)), *(each.rows for each in batches)])
         return cls(
             search.bounds, search.integrality, search.slack, search.budget, search.seed,
-            np.zeros(0) if search.x0 is None else search.x0, search.scale, *search.earlier[:3],
+            np.zeros(0) if search.x0 is None else search.x0, search.scale,
+            search.earlier.points, search.earlier.values, search.earlier.constraints,
             search.batch_size, search.target, search.tol, *method, *rows,
             told=np.concatenate([np.zeros(0, np.bool_), *(each.told for each in batches)]),
             arrivals=np.array(log.arrivals, np.int64),

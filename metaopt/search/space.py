@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metaopt.kernels.arrays import Floats
+from metaopt.kernels.arrays import Flags, Floats
 from metaopt.objectives.box import Box
 from metaopt.search.search import Search
 
@@ -17,7 +17,10 @@ class Space:
 
     def __init__(self, search: Search, centre: Floats | None, reach: Floats | None = None) -> None:
         self._search, self._free = search, np.flatnonzero(search.free)
-        bounds, is_open = search.bounds.copy(), np.isinf(search.bounds).any(axis=1)
+        bounds, is_open = (
+            search.bounds.copy(),
+            np.isinf(search.bounds[:, 0]) | np.isinf(search.bounds[:, 1]),
+        )
         self.is_open = bool(is_open.any())
         if self.is_open:
             assert centre is not None
@@ -51,9 +54,9 @@ class Space:
     def to_unit(self, points: Floats) -> Floats:
         return self._box.to_unit(points[:, self._free])
 
-    def holds(self, points: Floats) -> np.ndarray:
+    def holds(self, points: Floats) -> Flags:
         free = points[:, self._free]
-        return ((self.bounds[:, 0] <= free) & (free <= self.bounds[:, 1])).all(axis=1)
+        return np.count_nonzero(np.clip(free, *self.bounds.T) != free, axis=1) == 0
 
     def enlarged(self, best: Floats, count: int) -> "Space | None":
         """A wider space around the best point, once that has stayed at a wall for a while."""

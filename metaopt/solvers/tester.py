@@ -87,7 +87,7 @@ class Tester:
         self.runs, self.names, self._workers = runs, list(names), workers
         self._is_timed, self._is_saved, self._recorded = is_timed, is_saved, {*recorded}
         columns: list[tuple] = [("evaluations", np.int64), ("best_seen", np.bool_)]
-        columns += [(name, np.float64) for name in ("best", "error", "seconds")]
+        columns += [(name, np.float64) for name in ("best", "error", "seconds", "best_sample")]
         columns += [("curves", np.float64, curve_marks(runs.budget).shape)]
         columns += [("hits", np.int64, TARGETS.shape)]
         self.table = np.zeros((len(names), len(runs)), np.dtype(columns, align=True))
@@ -121,6 +121,7 @@ class Tester:
         reference = np.where(is_unknown, outcome.best, outcome.optimum)
         rows["evaluations"], rows["best"] = outcome.evaluations, outcome.best
         rows["error"], rows["hits"] = excess(outcome.best, reference), outcome.hits
+        rows["best_sample"] = np.maximum(outcome.best_sample - reference, 0.0)
         rows["curves"] = excess(outcome.curves, reference[:, None])
         rows["seconds"] = batch.seconds * outcome.evaluations / outcome.evaluations.sum()
         self.rows(batch.method)[batch.runs] = rows

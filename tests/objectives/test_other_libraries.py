@@ -22,7 +22,7 @@ def coco(suite):
 
 def constrained():
     problem = ioh.get_problem(1, 1, 2)
-    problem.add_constraint(ioh.RealConstraint(lambda x: float(x[0] > 0)))
+    problem.add_constraint(ioh.RealConstraint(lambda x: float(x[0] + 1)))
     return problem
 
 
@@ -53,21 +53,50 @@ def test_a_maximised_problem_gets_its_highest_value():
     assert rows.fun == result.fun
 
 
-@pytest.mark.parametrize(
-    ("make", "cause"),
-    [
-        (lambda: ioh.get_problem(1, 1, 5, ioh.ProblemClass.PBO), "integer variables"),
-        (constrained, "constraints"),
-        (lambda: coco("bbob-constrained"), "constraints"),
-        (lambda: coco("bbob-mixint"), "integer variables"),
-        (lambda: coco("bbob-noisy"), "noise"),
-        (lambda: cocoex.noiser.Noisifier().noisify(coco("bbob")), "noise"),
-        (lambda: coco("bbob-biobj"), "several objectives"),
-        (lambda: coco("bbob-biobj-mixint"), "several objectives"),
-    ],
-)
-def test_what_would_go_wrong_is_refused_before_any_evaluation(make, cause):
-    problem = make()
+def test_an_integer_problem_of_ioh_is_solved():
+    result = metaopt.minimize(ioh.get_problem(1, 2, 20, ioh.ProblemClass.PBO), budget=2_000)
+    problem = ioh.get_problem(1, 2, 20, ioh.ProblemClass.PBO)
+    assert result.x.tolist() == problem.optimum.x.tolist() and result.fun == problem.optimum.y
+    assert metaopt.compare(["de"], problem, 5_000, runs=1).scores() == {"de": -8}
+
+
+def test_a_constraint_of_ioh_is_kept_and_its_penalty_left_out():
+    plain = ioh.get_problem(1, 1, 2)
+    wall = [-1.0, plain.optimum.x[1]]
+    result = metaopt.minimize(constrained(), budget=300)
+    assert result.x == pytest.approx(wall, abs=1e-6) and result.x[0] <= -1
+    assert result.fun == pytest.approx(plain(wall), abs=1e-9)
+    runs = metaopt.compare(["slsqp"], constrained(), 600, runs=1).runs
+    assert runs["best"] == pytest.approx(plain(wall), abs=1e-6)
+
+
+@pytest.mark.parametrize("suite", ["bbob-noisy", "bbob-mixint", "bbob-constrained"])
+def test_cocos_wider_problems_are_searched_and_judged(suite):
+    problem = coco(suite)
+    ours = metaopt.problem(suite, problem.id_function, 1, problem.dimension)
+    result = metaopt.minimize(problem, budget=1_000)
+    assert problem.evaluations == result.nfev == 1_000 and result.success
+    assert problem.evaluations_constraints == 1_000 * (suite == "bbob-constrained")
+    assert (
+        ours.noise_free(result.x) - ours.optimum < 1e-4 and (ours.constraint(result.x) < 1e-9).all()
+    )
+    assert (result.x == np.rint(result.x))[ours.integrality].all()
+
+    results = metaopt.compare(["ipop-cma-es"], problem := coco(suite), 2_000, runs=1)
+    assert results.runs["evaluations"] == problem.evaluations + problem.evaluations_constraints
+    assert results.runs["error"] < 1e-4 and not results.best_seen.any()
+    assert np.isnan(results.best_sample).all() == (suite != "bbob-noisy")
+
+
+def test_frozen_noise_is_judged_by_the_truth():
+    problem = cocoex.noiser.Noisifier(p_add=0.0, p_subtract=0.3).noisify(coco("bbob"))
+    runs = metaopt.compare(["random-search"], problem, 300, runs=1).runs
+    assert runs["best"] > metaopt.problem("bbob", 1, 1, 2).optimum
+
+
+@pytest.mark.parametrize("suite", ["bbob-biobj", "bbob-biobj-mixint"])
+def test_several_objectives_are_refused_before_any_evaluation(suite):
+    problem, cause = coco(suite), "several objectives"
     for attempt in (
         lambda: metaopt.minimize(problem, [(0, 1)] * 2, method="de"),
         lambda: metaopt.compare(["de"], problem, 100),

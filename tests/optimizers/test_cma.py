@@ -50,7 +50,7 @@ def test_cma_constants_equal_pycmas(dim):
 
     params = RacingCMAES.Params()
     board = new_board(1, RacingCMAES.capacity(dim, 10**5, params), dim)
-    board.status[0] = dim, 10**5, 0, np.inf, 0, 0
+    board.status[0] = dim, 10**5, 0, np.inf, 0, 0, 0, 1, False, False
     for share in (0.0, 0.2):  # the default population, and a large one
         ours = RacingCMAES(board, dim, 10**5, params)
         ours.starts[:] = Start(share, 0.4, True)

@@ -82,7 +82,7 @@ search.save({str(file)!r})
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
     expected = metaopt.minimize(bowl, BOX, budget=400, method=trained)
-    assert_same(AskTell.load(file).result(), expected)
+    assert_same(AskTell.load(file).result(), expected | {"method": "agent"})
 
 
 @pytest.mark.parametrize("name", ["de", "pso", "l-shade", "ipop-cma-es"])
@@ -118,8 +118,10 @@ def test_a_changed_method_keeps_everything_and_goes_on(successor, file):
         advance(later, 4)
     later.save(file)
     result = advance(later).result()
-    assert np.array_equal(later.points[:250], np.vstack([search.points, waiting]))
-    assert len(np.unique(later.points[:400], axis=0)) == 400
+    assert np.array_equal(
+        later.points[: len(search.points) + len(waiting)], np.vstack([search.points, waiting])
+    )
+    assert len(np.unique(later.points[:400], axis=0)) >= 397  # but for the checks for noise
     assert result.nfev == len(later.values) == 3_000
     assert result.fun == later.values.min() < 1e-2 * search.result().fun
     assert_same(advance(AskTell.load(file)).result(), result)  # and now without a warning
@@ -154,7 +156,6 @@ def test_a_file_of_format_1_opens_whole():
     assert advance(search, fun=holed).result().nfev == 300
 
 
-@pytest.mark.filterwarnings("ignore:.*no longer repeats")
 def test_a_file_of_format_2_goes_on_with_its_parameters():
     search = AskTell.load(Path(__file__).parents[1] / "data" / "search-format-2.npz")
     np.testing.assert_equal(search.values, [bowl(x) for x in search.points])
@@ -171,7 +172,7 @@ def test_it_opens_without_its_method_and_imports_nothing(file, tmp_path, monkeyp
     for kind in "own", "built-in":
         replace(load_search(file), method="marker:Scatter", method_kind=kind).save(file)
         again = advance(AskTell.load(file), 1)
-        assert again.result().nfev == 27
+        assert again.result().nfev == 28
         with pytest.raises(InputError, match=r"marker:Scatter.*give AskTell.load a method"):
             again.ask()
     assert not Path("imported").exists()
@@ -259,7 +260,7 @@ def test_damaged_and_later_files_are_refused(file):
     for change, message in [
         ({"values": arrays["values"][1:]}, "damaged"),
         ({"values": arrays["values"].astype(object)}, "damaged"),
-        ({"format": 3}, "has format 3, but this release reads formats up to 2"),
+        ({"format": 4}, "has format 4, but this release reads formats up to 3"),
     ]:
         np.savez(file, **arrays | change)
         with pytest.raises(InputError, match=message):

@@ -75,7 +75,7 @@ def test_the_callback_the_optimizer_and_a_bad_value_lose_nothing():
         def tell(self, points, values):
             pass
 
-    for settings, count in ({"callback": lambda so_far: 1 / 0}, 50), ({"method": Tiring}, 15):
+    for settings, count in ({"callback": lambda so_far: 1 / 0}, 50), ({"method": Tiring}, 16):
         with pytest.raises((ZeroDivisionError, StopIteration)) as caught:
             metaopt.minimize(fun := Recorder(bowl), BOX, **SETTINGS | settings)
         assert len(fun.values) == count
@@ -138,10 +138,10 @@ def test_a_failing_worker_loses_no_finished_evaluation(workers):
         metaopt.minimize(fun, BOX, workers=workers, **SETTINGS)
     result = caught.value.result
     if callable(workers):
-        points, values = (np.delete(each[:100], 97, 0) for each in (whole.points, whole.values))
+        points, values = (np.delete(each[:101], 97, 0) for each in (whole.points, whole.values))
         assert_holds(result, points, values)
     else:  # the other process may be within one of the eight shares
-        assert 90 <= result.nfev <= 99 and result.fun == bowl(result.x) <= min(whole.values[:50])
+        assert 90 <= result.nfev <= 100 and result.fun == bowl(result.x) <= min(whole.values[:50])
 
 
 @pytest.mark.parametrize("pack", [list, np.array])
@@ -227,7 +227,7 @@ def test_a_search_that_holds_them_all_replaces_the_file(tmp_path):
     file.touch()
     for batches in 0, 1, 1, 3:
         told(AskTell(BOX, **SETTINGS), batches, lambda x: np.nan if x[0] > 0 else 1).save(file)
-    assert len(AskTell.load(file).values) == 150
+    assert len(AskTell.load(file).values) == 152  # with two checks for noise
 
 
 def test_a_save_keeps_waiting_points_and_other_files(tmp_path):

@@ -56,9 +56,9 @@ def _make_instance(function: int, number: int, dim: int) -> _ConstrainedInstance
     x_opt = instances.default_x_opt(dim, function + 10_000 * number)
     centre = instances.default_x_opt(dim, seed + 1_000_000 * (objective == _CIGAR))
     is_turned = objective >= _TURNED_ELLIPSOID and objective != _RASTRIGIN
-    matrix = instances.rotation(dim, seed + 1_000_000) if is_turned else np.eye(dim)
+    matrix: Floats = instances.rotation(dim, seed + 1_000_000) if is_turned else np.eye(dim)
     is_first = np.arange(dim) == 0
-    weights = {
+    weights: Floats = {
         _SPHERE: np.ones(dim),
         _SLOPE: instances.graded(100, dim),
         _DISCUS: np.where(is_first, 1e6, 1.0),
@@ -67,9 +67,10 @@ def _make_instance(function: int, number: int, dim: int) -> _ConstrainedInstance
     if objective >= _RASTRIGIN:  # v = 0 is a local optimum
         centre = np.trunc(10 * instances.uniforms(dim, seed) - 5)
         centre = centre if centre.any() else np.arange(dim) % 9 - 4.0
-        rising = -centre
+        rising: Floats = -centre
     elif objective == _POWERS:
-        centre, powers = matrix @ centre * (0.01 / np.linalg.norm(centre)), np.linspace(2, 6, dim)
+        centre = matrix @ centre * (0.01 / math.hypot(*centre))
+        powers = np.linspace(2, 6, dim)
         rising = -powers * np.abs(centre) ** (powers - 1) * np.sign(centre)
     else:
         centre = matrix @ centre

@@ -1,4 +1,4 @@
-"""lq-CMA-ES (Hansen, GECCO 2019), as in pycma: a model ranks a generation, of which few are evaluated.
+"""lq-CMA-ES (Hansen, GECCO 2019), as in pycma: a model ranks the points, and few are evaluated.
 
 Points are evaluated in the model's order until it agrees with the truth. The model's optimum joins
 the next generation. Each restart enlarges the population, and begins a fresh model.

@@ -1,8 +1,8 @@
 """CMA-ES under noise: when to enlarge the population, and which point to return.
 
 Noise is averaged out by a larger population, not by repeats. The population grows whenever the
-generations' medians have stopped falling, as in PCCMSA-ES (Hellwig and Beyer, PPSN 2016). The lowest
-value seen is only the luckiest, so the search returns an average of its means.
+generations' medians have stopped falling, as in PCCMSA-ES (Hellwig and Beyer, PPSN 2016). The
+lowest value seen is only the luckiest, so the search returns an average of its means.
 """
 
 import math

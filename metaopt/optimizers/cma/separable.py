@@ -1,8 +1,12 @@
 """Separable CMA-ES (Ros and Hansen, PPSN 2008), which costs O(D) a point and learns no rotation.
 
-Only C's diagonal is kept. It has pycma's faster rates, and its update, which multiplies the variances
-and so can use negative weights freely (Akimoto and Hansen, 2020).
+Only C's diagonal is kept. It has pycma's faster rates, and its update, which multiplies the
+variances and so can use negative weights freely (Akimoto and Hansen, 2020). From 300-D on,
+cumulative adaptation of σ is too slow, so two points adapt it, as in pycma, and all samples come in
+mirrored pairs.
 """
+
+import math
 
 from metaopt.kernels.arrays import LANES, Floats, Ints
 from metaopt.kernels.chain import Calls
@@ -13,14 +17,46 @@ from metaopt.optimizers.base import Board
 from metaopt.optimizers.cma import distribution
 from metaopt.optimizers.cma.optimizer import IPOPCMAES, explores
 from metaopt.optimizers.cma.state import PATH_C, CMAState
+from metaopt.optimizers.linear_algebra import dot
+
+_TWO_POINTS_FROM = 300
+
+
+@inline
+def _pair_samples(state: CMAState, run: int, dim: int) -> None:
+    """Every second sample mirrors the one before. The first goes on along the mean's last move."""
+    search, z, move = state.searches[run], state.normals[run], state.factor[run, 0]
+    length = math.sqrt(dot(move, move, dim))
+    for i in range(dim if length else 0):
+        z[i] = math.sqrt(dim) / length * move[i]
+    for k in range(1, search.size, 2):
+        for i in range(dim):
+            z[k * dim + i] = -z[(k - 1) * dim + i]
+
+
+@inline
+def _adapt_by_two_points(state: CMAState, run: int, dim: int) -> None:
+    """σ grows if going on did better than going back (Akimoto and Hansen, GECCO 2016)."""
+    search, lead = state.searches[run], 0.0
+    for rank in range(search.size):
+        k = state.order[run, rank]
+        lead += (2 * k - 1) * rank / (search.size - 1) if k < 2 else 0.0
+    if search.generation > 1:
+        search.lead += 0.3 * (math.copysign(math.sqrt(abs(lead)), lead) - search.lead)
+        search.sigma *= math.exp(search.lead / (0.7 + 2 * math.log(dim)))
+    for start in range(0, dim, LANES):
+        store(state.factor[run, 0], start, distribution.mean_normals(state, run, start, dim))
 
 
 @kernel
 def _ask(board: Board, state: CMAState, rows: Ints) -> None:
     for run in rows:
         if not explores(board, state, run):
+            dim = board.status[run].dim
             distribution.draw_normals(board, state, run)
-            distribution.copy_normals(state, run, board.status[run].dim)
+            if dim >= _TWO_POINTS_FROM:
+                _pair_samples(state, run, dim)
+            distribution.copy_normals(state, run, dim)
             distribution.place_scaled(board, state, run)
 
 
@@ -49,7 +85,10 @@ def _learn(board: Board, state: CMAState, rows: Ints) -> None:
         search, dim = state.searches[run], board.status[run].dim
         if search.learns:
             path_length, _ = distribution.move_mean_and_paths(state, run, dim)
-            distribution.adapt_step_size(search, path_length, dim)
+            if dim >= _TWO_POINTS_FROM:
+                _adapt_by_two_points(state, run, dim)
+            else:
+                distribution.adapt_step_size(search, path_length, dim)
             _adapt_variances(state, run, state.weighted_steps[0], dim)
 
 
@@ -58,7 +97,7 @@ class SeparableCMAES(IPOPCMAES):
 
     @classmethod
     def factor_rows(cls, dim: int) -> int | None:
-        return 0
+        return 1  # the mean's last move
 
     def _sampling(self) -> Calls:
         yield _ask, self.board, self.state

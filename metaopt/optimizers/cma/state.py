@@ -41,6 +41,7 @@ _SEARCH = record_type(
     weight_sum=np.float64,
     # Its course.
     sigma=np.float64,
+    lead=np.float64,  # of going on over going back, where two points adapt σ
     generation=np.int64,
     unfilled=np.float64,  # (1 − c_σ)^(2·generation), the share of p_σ's variance yet to come
     born=np.int64,  # evaluations used when it began
@@ -160,7 +161,7 @@ def begin_search(state: CMAState, run: int, size: int, sigma: float, dim: int, u
     """Start from a round distribution at the mean that the caller has set."""
     search = state.searches[run]
     search.sigma, search.born, search.condition = sigma, used, 1.0
-    search.unfilled = 1.0
+    search.unfilled, search.lead = 1.0, 0.0
     search.generation = search.spent = search.last_advance = 0
     search.band_age = search.flat_generations = search.anchor_age = 0
     search.best = search.latest_best = search.latest_median = search.lowest_median = math.inf

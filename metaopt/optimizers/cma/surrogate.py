@@ -1,7 +1,7 @@
 """lq-CMA-ES's model: a linear, diagonal or full quadratic regression on the latest evaluations.
 
-Coordinates are counted from the best point and scaled by the points' spread, where pycma has raw ones.
-The full model is used up to 40-D, since a fit costs O(D⁶).
+Coordinates are counted from the best point and scaled by the points' spread, where pycma has raw
+ones. The full model is used up to 40-D, since a fit costs O(D⁶).
 """
 
 import math
@@ -156,7 +156,7 @@ def kendall_tau(model: Surrogate, run: int, count: int, dim: int) -> float:
 
 @helper
 def find_optimum(model: Surrogate, run: int, out: Floats, dim: int) -> bool:
-    """The stationary point in the box, or a point far down a linear model. Returns if there is one."""
+    """The stationary point, or one far down a linear model. Returns whether there is one."""
     count, coefficients, frame = model.stores[run].terms, model.coefficients[run], model.frame[run]
     hessian, place, steepest = model.upper, 2 * dim + 1, 0.0
     for i in range(dim):
