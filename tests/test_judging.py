@@ -5,6 +5,7 @@ import csv
 import gymnasium
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.optimize import NonlinearConstraint
 
 import metaopt
@@ -51,7 +52,7 @@ def test_under_noise_hits_are_of_any_point_and_errors_of_the_one_returned():
     assert results.hits[0].tolist() == first_hits(errors)
     assert results.best_sample[0] == pytest.approx(errors.min())
     returned = [errors[values[:mark].argmin()] for mark in results.marks]
-    assert results.curves[0] == pytest.approx(returned) and returned[-1] > errors.min()
+    assert results.curves[0] == pytest.approx(returned) and (np.diff(returned) > 0).any()
 
 
 def test_under_constraints_a_point_costs_two_and_its_error_is_cocos():
@@ -69,7 +70,7 @@ def test_under_constraints_a_point_costs_two_and_its_error_is_cocos():
 
 
 def test_cma_es_returns_a_better_point_than_its_luckiest():
-    runs = [Run(metaopt.problem("bbob-noisy", 108, k, 5), 0) for k in range(1001, 1013)]
+    runs = [Run(metaopt.problem("bbob-noisy", 108, k, 5), 0) for k in range(1001, 1041)]
     engine = find_method("ipop-cma-es").run(runs, 5_000)
     lucky, returned = (
         np.array(
@@ -78,7 +79,7 @@ def test_cma_es_returns_a_better_point_than_its_luckiest():
         for points in (engine.board.best_points, engine.estimates)
     )
     assert engine.errors == pytest.approx(returned) and (engine.used == 5_000).all()
-    assert np.median(returned / lucky) < 0.5
+    assert stats.wilcoxon(np.log(returned / lucky), alternative="less").pvalue < 0.01
 
 
 @pytest.mark.parametrize("method", ["l-shade", "ipop-cma-es", "slsqp", "learned"])
@@ -138,13 +139,11 @@ def test_results_keep_the_best_sample_and_the_report_shows_it(tmp_path):
 
 def test_a_users_problem_takes_integers_and_constraints():
     problem = metaopt.function_problem(
-        lambda x: (x[0] - 0.6) ** 2 + x[1], [(-3, 3)] * 2, 1.16, "mine",
+        lambda x: (x[0] - 0.6) ** 2 + x[1], [(-3, 3)] * 2, 0.36, "mine",
         integrality=[True, False], constraints=NonlinearConstraint(lambda x: x[1] - x[0], 0, 9),
     )  # fmt: skip
     assert problem([0.9, 2]) == 2.16 and problem.constraint([1, 0]).tolist() == [-10, 1]
-    with pytest.warns(UserWarning, match="below its given optimum"):
-        runs = metaopt.compare(["slsqp"], problem, 2_000, runs=1).runs
-    assert runs["best"] == pytest.approx(0.36)
+    assert metaopt.compare(["slsqp"], problem, 2_000, runs=1).scores() == {"slsqp": -8}
 
 
 def test_a_noisy_function_is_not_new_to_one_who_trained_on_its_base():

@@ -108,7 +108,7 @@ def _from_ioh(problem: Any) -> Description:
     return Description(
         problem if is_plain else functools.partial(_ioh_value, problem, sign, is_whole, count > 0),
         np.column_stack([problem.bounds.lb, problem.bounds.ub]),
-        sign * best if math.isfinite(best) else None,
+        sign * best if math.isfinite(best) and not count else None,
         f"ioh-{suites[0].lower() if suites else about.name}",
         about.problem_id,
         about.instance,

@@ -142,6 +142,7 @@ class Checkpoint:
         self.notes, self._code = Notes.beside(path, log.search), code()
         self._saved: tuple[object, ...] = ()  # what a note cannot say
         self._next_save = 0.0
+        self.advanced_checks = 0  # repeats that were made on resuming
 
     def save(self) -> None:
         began, log, now = time.monotonic(), self.log, self._take_code()
@@ -165,6 +166,14 @@ class Checkpoint:
 
     def begin_notes(self) -> None:
         self.notes.append(_HEAD, self.log.count, len(self.log.arrivals))
+
+    def settle_checks(self) -> None:
+        """A value that repeated on resuming stands for a check for noise, so the budget holds."""
+        batch = self.log.batches[-1]
+        for k in np.flatnonzero(np.isfinite(batch.rows.checked))[: self.advanced_checks].tolist():
+            if not self.log.best.noise and self.log.best.repeats:
+                self.tell([batch.first + k], [batch.rows.checked[k]])
+                self.advanced_checks -= 1
 
     def tell(self, rows: list[int], values: list[float]) -> None:
         self.log.tell(rows, values)
@@ -190,11 +199,11 @@ def resumed(
         stored = StoredMethod.of(method, choice)
         log, earlier_code = open_log(path, search, stored, choice.first.name, has_seed)
         log.check_constraints(limits, another_search(path, "other constraints"))
-        if not earlier_code or difference(
-            Fingerprint(earlier_code), Fingerprint(dict.fromkeys(earlier_code, "") | code())
-        ):
-            _check_objective(path, log, objective)
+        now = Fingerprint(dict.fromkeys(earlier_code, "") | code())
+        may_differ = not earlier_code or difference(Fingerprint(earlier_code), now)
+        calls = _check_objective(path, log, objective) if may_differ else 0
         (kept := Checkpoint(path, log, stored, code)).save()
+        kept.advanced_checks = calls
         kept.begin_notes()
         try:
             yield kept
@@ -202,11 +211,11 @@ def resumed(
             kept.save()
 
 
-def _check_objective(path: Path, log: SearchLog, objective: Objective) -> None:
-    """Its code or data may have changed. One call outside the budget tells if that matters."""
+def _check_objective(path: Path, log: SearchLog, objective: Objective) -> int:
+    """Its code or data may have changed, so it must repeat a value. Returns the calls made."""
     told, values = log.take(sorted(log.arrivals)), list[float]()
     if not len(finite := np.flatnonzero(np.isfinite(told.values))):
-        return
+        return 0
     row = finite[np.argsort(told.values[finite])[len(finite) // 2]]  # a usual one, not the luckiest
     objective(told.points[[row]], values.append)
     before, may_be_noisy = float(told.values[row]), log.best.noise or not log.best.repeats
@@ -215,6 +224,7 @@ def _check_objective(path: Path, log: SearchLog, objective: Objective) -> None:
     if not abs(np.median(values) - before) <= 1e-6 * abs(before) + 10 * np.ptp(values):
         what = f"another objective: a value was {before:.9g} there, and is now {values[0]:.9g}"
         raise InputError(another_search(path, what))
+    return len(values)
 
 
 @contextlib.contextmanager

@@ -132,6 +132,8 @@ class Driver:
             points.copy(), np.full(len(points), np.nan), self._limits(points), checked
         )
         kept.opened(kept.log.open(rows, size, method))
+        if kept.advanced_checks and len(points) > 1:
+            kept.settle_checks()
         self._finish_logged(kept)
         return size
 

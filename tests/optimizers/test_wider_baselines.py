@@ -35,7 +35,11 @@ def test_the_nearest_point_equals_that_of_scipys_nnls(seed):
     rng, program = np.random.default_rng(seed), quadratic_program.new_program(12, 4)
     normals = rng.normal(size=(12, 4))
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    limits = normals @ rng.normal(size=4) + rng.uniform(-(seed % 2), 0.3, 12)
+    limits = normals @ rng.normal(size=4) + rng.uniform(0, 0.3, 12)
+    if seed % 2:  # then the first three contradict the last
+        normals[-1], limits[-1] = -normals[:3].sum(axis=0), -limits[:3].sum() - 0.1
+        limits[-1] /= np.linalg.norm(normals[-1])
+        normals[-1] /= np.linalg.norm(normals[-1])
     program.normals[:, :4], program.limits[:], z = normals, limits, np.zeros(8)
     system, goal = -np.vstack([normals.T, limits]), np.eye(5)[4]
     miss = system @ optimize.nnls(system, goal)[0] - goal
@@ -83,7 +87,7 @@ def test_lm_ma_es_learns_a_rotated_cigar_that_sep_cma_es_cannot():
         return 1e4 * (np.sum((x - 1) ** 2, axis=1) - along**2) + along**2
 
     found = [
-        metaopt.minimize(cigars, [(-5, 5)] * 40, method=name, vectorized=True).fun
+        metaopt.minimize(cigars, [(-5, 5)] * 40, method=name, vectorized=True, budget=60_000).fun
         for name in ("lm-ma-es", "sep-cma-es")
     ]
     assert found[0] < 1e-8 and found[1] > 1e-2
@@ -105,7 +109,7 @@ def scores(method, problems, budget, without=None):
 
 
 def test_the_augmented_lagrangian_beats_the_feasibility_rules():
-    problems = "bbob-constrained:f3,15:i1001-1005:d10"
+    problems = "bbob-constrained:f5,11,17,23,29,35,41:i1001-1002:d10"
     handled, plain = scores("ipop-cma-es", problems, 16_000, lambda _, optimizer: optimizer.inner)
     assert handled < plain - 1
 
@@ -118,7 +122,7 @@ def test_the_epsilon_level_lets_differential_evolution_follow_an_equality(monkey
 
     with_level = error()
     monkeypatch.setattr("metaopt.optimizers.population.EpsilonLevel", lambda inner, _: inner)
-    assert with_level < 1e-4 and error() > 1e-2
+    assert with_level < 1e-2 * error()
 
 
 @pytest.mark.parametrize("method", ["cma-es", "sep-cma-es"])

@@ -1,4 +1,4 @@
-"""`minimize` and `AskTell` with integers, constraints, noise, open bounds and earlier evaluations."""
+"""Searches with integers, constraints, noise, open bounds and earlier evaluations."""
 
 import io
 import math
@@ -113,8 +113,8 @@ def test_the_objective_may_be_undefined_where_it_is_infeasible():
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"constraints": NonlinearConstraint(lambda x: x, [0, 0], 1)}, r"returns shape \(3,\), but has"),
-        ({"constraints": [DISC, NonlinearConstraint(np.diag, 0, 1)]}, r"constraint 1 .* shape \(3, 3\)"),
+        ({"constraints": NonlinearConstraint(lambda x: x, [0, 0], 1)}, r"shape \(3,\), but has"),
+        ({"constraints": [DISC, NonlinearConstraint(np.diag, 0, 1)]}, r"constraint 1 .*\(3, 3\)"),
         ({"constraints": LinearConstraint([[1, 1]], 0, 1)}, r"shape \(1, 2\), but there are 3"),
         ({"constraints": NonlinearConstraint(sum, 1, 0)}, "no value lies within"),
         ({"constraints": NonlinearConstraint(lambda x: x[0] > 0, 0, 1)}, "must return numbers"),

@@ -54,7 +54,7 @@ class _ConstrainedInstance(NamedTuple):
 def _make_instance(function: int, number: int, dim: int) -> _ConstrainedInstance:
     objective, seed = (function - 1) // 6, function + 20_000 * number
     x_opt = instances.default_x_opt(dim, function + 10_000 * number)
-    centre = instances.default_x_opt(dim, seed + 1_000_000 * (objective == _CIGAR))
+    centre: Floats = instances.default_x_opt(dim, seed + 1_000_000 * (objective == _CIGAR))
     is_turned = objective >= _TURNED_ELLIPSOID and objective != _RASTRIGIN
     matrix: Floats = instances.rotation(dim, seed + 1_000_000) if is_turned else np.eye(dim)
     is_first = np.arange(dim) == 0

@@ -2,8 +2,8 @@
 
 Only C's diagonal is kept. It has pycma's faster rates, and its update, which multiplies the
 variances and so can use negative weights freely (Akimoto and Hansen, 2020). From 300-D on,
-cumulative adaptation of σ is too slow, so two points adapt it, as in pycma, and all samples come in
-mirrored pairs.
+cumulative adaptation of σ is too slow, so two points adapt it, as in pycma. Unlike in pycma, the
+mean then also moves away from the worst samples (Arnold, Theoretical Computer Science 361, 2006).
 """
 
 import math
@@ -11,12 +11,12 @@ import math
 from metaopt.kernels.arrays import LANES, Floats, Ints
 from metaopt.kernels.chain import Calls
 from metaopt.kernels.compile import inline, kernel
-from metaopt.kernels.lanes import lane_numbers, load, splat, store, where
+from metaopt.kernels.lanes import lane_numbers, load, splat, sqrt, store, where
 from metaopt.kernels.maths import exp, minimum
 from metaopt.optimizers.base import Board
 from metaopt.optimizers.cma import distribution
 from metaopt.optimizers.cma.optimizer import IPOPCMAES, explores
-from metaopt.optimizers.cma.state import PATH_C, CMAState
+from metaopt.optimizers.cma.state import MEAN, PATH_C, CMAState
 from metaopt.optimizers.linear_algebra import dot
 
 _TWO_POINTS_FROM = 300
@@ -24,14 +24,28 @@ _TWO_POINTS_FROM = 300
 
 @inline
 def _pair_samples(state: CMAState, run: int, dim: int) -> None:
-    """Every second sample mirrors the one before. The first goes on along the mean's last move."""
-    search, z, move = state.searches[run], state.normals[run], state.factor[run, 0]
+    """The first sample goes on along the mean's last move, and the second goes back."""
+    z, move = state.normals[run], state.factor[run, 0]
     length = math.sqrt(dot(move, move, dim))
     for i in range(dim if length else 0):
         z[i] = math.sqrt(dim) / length * move[i]
-    for k in range(1, search.size, 2):
-        for i in range(dim):
-            z[k * dim + i] = -z[(k - 1) * dim + i]
+    for i in range(dim):
+        z[dim + i] = -z[i]
+
+
+@inline
+def _move_away_from_worst(state: CMAState, run: int, dim: int) -> None:
+    """Trade half of the move towards the best samples for one away from the worst."""
+    search, order, move = state.searches[run], state.order[run], state.factor[run, 0]
+    mean = state.vectors[run, MEAN]
+    for start in range(0, dim, LANES):
+        towards, away = distribution.mean_normals(state, run, start, dim), splat(0.0)
+        for rank in range(search.size // 2):
+            z = load(state.normals[run], order[search.size - 1 - rank] * dim + start)
+            away -= state.weights[run, rank] * where(lane_numbers() < dim - start, z, 0.0)
+        store(move, start, 0.5 * (towards + away))
+        change = (load(move, start) - towards) * sqrt(load(state.covariance[run, 0], start))
+        store(mean, start, load(mean, start) + search.sigma * change)
 
 
 @inline
@@ -44,8 +58,6 @@ def _adapt_by_two_points(state: CMAState, run: int, dim: int) -> None:
     if search.generation > 1:
         search.lead += 0.3 * (math.copysign(math.sqrt(abs(lead)), lead) - search.lead)
         search.sigma *= math.exp(search.lead / (0.7 + 2 * math.log(dim)))
-    for start in range(0, dim, LANES):
-        store(state.factor[run, 0], start, distribution.mean_normals(state, run, start, dim))
 
 
 @kernel
@@ -86,6 +98,7 @@ def _learn(board: Board, state: CMAState, rows: Ints) -> None:
         if search.learns:
             path_length, _ = distribution.move_mean_and_paths(state, run, dim)
             if dim >= _TWO_POINTS_FROM:
+                _move_away_from_worst(state, run, dim)
                 _adapt_by_two_points(state, run, dim)
             else:
                 distribution.adapt_step_size(search, path_length, dim)
