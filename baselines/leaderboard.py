@@ -1,4 +1,4 @@
-"""Score every built-in method on each suite, and rewrite the tables beside this file.
+"""Score the built-in methods on each suite, and rewrite the tables beside this file.
 
     python baselines/leaderboard.py
 
@@ -18,6 +18,8 @@ from metaopt.results.intervals import t_interval
 from metaopt.results.statistics import function_standings, rank_tests, ranks_by_function
 
 RUNS, RESAMPLES = 10, 400
+# benchmarks/wider_problems.py measures these. With their models, two of them would take days here.
+APART = ("bobyqa", "slsqp", "lq-cma-es", "sep-cma-es", "lm-ma-es")
 BOARDS = [
     ("bbob:f1-24:i1-15:d10", 20_000),
     *((f"bbob:f1-24:i1-5:d{dim}", 2_000 * dim) for dim in (2, 5)),
@@ -120,6 +122,7 @@ def main() -> None:
         folders = [
             measure(method, problems, budget, options.runs_in, options.workers)
             for method in metaopt.methods()
+            if method not in APART
         ]
         aligned, board = AlignedResults.of(metaopt.load_results(*folders)), {"problems": problems}
         board |= {"budget": str(budget)}

@@ -150,7 +150,7 @@ def table(methods, instances):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("methods", nargs="*", default=[case[0] for case in CASES])
-    parser.add_argument("--instances", default="1-3")
+    parser.add_argument("--instances", default="1-2")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print_table(table(options.methods, options.instances))

@@ -84,6 +84,25 @@ def shares():
             yield suite, f"{budget:,}", f"{record:.2f}", *(cells.get(name, "") for name in RIVALS)
 
 
+def clean_problems():
+    """One run on each of five instances. The two methods with models are too slow for 40-D."""
+    names = [
+        "learned",
+        "bfgs",
+        "ipop-cma-es",
+        "lq-cma-es",
+        "bobyqa",
+        "slsqp",
+        "sep-cma-es",
+        "lm-ma-es",
+    ]
+    yield "BBOB", *(f"`{name}`" for name in names)
+    for dim, budget in (10, 200), (10, 2_000), (10, 20_000), (40, 80_000):
+        run = [name for name in names if dim == 10 or name not in ("lq-cma-es", "bobyqa")]
+        scores = metaopt.compare(run, f"bbob:i1-5:d{dim}", budget, runs=1, progress=False).scores()
+        yield f"{dim}-D, {budget:,}", *(f"{scores[k]:.2f}" if k in scores else "" for k in names)
+
+
 def designs():
     yield "Design", "Seeds within 1e-4, of 10", "Worst relative error", "Largest violation"
     for name, design in DESIGNS.items():
@@ -186,7 +205,15 @@ def noisy_sphere():
 
 TABLES = {
     each.__name__: each
-    for each in (suite_speed, shares, designs, high_dimension, batches, noisy_sphere)
+    for each in (
+        suite_speed,
+        shares,
+        clean_problems,
+        designs,
+        high_dimension,
+        batches,
+        noisy_sphere,
+    )
 }
 
 

@@ -65,8 +65,8 @@ def test_the_source_imports_just_what_is_declared_and_extras_only_when_used():
 
     trees = [ast.parse(file.read_bytes()) for file in PACKAGE.rglob("*.py")]
     anywhere = distributions(node for tree in trees for node in ast.walk(tree))
-    assert anywhere - {"ray"} == requirements(REQUIRED).keys()
-    assert "ray" not in distributions(node for tree in trees for node in tree.body)
+    assert anywhere - {"ray", "optuna"} == requirements(REQUIRED).keys()
+    assert not {"ray", "optuna"} & distributions(node for tree in trees for node in tree.body)
 
 
 def test_every_requirement_has_a_pin_that_satisfies_it():

@@ -1,6 +1,7 @@
 """Noisy, constrained and mixed-integer runs: the engine's accounts, environments and results."""
 
 import csv
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -135,6 +136,12 @@ def test_results_keep_the_best_sample_and_the_report_shows_it(tmp_path):
         its = (results.runs["suite"] == row["suite"]) & (results.runs["method"] == row["method"])
         counted = results.hits[its, : 51 if "noisy" in row["suite"] else 41]
         assert float(row["share"]) == pytest.approx((counted > 0).mean())
+
+
+def test_stored_noisy_results_open_whole():
+    results = metaopt.load_results(Path(__file__).parent / "data" / "noisy-results")
+    assert len(results.runs) == 2 and (results.best_sample <= results.runs["error"]).all()
+    assert results.curves[:, -1].tolist() == results.runs["error"].tolist()
 
 
 def test_a_users_problem_takes_integers_and_constraints():

@@ -44,7 +44,8 @@ def test_lasting_files_are_written_whole():
     assert {file for file, mode, _ in file_calls() if not mode.startswith("r")} == {
         "files/folders.py",
         "kernels/cache.py",  # renames a finished draft too
-        "search/ask_tell.py",  # these three write into temporary folders
+        "search/checkpoint.py",  # appends notes, of which a torn last one is ignored
+        "search/stored_method.py",  # these three write into temporary folders
         "search/parallel.py",
         "workers/cluster.py",
     }

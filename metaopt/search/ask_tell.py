@@ -204,7 +204,7 @@ class AskTell:
             points, checked, method = steps.send(size)
         if len(points):
             rows = Evaluations(points.copy(), np.full(len(points), np.nan), limits(points), checked)
-            log.open(rows, size, method)
+            log.add(rows, size, method)
         self._steps, self._process = steps, os.getpid()
         self._save_checkpoint()
         return points.copy()

@@ -78,7 +78,7 @@ class Notes:
                 batch = Evaluations(
                     points.copy(), np.full(len(asked), np.nan), constraints, checked
                 )
-                log.open(batch, int(row[2]) or None, log.batches[-1].method)
+                log.add(batch, int(row[2]) or None, log.batches[-1].method)
                 asked, seen = [], []
         for row in seen:
             with contextlib.suppress(InputError):  # its batch was told whole after all
@@ -132,7 +132,7 @@ def another_search(path: Path, what: str) -> str:
     return f"the checkpoint {path} is of another search, with {what}; give another path"
 
 
-class Checkpoint:
+class SearchCheckpoint:
     """Keeps the files up with the log. `code` gives the objective's digests."""
 
     def __init__(
@@ -189,7 +189,7 @@ def resumed(
     method: Any,
     choice: Choice,
     has_seed: bool,
-) -> Iterator[Checkpoint]:
+) -> Iterator[SearchCheckpoint]:
     """The checkpoint of `minimize`, which is saved whole at the end, however that comes."""
 
     def code() -> dict[str, str]:
@@ -202,7 +202,7 @@ def resumed(
         now = Fingerprint(dict.fromkeys(earlier_code, "") | code())
         may_differ = not earlier_code or difference(Fingerprint(earlier_code), now)
         calls = _check_objective(path, log, objective) if may_differ else 0
-        (kept := Checkpoint(path, log, stored, code)).save()
+        (kept := SearchCheckpoint(path, log, stored, code)).save()
         kept.advanced_checks = calls
         kept.begin_notes()
         try:

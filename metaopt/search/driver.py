@@ -23,7 +23,7 @@ from metaopt.search.schedule import Interruption, Reply, Request, Schedule
 from metaopt.search.search import Evaluations, Search
 
 if TYPE_CHECKING:
-    from metaopt.search.checkpoint import Checkpoint
+    from metaopt.search.checkpoint import SearchCheckpoint
 
 _QUIET_SECONDS = 2  # before a progress bar appears
 
@@ -46,7 +46,7 @@ class Driver:
         self._search, self._objective, self._limits, self._sign = search, objective, limits, sign
         self._best, self._deadline = BestSoFar(search, ""), deadline
         self.wants_to_stop: Callable[[OptimizeResult], bool] | None = None
-        self._checkpoint: Checkpoint | None = None
+        self._checkpoint: SearchCheckpoint | None = None
         self._bar: Any = None
 
     def result(self, final: bool = True) -> OptimizeResult:
@@ -131,13 +131,13 @@ class Driver:
         rows = Evaluations(
             points.copy(), np.full(len(points), np.nan), self._limits(points), checked
         )
-        kept.opened(kept.log.open(rows, size, method))
+        kept.opened(kept.log.add(rows, size, method))
         if kept.advanced_checks and len(points) > 1:
             kept.settle_checks()
         self._finish_logged(kept)
         return size
 
-    def _finish_logged(self, kept: "Checkpoint") -> None:
+    def _finish_logged(self, kept: "SearchCheckpoint") -> None:
         if self._best.is_over or not (rows := kept.log.waiting):
             return self._end_if_over()
         finished = PartialBatch(points := kept.log.take(rows).points)

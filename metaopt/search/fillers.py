@@ -16,7 +16,7 @@ from metaopt.search.choice import LARGEST_FULL
 from metaopt.search.result import BestSoFar
 from metaopt.search.search import Evaluations, Search
 from metaopt.search.space import Space
-from metaopt.search.stage import Generation, Job, posed
+from metaopt.search.stage import Generation, PointJob, posed
 from metaopt.solvers.method import Baseline
 
 _MOST_RUNS = 32  # beyond these, and until a value is finite, points are uniform
@@ -43,7 +43,7 @@ class _SideRun:
         answered[0].begin_with(start)
         self._tell = self._optimizer.tell_first
 
-    def job(self) -> Job:
+    def job(self) -> PointJob:
         if not self._answered[0].missing:
             self._engine.advance(Turn(lambda _: None, self._tell), _ROW, 0)
             self._optimizer.ask(_ROW)
@@ -59,7 +59,7 @@ class Fillers:
         self._search, self._space, self._rng = search, space, np.random.default_rng(seed)
         self._runs: list[_SideRun] = []
 
-    def jobs(self, best: BestSoFar, size: int) -> Iterator[Job]:
+    def jobs(self, best: BestSoFar, size: int) -> Iterator[PointJob]:
         """Enough to fill a batch of this size. Earlier runs go first."""
         yield from (run.job() for run in self._runs)
         while best.best is not None and best.rank < np.inf and len(self._runs) < _MOST_RUNS:
@@ -67,7 +67,7 @@ class Fillers:
             self._runs.append(_SideRun(self._search, self._space, best.best, name, seed))
             yield self._runs[-1].job()
         points = self._space.from_unit(self._rng.uniform(-1, 1, (size, self._space.dim)))
-        yield Job(points, len(self._search.slack))
+        yield PointJob(points, len(self._search.slack))
 
     def _next_method(self, size: int, best: BestSoFar) -> str:
         dim, is_smooth = self._space.dim, not (best.noise or self._space.integrality.any())

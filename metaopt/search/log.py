@@ -37,7 +37,7 @@ class SearchLog:
         self.checks_from = 0  # the rows of a release that made no checks for noise
         self._unfinished: dict[int, LoggedBatch] = {}
 
-    def open(self, rows: Evaluations, size: int | None, method: str) -> LoggedBatch:
+    def add(self, rows: Evaluations, size: int | None, method: str) -> LoggedBatch:
         told = np.zeros(len(rows.values), np.bool_)
         batch = LoggedBatch(rows, told, self.count, size, method, len(self.arrivals))
         self.batches.append(batch)

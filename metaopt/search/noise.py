@@ -17,7 +17,7 @@ from metaopt.optimizers.base import INFEASIBLE
 from metaopt.search.result import CONFIRMATIONS, BestSoFar
 from metaopt.search.search import Evaluations, Search
 from metaopt.search.space import Space
-from metaopt.search.stage import Job
+from metaopt.search.stage import PointJob
 
 _SMALLEST_BUDGET = 8  # below this, no evaluation is spared
 _FIRST_REPEATS = 3  # that measure the noise
@@ -33,7 +33,7 @@ class NoiseWatch:
         self.reserve = min(size, budget // 4)  # for the end
         due = [0, *[budget // 10] * (budget >= 500), budget - 2 * self.reserve]
         self._due = deque(due if budget >= _SMALLEST_BUDGET else ())
-        self._job: Job | None = None  # the latest check
+        self._job: PointJob | None = None  # the latest check
         self._measures = 0
         # The best of this search's own points. Earlier values may have lost digits.
         self._own: Evaluations | None = None
@@ -65,7 +65,9 @@ class NoiseWatch:
             while self._recent_count - len(self._recent[0].values) >= _RECENT:
                 self._recent_count -= len(self._recent.popleft().values)
 
-    def check(self, count: int, size: int, estimate: Callable[[], Floats | None]) -> Job | None:
+    def check(
+        self, count: int, size: int, estimate: Callable[[], Floats | None]
+    ) -> PointJob | None:
         """The check that is due by the time `count` points have been handed out."""
         best, last = self._best, self._best.last_checked
         if self._job and self._job.missing:
@@ -84,8 +86,8 @@ class NoiseWatch:
                 return self._repeats(point, 1, math.inf)
         return self._repeats(self._own.points[0], 1, float(self._own.values[0]))
 
-    def _repeats(self, point: Floats, times: int, earlier: float) -> Job:
-        self._job = Job(np.tile(point, (times, 1)), len(self._search.slack), earlier)
+    def _repeats(self, point: Floats, times: int, earlier: float) -> PointJob:
+        self._job = PointJob(np.tile(point, (times, 1)), len(self._search.slack), earlier)
         return self._job
 
     def candidates(self, space: Space, estimate: Floats | None, limits: Constraints) -> Floats:

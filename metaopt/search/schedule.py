@@ -22,7 +22,7 @@ from metaopt.search.noise import NoiseWatch, winner
 from metaopt.search.result import BestSoFar
 from metaopt.search.search import Evaluations, Search
 from metaopt.search.space import Space
-from metaopt.search.stage import Generation, Job, posed
+from metaopt.search.stage import Generation, PointJob, posed
 from metaopt.solvers.method import Method, Run
 
 _MOST_KNOWN = 2_000  # the earlier points that may join a method's starting points
@@ -76,7 +76,7 @@ class Schedule:
             searched = before.take(np.isnan(before.checked))
             self._known = Evaluations.joined([search.earlier, searched])
         self._watch, self._noisy_method = NoiseWatch(search, best), list[Method]()
-        self._waiting: dict[int, tuple[Job, int]] = {}
+        self._waiting: dict[int, tuple[PointJob, int]] = {}
         self._space = Space(search, search.x0 if best.best is None else best.best.points[0])
         self._engine: Engine | None = None
         self._name = choice.first.name
@@ -85,7 +85,7 @@ class Schedule:
         """Goes on until `exchange` raises. `size` is that of the first batch."""
         self._exchange, self._size, search = exchange, size, self._search
         if search.free_dim == 0 and self._count == 0:
-            self._complete_alone(Job(search.bounds[None, :, 0].copy(), len(search.slack)))
+            self._complete_alone(PointJob(search.bounds[None, :, 0].copy(), len(search.slack)))
         while self._count < self._end_of_search:
             with contextlib.suppress(_StageOver):
                 self._run_stage()
@@ -136,7 +136,7 @@ class Schedule:
                 if x0 is not None and job.missing and space.holds(x0[None])[0]:
                     job.replace(job.sent, x0[None])
                 elif x0 is not None:
-                    self._complete(Job(x0[None].copy(), len(search.slack)))
+                    self._complete(PointJob(x0[None].copy(), len(search.slack)))
             self._complete(job)
             if best.noise:
                 engine.board.status["is_noisy"], (due, self._end) = True, self._stage()
@@ -155,7 +155,7 @@ class Schedule:
             self._space, self._engine = wider, None
             raise _StageOver
 
-    def _share_with(self, engine: Engine, job: Job, began_at: int) -> None:
+    def _share_with(self, engine: Engine, job: PointJob, began_at: int) -> None:
         """The method shares its budget and its best point with the checks and the fillers."""
         status, best, left = engine.board.status[0], self._best, max(self._end - self._count, 0)
         used = int(status["used"]) + len(job.points)
@@ -181,13 +181,13 @@ class Schedule:
         best, size = candidates[-1], search.batch_size or 1
         entries = left // 2 // size * size or left // 2
         if (rounds := entries // len(candidates)) >= 2 and len(candidates) > 1:
-            race = Job(candidates[np.arange(entries) % len(candidates)], len(search.slack))
+            race = PointJob(candidates[np.arange(entries) % len(candidates)], len(search.slack))
             self._complete_alone(race)
             best = candidates[winner(race.values[: rounds * len(candidates)].reshape(rounds, -1))]
         repeats = np.tile(best, (search.limit - self._count, 1))
-        self._complete_alone(Job(repeats, len(search.slack), math.inf))
+        self._complete_alone(PointJob(repeats, len(search.slack), math.inf))
 
-    def _complete(self, job: Job) -> None:
+    def _complete(self, job: PointJob) -> None:
         """Hand out batches, with checks and fillers, until the job has all its values."""
         while job.missing:
             # A batch of a fixed size may reach into the next stage.
@@ -204,11 +204,11 @@ class Schedule:
             fillers = self._fillers.jobs(self._best, size) if size else ()
             self._hand_out(itertools.chain(jobs, fillers), min(size or wanted, room))
 
-    def _complete_alone(self, job: Job) -> None:
+    def _complete_alone(self, job: PointJob) -> None:
         while job.missing:
             self._hand_out([job], self._size or len(job.points))
 
-    def _hand_out(self, jobs: Iterable[Job], size: int = 0) -> None:
+    def _hand_out(self, jobs: Iterable[PointJob], size: int = 0) -> None:
         first, parts = self._count, []
         for job in jobs if size > 0 else ():
             if count := min(len(job.points) - job.sent, first + size - self._count):
@@ -230,7 +230,7 @@ class Schedule:
                 job, place = self._waiting.pop(row)
                 _enter(job, slice(place, place + 1), told.take(slice(k, k + 1)))
 
-    def _request(self, parts: list[tuple[Job, int, int]]) -> Request:
+    def _request(self, parts: list[tuple[PointJob, int, int]]) -> Request:
         points = [job.points[start : start + count] for job, start, count in parts]
         checked = [np.full(count, job.checked) for job, _, count in parts]
         if len(parts) == 1:
@@ -243,7 +243,7 @@ class Schedule:
         )
 
 
-def _enter(job: Job, rows: slice, told: Evaluations) -> None:
+def _enter(job: PointJob, rows: slice, told: Evaluations) -> None:
     job.values[rows], job.missing = told.values, job.missing - len(told.values)
     if told.constraints.size:
         job.constraints[rows] = told.constraints

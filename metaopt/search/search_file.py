@@ -132,7 +132,7 @@ class SavedSearch:
         ends = [*self.batch_arrived[1:], len(self.arrivals)]
         for k, size in enumerate(self.batch_sizes.tolist()):
             batch = rows.take(slice(log.count, log.count + size))
-            log.open(batch, int(self.batch_asks[k]) or None, str(self.batch_methods[k]))
+            log.add(batch, int(self.batch_asks[k]) or None, str(self.batch_methods[k]))
             arrived = self.arrivals[self.batch_arrived[k] : ends[k]]
             log.tell(arrived.tolist(), self.values[arrived])
         return log

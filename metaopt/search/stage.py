@@ -17,7 +17,7 @@ from metaopt.search.search import Evaluations
 from metaopt.search.space import Space
 
 
-class Job:
+class PointJob:
     """Points that are wanted, in the user's coordinates. They may be handed out in parts."""
 
     def __init__(self, points: Floats, constraints: int, checked: float = math.nan) -> None:
@@ -26,7 +26,7 @@ class Job:
         self.sent, self.missing = 0, len(points)
 
 
-class Generation(Job):
+class Generation(PointJob):
     """The points that a method has put on an engine's board."""
 
     def __init__(self, space: Space, engine: Engine) -> None:

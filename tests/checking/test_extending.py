@@ -140,7 +140,7 @@ def test_an_optimizer_is_told_whole_generations_of_any_size():
             told.append((points, values))
 
     seen = Recorder(lambda x: np.nan if x[0] > 0 else bowl(x))
-    metaopt.minimize(seen, BOX, budget=4_000, method=Growing)
+    metaopt.compare([Growing], metaopt.function_problem(seen, BOX), 4_000, runs=1, workers=1)
     assert [len(values) for _, values in told] == [1, 1_101, 2_201]
     points, values = map(np.concatenate, zip(*told, strict=True))
     assert np.array_equal(5 * points, seen.points[:3_303])

@@ -61,8 +61,13 @@ def test_gymnasiums_checker_passes_without_a_warning(id):
         check_env(env)
 
 
-@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED])
-@pytest.mark.parametrize("id", IDS)
+@pytest.mark.parametrize(  # resets are the same code in all environments
+    ("id", "mode"),
+    [
+        *((id, AutoresetMode.NEXT_STEP) for id in IDS),
+        *((id, AutoresetMode.DISABLED) for id in IDS[::4]),
+    ],
+)
 def test_the_batch_equals_single_environments(id, mode):
     has_one_dim = any(name in id for name in ("RLDAS", "RLDEAFL", "/RLPSO"))
     options = small(id) if has_one_dim else small(id, problems="bbob:d2,3,11")
@@ -212,7 +217,7 @@ def test_each_operator_builds_its_trials_from_the_right_members():
         "rand-to-best/2": (0, [-f, -f, f, f, f, 1 - f]),
     }
     board = new_board(1, size, size)
-    board.status[0] = size, 1000, 0, np.inf, 0, 0
+    board.status[0] = size, 1000, 0, np.inf, 0, 0, 0, 1, False, False
     de = DE(board, size, 1000, DE.Params())
     de.ask_first(np.array([0]))
     de.population.members[0, :size, :size] = np.eye(size) / 2

@@ -259,8 +259,10 @@ def test_the_bits_that_no_checksum_covers(ours):
 def test_a_later_format_is_refused(ours):
     later = "has format 2, but this release reads formats up to 1"
     found = refusals_as_a_method(edited(format=2), ours)
-    for file in RESULT_FILES[:2]:
-        found += refusals_as_results(file, npz(**dict(np.load(ours / file)) | {"format": 2}), ours)
+    curves, traces = (dict(np.load(ours / file)) for file in ("curves.npz", "traces.npz"))
+    found += refusals_as_results("traces.npz", npz(**traces | {"format": 2}), ours)
+    for message in refusals_as_results("curves.npz", npz(**curves | {"format": 3}), ours):
+        assert "has format 3, but this release reads formats up to 2" in message
     document = json.loads((ours / "results.json").read_bytes()) | {"format": 2}
     found += refusals_as_results("results.json", json.dumps(document).encode(), ours)
     Path("later.toml").write_text("format = 2\nsomething_new = 1\n", encoding="utf-8")

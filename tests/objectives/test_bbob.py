@@ -58,7 +58,7 @@ def test_a_point_is_evaluated_alike_alone_and_beside_a_nan(function):
 
 
 def test_a_copy_of_a_problem_equals_it_and_no_other():
-    problems = [metaopt.problem(suite, 1) for suite in SUITES]
+    problems = [metaopt.problem(name, suite.functions[0]) for name, suite in SUITES.items()]
     copies = pickle.loads(pickle.dumps(problems))
     assert copies == problems
     assert len({*copies, *problems}) == len(SUITES)

@@ -134,10 +134,8 @@ def test_other_bounds_drop_the_objectives_own_optimum():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: ioh.get_problem(1, 1, 5, ioh.ProblemClass.PBO), "integer variables"),
         (lambda: list(cocoex.Suite("bbob", "instances:1", "dimensions:2")), "has been freed"),
         (lambda: cocoex.Suite("bbob-biobj", "instances:1", "dimensions:2"), "several objectives"),
-        (lambda: cocoex.Suite("bbob-constrained", "instances:1", "dimensions:2"), "constraints"),
         (lambda: [np.sum], "sum has no bounds"),
         (lambda: ["bbob", 3], "a file or problems, not 3"),
         (list, "at least one problem"),

@@ -117,9 +117,10 @@ def test_a_nan_in_any_coordinate_gives_nan_and_spares_the_other_points(suite):
     for problem in metaopt.problem_set(f"{suite}:i1").problems():
         clean = rng.uniform(*problem.bounds.T, (problem.dim, problem.dim))
         spoiled = np.where(np.eye(problem.dim), np.nan, clean)
-        values = problem(np.stack([clean, spoiled], axis=1).reshape(-1, problem.dim))
+        values = problem(mixed := np.stack([clean, spoiled], axis=1).reshape(-1, problem.dim))
         assert np.isnan(values[1::2]).all(), problem
-        assert values[::2].tolist() == [problem(point) for point in clean], problem
+        values = problem.noise_free(mixed)
+        assert values[::2].tolist() == [problem.noise_free(point) for point in clean], problem
 
 
 def test_threads_that_share_a_problem_share_no_working_space(monkeypatch):

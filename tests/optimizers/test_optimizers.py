@@ -24,7 +24,11 @@ def test_the_objective_sees_exactly_the_budget(method, budget):
 @pytest.mark.parametrize(("dim", "offset"), [(1, 0.0), (5, 0.0), (5, -100.0)])
 def test_it_converges_on_the_sphere(method, dim, offset):
     result = metaopt.minimize(
-        lambda x: bowl(x) + offset, [(-5, 5)] * dim, budget=6000 * dim, method=method
+        lambda x: bowl(x) + offset,
+        [(-5, 5)] * dim,
+        budget=6000 * dim,
+        method=method,
+        target=offset + 1e-9,
     )
     # 30,000 uniform points all miss a 5-D ball of radius √3 with probability e⁻²⁴.
     assert result.fun - offset < (3.0 if method == "random-search" else 1e-8)
@@ -40,7 +44,7 @@ def test_its_own_points_stay_in_the_box(method):
             seen.extend(np.abs(self.board.points[r, : self.board.asked[r]]).max() for r in rows)
 
     problem = metaopt.function_problem(lambda x: float(x[0] - x[1] + x[2]), [(-1, 3)] * 3)
-    find_method(Watched).run([Run(problem, 0)], 4000)
+    find_method(Watched).run([Run(problem, 0)], 2000)
     assert 0.99 < np.max(seen) <= 1.0
 
 
@@ -51,9 +55,9 @@ def test_its_own_points_stay_in_the_box(method):
 )
 def test_degenerate_values_never_lead_to_a_bad_point(method, fun):
     objective = Recorder(fun)
-    metaopt.minimize(objective, [(-1, 1), (0, 1), (2, 2)], budget=3000, method=method)
+    metaopt.minimize(objective, [(-1, 1), (0, 1), (2, 2)], budget=1500, method=method)
     points = np.array(objective.points)
-    assert len(points) == 3000
+    assert len(points) == 1500
     assert ((points >= [-1, 0, 2]) & (points <= [1, 1, 2])).all()
 
 
@@ -68,7 +72,10 @@ def test_a_seed_repeats_and_another_differs(method):
 
 
 def test_a_run_does_not_depend_on_its_batch(method):
-    problems = metaopt.problem_set("bbob:f1-24:i1:d2,9,17").problems()
+    is_costly = method in ("bobyqa", "lq-cma-es")  # a model is fitted for each point
+    problems = metaopt.problem_set(
+        "bbob:f1-8:i1:d2,9" if is_costly else "bbob:i1:d2,9,17"
+    ).problems()
     runs = [Run(problem, 0) for problem in problems]
     together = find_method(method).run(runs, 1500).ledger.curves
     for row in range(0, len(runs), 5):

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import searches
+from scipy.optimize import NonlinearConstraint
 from searches import BOX, Scatter, assert_same, bowl
 
 import metaopt
@@ -163,6 +164,16 @@ def test_a_file_of_format_2_goes_on_with_its_parameters():
     assert advance(search).result().nfev == 300
 
 
+@pytest.mark.filterwarnings("ignore:.*no longer repeats")
+def test_a_file_of_format_3_opens_whole():
+    ball = NonlinearConstraint(lambda x: x @ x, 0, 4)
+    search = AskTell.load(Path(__file__).parents[1] / "data/search-format-3.npz", constraints=ball)
+    np.testing.assert_equal(search.values, [bowl(x) for x in search.points])
+    assert (search.result().nfev, len(search.waiting)) == (27, 5)
+    result = advance(search).result()
+    assert result.nfev == 200 and result.x[0] == 1 and result.maxcv == 0
+
+
 def test_it_opens_without_its_method_and_imports_nothing(file, tmp_path, monkeypatch):
     search = advance(AskTell(BOX, budget=90, method=Scatter), 2)
     search.ask()
@@ -216,7 +227,8 @@ def test_an_interrupted_ask_loses_nothing():
     search = advance(AskTell(BOX, budget=90, method=Interrupted), 1)
     with pytest.raises(KeyboardInterrupt):
         search.ask()
-    assert_same(advance(search).result(), metaopt.minimize(bowl, BOX, budget=90, method=Scatter))
+    expected = metaopt.minimize(bowl, BOX, budget=90, method=Interrupted)
+    assert_same(advance(search).result(), expected)
 
 
 def test_copies_go_their_own_ways_and_leave_no_thread():

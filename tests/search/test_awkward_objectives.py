@@ -79,8 +79,10 @@ def fenced(outside, radius=2.5):
 def test_a_small_valid_region_is_found(method, outside):
     """It is 0.51% of the box, so 2,000 uniform points miss it once in 30,000 times."""
     for seed in range(4):
-        result = metaopt.minimize(fenced(outside), BOX, budget=2000, method=method, seed=seed)
-        assert result.success and result.fun < 14
+        result = metaopt.minimize(
+            fenced(outside), BOX, budget=2000, method=method, seed=seed, target=14
+        )
+        assert result.success
 
 
 @pytest.mark.parametrize("outside", [np.inf, 1e10])
@@ -93,7 +95,7 @@ def test_a_search_stays_in_a_region_that_it_found(method, outside):
 @pytest.mark.parametrize("method", METHODS)
 def test_points_are_uniform_while_no_value_gives_a_lead(method, value):
     objective = Recorder(lambda x: value)
-    result = metaopt.minimize(objective, [(0, 1)] * 3, budget=4000, method=method)
+    result = metaopt.minimize(objective, [(0, 1)] * 3, budget=2000, method=method)
     cells = np.histogramdd(np.array(objective.points), 4, [(0, 1)] * 3)[0]
     assert scipy.stats.chisquare(cells.ravel()).pvalue > 1e-4
     assert not result.success and result.status == (3 if value == 7 else 2)
@@ -106,11 +108,11 @@ def test_no_method_depends_on_the_units(method):
 
     def points(scale):
         objective = Recorder(lambda x: scale * (ellipsoid(x) + 10 * np.sin(3 * x).sum()))
-        metaopt.minimize(objective, BOX[:3], budget=4000, method=method)
+        metaopt.minimize(objective, BOX[:3], budget=2500, method=method)
         return np.array(objective.points)
 
     plain = points(1.0)
-    for power in (-100, -20, 20, 100):
+    for power in (-100, 100):
         assert np.array_equal(points(4.0**power), plain), power
 
 

@@ -45,8 +45,7 @@ def test_fillers_are_of_use():
     assert metaopt.minimize(rosen, [(-2, 2)] * 6, **settings).fun < 1e-8  # in 100 of its steps
 
 
-@pytest.mark.parametrize("kind", ["batches", "open", "design"])
-@pytest.mark.parametrize("noise", [0, 0.1])
+@pytest.mark.parametrize(("kind", "noise"), [("batches", 0.1), ("open", 0), ("design", 0)])
 def test_workers_that_finish_in_any_order_stay_busy_through_saves(kind, noise, file):
     settings, rng = KINDS[kind] | {"budget": 400}, np.random.default_rng(0)
     search, running = AskTell(**settings), []

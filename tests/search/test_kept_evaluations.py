@@ -227,7 +227,7 @@ def test_a_search_that_holds_them_all_replaces_the_file(tmp_path):
     file.touch()
     for batches in 0, 1, 1, 3:
         told(AskTell(BOX, **SETTINGS), batches, lambda x: np.nan if x[0] > 0 else 1).save(file)
-    assert len(AskTell.load(file).values) == 152  # with two checks for noise
+    assert len(AskTell.load(file).values) == 151  # with a check for noise
 
 
 def test_a_save_keeps_waiting_points_and_other_files(tmp_path):

@@ -21,7 +21,15 @@ import gymnasium
 import numpy as np
 
 # torch's optimizers import torch._dynamo.
-LIBRARIES = ("matplotlib", "numba", "scipy.stats", "tensorboardX", "threadpoolctl", "torch._dynamo")
+LIBRARIES = (
+    "optuna",
+    "matplotlib",
+    "numba",
+    "scipy.stats",
+    "tensorboardX",
+    "threadpoolctl",
+    "torch._dynamo",
+)
 
 read_by = []
 

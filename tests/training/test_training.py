@@ -68,7 +68,7 @@ def test_the_best_checkpoint_is_the_best_validated(folder):
 def test_the_stored_config_repeats_the_run_and_another_seed_does_not(folder, tmp_path):
     config = folder / "config.toml"
     agent, state = tomllib.loads(config.read_text())["agent"], torch.get_rng_state()
-    again = metaopt.train(agent, tmp_path / "again", config=config, workers=2, progress=False)
+    again = metaopt.train(agent, tmp_path / "again", config=config, progress=False)
     other = metaopt.train(agent, tmp_path / "other", config=config, seed=1, progress=False)
     assert torch.equal(weights(again), weights(folder))
     assert not torch.equal(weights(other), weights(folder))
