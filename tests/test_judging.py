@@ -140,7 +140,7 @@ def test_results_keep_the_best_sample_and_the_report_shows_it(tmp_path):
 
 def test_stored_noisy_results_open_whole():
     results = metaopt.load_results(Path(__file__).parent / "data" / "noisy-results")
-    assert len(results.runs) == 2 and (results.best_sample <= results.runs["error"]).all()
+    assert results.best_sample == pytest.approx([6.8316e-4, 5.2487e-4], rel=1e-4)
     assert results.curves[:, -1].tolist() == results.runs["error"].tolist()
 
 

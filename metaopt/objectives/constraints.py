@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from metaopt.inputs.contracts import without_tensors
 from metaopt.inputs.errors import InputError, brief, choose
-from metaopt.kernels.arrays import Floats
+from metaopt.kernels.arrays import Flags, Floats
 from metaopt.objectives.box import real_array
 
 # No search meets an equality exactly. It holds within this, times its value if that is above 1.
 EQUALITY_TOLERANCE = 1e-8
+_MOST_STEPS = 10  # of a projection
 
 
 class AtMostZero(NamedTuple):
@@ -62,6 +64,27 @@ class Constraints:
         ]
         return self._signs * (np.array(rows)[:, self._entries] - self._limits) - self.slack
 
+    def projected(self, point: Floats, bounds: Floats, is_movable: Flags) -> Floats:
+        """The nearby point that Gauss-Newton steps on the violated constraints lead to."""
+        point, active = point.copy(), np.zeros(len(self), np.bool_)
+        (lower, upper), movable = bounds.T, np.flatnonzero(is_movable)
+        for _ in range(_MOST_STEPS if len(movable) else 0):
+            if not 0 < violation(g := self(point[None])[0]) < math.inf:
+                break
+            active |= g > 0
+            steps = np.minimum(1e-7 * np.maximum(np.abs(point), 1.0), 0.5 * upper - 0.5 * lower)
+            steps = np.where(point + steps > upper, -steps, steps)
+            near = point + np.diag(steps)[movable]
+            slopes = (self(near)[:, active] - g[active]).T / steps[movable]
+            if not np.isfinite(slopes).all():
+                break
+            # It aims at the middle of an equality's tolerance, and just inside an inequality.
+            excess = g + np.where(self.slack > 0, self.slack, EQUALITY_TOLERANCE)
+            point[movable] -= np.linalg.lstsq(slopes, excess[active], rcond=1e-6)[0]
+            inside = np.clip(point, lower, upper)
+            point, movable = inside, movable[inside[movable] == point[movable]]
+        return point
+
     @property
     def functions(self) -> list[Any]:
         """What defines them, for a fingerprint."""
@@ -104,7 +127,8 @@ def _as_range(name: str, given: Any, dim: int) -> _Range:
     fun: Any
     if isinstance(given, Mapping) and callable(given.get("fun")):
         is_equality = choose(f"type of {name}", given.get("type"), ("eq", "ineq")) == "eq"
-        fun = _WithArguments(given["fun"], (*given.get("args", ()),))
+        args = given.get("args", ())
+        fun = _WithArguments(given["fun"], (*args,) if np.iterable(args) else (args,))
         return _Range(name, fun, np.zeros(1), np.array([0.0 if is_equality else math.inf]))
     if not (hasattr(given, "lb") and hasattr(given, "ub")):
         raise InputError(
@@ -143,6 +167,8 @@ def _values(given: _Range, point: Floats, count: int | None) -> Floats:
     if isinstance(returned := given.fun(point), bool | np.bool_ | str | None):
         raise InputError(f"{given.name} must return numbers, not {returned!r}")
     values = real_array(f"what {given.name} returns", returned, "numbers of one shape")
+    if np.asarray(without_tensors(returned)).dtype == np.bool_:
+        raise InputError(f"{given.name} must return numbers, not {brief(returned)}")
     if values.size != max(values.shape, default=1) or count not in (None, values.size):
         expected = "a number or a vector" if count is None else f"shape ({count},) every time"
         raise InputError(f"{given.name} must return {expected}, not shape {values.shape}")

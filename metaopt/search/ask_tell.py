@@ -86,6 +86,7 @@ class AskTell:
         self._deadline, self._checkpoint = time.time() + seconds, checkpoint
         self._steps: Steps | None = None
         self._process = 0
+        self._restored = log.waiting  # whoever was evaluating these may be gone
 
     @property
     def done(self) -> bool:
@@ -115,6 +116,8 @@ class AskTell:
 
         With `n` or a `batch_size`, they are that many new ones, whether or not others wait; fewer
         only at the end of the budget. Otherwise they are those that wait, or else the next batch.
+        Points that waited in a file are handed out once more: first, from a `checkpoint`, and
+        after `load` when there are no new ones.
         """
         log = self._log
         if log.best.is_over:
@@ -122,9 +125,14 @@ class AskTell:
         size = log.search.batch_size if n is None else whole_number("n", n, 1, MAX_POPULATION)
         may_ask = log.count < log.search.limit and (size or not log.waiting)
         has_time = time.time() < self._deadline or not log.waiting
-        if may_ask and has_time and len(points := self._next_points(size)):
+        if self._restored:
+            self._restored = sorted({*self._restored} & {*log.waiting})
+        is_next = may_ask and has_time and not (self._checkpoint and self._restored)
+        if is_next and len(points := self._next_points(size)):
             return points
-        return self.waiting[: None if n is None else 0]
+        rows = self._restored[:size] if size else log.waiting
+        del self._restored[:size]
+        return log.take(rows).points
 
     def tell(self, points: ArrayLike, values: ArrayLike) -> None:
         """Give the values of any of the waiting points, in any order. NaN marks a failure."""

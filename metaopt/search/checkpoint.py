@@ -28,10 +28,9 @@ from metaopt.search.stored_method import StoredMethod
 
 # A note is a row of numbers: its kind, two figures, a point and its constraints.
 _HEAD, _ASKED, _LAST_ASKED, _TOLD, _SEEN = range(5)
-_PAUSE, _PAUSE_IN_SAVES = (
-    1.0,
-    30,
-)  # between two saves: at least in seconds, and in their own duration
+# The least time between two saves: in seconds, and in their own duration.
+_PAUSE, _PAUSE_IN_SAVES = 1.0, 30
+_MOST_DRAWS = 12  # by which a noisy objective is recognised
 
 
 @dataclass(frozen=True)
@@ -213,18 +212,21 @@ def resumed(
 
 def _check_objective(path: Path, log: SearchLog, objective: Objective) -> int:
     """Its code or data may have changed, so it must repeat a value. Returns the calls made."""
-    told, values = log.take(sorted(log.arrivals)), list[float]()
-    if not len(finite := np.flatnonzero(np.isfinite(told.values))):
+    told = log.take(sorted(log.arrivals))
+    if not len((told := told.take(np.isfinite(told.values))).values):
         return 0
-    row = finite[np.argsort(told.values[finite])[len(finite) // 2]]  # a usual one, not the luckiest
-    objective(told.points[[row]], values.append)
-    before, may_be_noisy = float(told.values[row]), log.best.noise or not log.best.repeats
-    for _ in range(4 if may_be_noisy and not math.isclose(values[0], before, rel_tol=1e-6) else 0):
+    usual, best = np.argsort(told.ranks, kind="stable")[[len(told.values) // 2, 0]]
+    row = usual if log.best.noise else best  # which is returned, unless it is only the luckiest
+    values, before = list[float](), float(told.values[row])
+    rounding = 1e-6 * abs(before) + 1e-12 * abs(told.values[usual])
+    # Under noise it draws until the earlier value is a likely one: at most some 5σ off.
+    for _ in range(_MOST_DRAWS if log.best.noise or not log.best.is_checked else 1):
         objective(told.points[[row]], values.append)
-    if not abs(np.median(values) - before) <= 1e-6 * abs(before) + 10 * np.ptp(values):
-        what = f"another objective: a value was {before:.9g} there, and is now {values[0]:.9g}"
-        raise InputError(another_search(path, what))
-    return len(values)
+        finite = [each for each in values if math.isfinite(each)]
+        if finite and abs(np.median(finite) - before) <= rounding + 1.5 * np.ptp(finite):
+            return len(values)
+    what = f"another objective: a value was {before:.9g} there, and is now {values[0]:.9g}"
+    raise InputError(another_search(path, what))
 
 
 @contextlib.contextmanager

@@ -14,12 +14,11 @@ import numpy as np
 from metaopt.kernels.arrays import Floats
 from metaopt.objectives.constraints import Constraints, violation
 from metaopt.optimizers.base import INFEASIBLE
-from metaopt.search.result import CONFIRMATIONS, BestSoFar
+from metaopt.search.result import CONFIRMATIONS, MOST_FAILED_CHECKS, SMALLEST_CHECKED, BestSoFar
 from metaopt.search.search import Evaluations, Search
 from metaopt.search.space import Space
 from metaopt.search.stage import PointJob
 
-_SMALLEST_BUDGET = 8  # below this, no evaluation is spared
 _FIRST_REPEATS = 3  # that measure the noise
 _RECENT = 200  # the evaluations whose best quarter has its middle in the race
 _STRONG = 1e-3  # of the spread of the first values
@@ -32,9 +31,9 @@ class NoiseWatch:
         size = max(12, min(budget // 25, 200), 2 * (search.batch_size or 0))
         self.reserve = min(size, budget // 4)  # for the end
         due = [0, *[budget // 10] * (budget >= 500), budget - 2 * self.reserve]
-        self._due = deque(due if budget >= _SMALLEST_BUDGET else ())
+        self._due = deque(due if budget >= SMALLEST_CHECKED else ())
         self._job: PointJob | None = None  # the latest check
-        self._measures = 0
+        self._measures = self._failures = 0
         # The best of this search's own points. Earlier values may have lost digits.
         self._own: Evaluations | None = None
         self._own_rank = INFEASIBLE if search.slack.size else math.inf
@@ -45,6 +44,11 @@ class NoiseWatch:
     @property
     def is_measured(self) -> bool:
         return self._measures > 0 and not (self._job and self._job.missing)
+
+    @property
+    def needs_last_place(self) -> bool:
+        """Whether the first batch must leave an evaluation over, or nothing could be checked."""
+        return not (self._best.count or self._best.is_checked)
 
     @property
     def is_strong(self) -> bool:
@@ -72,6 +76,12 @@ class NoiseWatch:
         best, last = self._best, self._best.last_checked
         if self._job and self._job.missing:
             return self._job
+        if best.awaits_check and best.best:
+            is_own = best.rank < self._earlier_rank
+            return self._repeats(best.best.points[0], 2 - is_own, best.rank if is_own else math.inf)
+        if self._failures < best.failed_checks < MOST_FAILED_CHECKS:
+            self._failures = best.failed_checks
+            self._due.appendleft(count)
         if best.noise and last and (not self._measures or best.is_at_goal):
             self._measures, self._due = self._measures + 1, deque([count])
             times = CONFIRMATIONS - 1 if best.is_at_goal else _FIRST_REPEATS
@@ -98,8 +108,15 @@ class NoiseWatch:
             recent = Evaluations.joined(self._recent)
             good = recent.points[np.argsort(recent.ranks)[: 1 + len(recent.values) // 4]]
             found.append(space.from_unit(space.to_unit(good).mean(axis=0, keepdims=True))[0])
-        feasible = [each for each in found if violation(limits(each[None]))[0] == 0]
-        return np.array([*feasible, self._best.best.points[0]])
+        feasible = (self.made_feasible(each, limits) for each in found)
+        return np.array([*(x for x in feasible if x is not None), self._best.best.points[0]])
+
+    def made_feasible(self, estimate: Floats, limits: Constraints) -> Floats | None:
+        """An average never meets an equality by itself, so it is moved onto it."""
+        search = self._search
+        if search.slack.any():
+            estimate = limits.projected(estimate, search.bounds, search.free & ~search.integrality)
+        return estimate if violation(limits(estimate[None]))[0] == 0 else None
 
 
 def winner(values: Floats) -> int:

@@ -48,8 +48,8 @@ class _Axis:
 class OptunaSampler(BaseSampler):
     """Searches the floats and integers that all finished trials share. Others are drawn at random.
 
-    `budget` is the number of trials that the method plans for. Beyond it, or when the parameters
-    change, a new search starts from all finished trials.
+    `budget` is the number of trials that the method plans for. Beyond it, when the parameters
+    change, or after an enqueued trial, a new search starts from all finished trials.
     """
 
     def __init__(self, budget: int = 1_000, *, method: MethodLike = AUTO, seed: Seed = 0) -> None:
@@ -59,10 +59,18 @@ class OptunaSampler(BaseSampler):
         AskTell([(0, 1)], method=method, seed=seed)  # refuses a bad one now
         self._rng, self._lock = np.random.default_rng(seed), threading.Lock()
         self._random = optuna.samplers.RandomSampler(int(self._rng.integers(2**31)))
-        self._shared = optuna.search_space.IntersectionSearchSpace()
+        self._turn_to(None)
+
+    def _turn_to(self, study_name: str | None) -> None:
+        self._study_name, self._shared = study_name, optuna.search_space.IntersectionSearchSpace()
         self._search: AskTell | None = None
         self._space: Distributions = {}
-        self._running: dict[int, tuple[AskTell, Floats]] = {}
+        self._running: dict[int, tuple[AskTell, Floats, dict[str, float]]] = {}
+
+    def before_trial(self, study: Any, trial: Any) -> None:
+        with self._lock:
+            if study.study_name != self._study_name or trial.number == 0:
+                self._turn_to(study.study_name)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "_lock"}
@@ -92,10 +100,9 @@ class OptunaSampler(BaseSampler):
                 self._search, self._space = self._begin(study, trial, axes), search_space
             if not len(points := self._search.ask(1)):
                 return {}  # the last of its budget is being evaluated
-            self._running[trial.number] = self._search, points[0]
-        return {
-            name: axis.value(x) for (name, axis), x in zip(axes.items(), points[0], strict=True)
-        }
+            params = {name: axes[name].value(x) for name, x in zip(axes, points[0], strict=True)}
+            self._running[trial.number] = self._search, points[0], params
+        return params
 
     def sample_independent(
         self, study: Any, trial: Any, param_name: str, param_distribution: Any
@@ -107,12 +114,16 @@ class OptunaSampler(BaseSampler):
         self, study: Any, trial: Any, state: Any, values: Sequence[float] | None
     ) -> None:
         with self._lock:
+            if study.study_name != self._study_name:
+                return
+            is_complete = state == optuna.trial.TrialState.COMPLETE
             if entry := self._running.pop(trial.number, None):
-                is_complete = state == optuna.trial.TrialState.COMPLETE
-                entry[0].tell(
-                    entry[1],
-                    _lower_is_better(study, values[0]) if values and is_complete else math.nan,
-                )
+                search, point, params = entry
+                is_ours = all(trial.params.get(name, x) == x for name, x in params.items())
+                value = values[0] if values and is_complete and is_ours else math.nan
+                search.tell(point, _lower_is_better(study, value))
+            if is_complete and "fixed_params" in trial.system_attrs:
+                self._search = None  # the next one starts from the enqueued trial too
 
     def _begin(self, study: Any, trial: Any, axes: dict[str, _Axis]) -> AskTell:
         points, values = [], []
@@ -137,4 +148,6 @@ class OptunaSampler(BaseSampler):
 
 
 def _lower_is_better(study: Any, value: float) -> float:
-    return -value if study.direction == optuna.study.StudyDirection.MAXIMIZE else value
+    """Never −inf, which would end the search while the study goes on."""
+    is_maximised = study.direction == optuna.study.StudyDirection.MAXIMIZE
+    return max(-value if is_maximised else value, -1e300)

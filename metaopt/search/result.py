@@ -13,7 +13,10 @@ from metaopt.search.search import Evaluations, Search
 UNDER_WAY, SUCCESS, TARGET_MISSED, NOTHING_FINITE, ONE_VALUE, NONE_FEASIBLE = range(-1, 5)
 STOPPED = 99
 CONFIRMATIONS = 8  # the fresh values whose mean must reach a target under noise
+SMALLEST_CHECKED = 8  # below this budget, no evaluation is spared to check for noise
+MOST_FAILED_CHECKS = 8  # a repeat that is not finite says nothing, and is tried again
 
+_EDGE, _STRIDE = 0.05, 0.01  # of the range that a coordinate without a bound has covered
 _ROUNDING = 1e-13  # a sum in another order may differ by this share of it
 
 
@@ -35,8 +38,11 @@ class BestSoFar:
         self.noise = 0.0  # the largest difference between two values of one point
         self.last_checked: Evaluations | None = None
         self.repeats: tuple[float, ...] = ()  # its fresh values
+        self.is_checked, self.failed_checks = search.limit < SMALLEST_CHECKED, 0
         # For `tol`: the rank and the count at the last notable gain, and the values near it since.
         self._last_gain, self._near, self._has_converged = (math.inf, 0), 0, False
+        self._covered: Floats | None = None  # the lowest and the highest of each coordinate
+        self._resting_place: Floats | None = None
         self.is_stopped = self.is_late = False
         if len(search.earlier.values):
             self._take_best(search.earlier, search.earlier.ranks)
@@ -61,7 +67,15 @@ class BestSoFar:
         if self.noise and self.rank > -math.inf:
             needed = 1 if self.count >= self._search.limit else CONFIRMATIONS
             return len(self.repeats) >= needed and self.is_at_goal
-        return self.rank <= self._goal and self._is_feasible
+        return self.rank <= self._goal and self._is_feasible and not self.awaits_check
+
+    @property
+    def awaits_check(self) -> bool:
+        """Whether a value has reached the target before anything has ruled out luck."""
+        if self.is_checked or not -math.inf < self.rank <= self._goal:
+            return False
+        can_check = self.count < self._search.limit and self.failed_checks < MOST_FAILED_CHECKS
+        return can_check and self._is_feasible
 
     @property
     def _is_feasible(self) -> bool:
@@ -82,6 +96,8 @@ class BestSoFar:
             self._take_checks(told.take(~np.isnan(told.checked)), method)
         self.count, self.batches = stop, self.batches + 1
         if self._search.tol is not None:
+            if np.isinf(self._search.bounds).any() and self._may_lie_beyond(told.points):
+                self._last_gain = math.inf, self.count
             self._follow_gains(ranks[np.isnan(told.checked)], self._search.tol)
 
     def _take_best(self, told: Evaluations, ranks: Floats) -> None:
@@ -92,6 +108,7 @@ class BestSoFar:
             self._highest = ranks.max(initial=self._highest, where=ranks < math.inf)
 
     def _take_checks(self, checks: Evaluations, method: str) -> None:
+        self.failed_checks += int(np.count_nonzero(~np.isfinite(checks.values)))
         for k in np.flatnonzero(np.isfinite(checks.values)):
             value, earlier, last = (
                 float(checks.values[k]),
@@ -100,10 +117,27 @@ class BestSoFar:
             )
             if last is None or not np.array_equal(last.points[0], checks.points[k]):
                 self.last_checked, self.repeats = checks.take([k]), ()
+            if earlier == math.inf and self.repeats:
+                earlier = self.repeats[0]
             self.repeats += (value,)
+            self.is_checked |= earlier < math.inf
             if _ROUNDING * abs(value) < abs(value - earlier) < math.inf:
                 self.noise = max(self.noise, abs(value - earlier))
             self._method = method if self.noise else self._method
+
+    def _may_lie_beyond(self, points: Floats) -> bool:
+        """Without a bound, small gains may only mean that the search has not gone far enough."""
+        assert self.best is not None
+        seen = points if self._covered is None else np.vstack([points, self._covered.T])
+        self._covered = covered = np.column_stack([seen.min(axis=0), seen.max(axis=0)])
+        best, before = self.best.points[0], self._resting_place
+        is_open = np.isinf(self._search.bounds)
+        width = covered[:, 1:] - covered[:, :1]
+        is_at_edge = np.abs(covered - best[:, None]) <= _EDGE * width
+        has_moved = before is None or np.abs(best - before)[:, None] > _STRIDE * width
+        if may := bool((is_open & (is_at_edge | has_moved)).any()):
+            self._resting_place = best
+        return may
 
     def _follow_gains(self, ranks: Floats, tol: float) -> None:
         """A search that only fails to gain may be exploring. It must also return to the best."""
@@ -115,7 +149,8 @@ class BestSoFar:
         else:
             self._near += int(np.count_nonzero(ranks <= self.rank + margin))
         has_waited = self.count - self._last_gain[1] >= 20 * dim + 50
-        self._has_converged = has_waited and self._near > 2 * dim and not self.noise
+        is_sure = not self.noise or max(self.noise, self.repeats[-1] - self.rank) <= margin
+        self._has_converged = has_waited and self._near > 2 * dim and is_sure
 
     def result(self, final: bool = True) -> OptimizeResult:
         """Unless it is `final`, the history is a read-only view, which costs nothing to make."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from metaopt.engine.engine import Engine
 from metaopt.kernels.arrays import Floats
-from metaopt.objectives.constraints import Constraints, violation
+from metaopt.objectives.constraints import Constraints
 from metaopt.search.choice import Choice
 from metaopt.search.fillers import Fillers
 from metaopt.search.noise import NoiseWatch, winner
@@ -172,7 +172,7 @@ class Schedule:
         if not self._best.noise or estimates is None or math.isnan(estimates[0, 0]):
             return None
         point = self._space.from_unit(estimates[:1, : self._space.dim])
-        return point[0] if violation(self._limits(point))[0] == 0 else None
+        return self._watch.made_feasible(point[0], self._limits)
 
     def _close(self) -> None:
         """A race between the candidates, and then fresh values of the winner."""
@@ -198,7 +198,11 @@ class Schedule:
             jobs, size, check = [job], self._size or 0, None
             if self._count >= self._checks_from:
                 check = self._watch.check(self._count + (size or wanted), size, self._estimate)
-            if check:
+                if not size and room == self._search.limit and self._watch.needs_last_place:
+                    room -= 1
+            if check and not size and self._best.awaits_check:
+                jobs, wanted = [check], len(check.points) - check.sent
+            elif check:
                 jobs = [check, job] if size or wanted >= room else [job, check]
                 wanted += len(check.points) - check.sent
             fillers = self._fillers.jobs(self._best, size) if size else ()

@@ -146,7 +146,8 @@ def checked_search(
 
 
 def checked_seconds(max_seconds: Any) -> float:
-    seconds = None if max_seconds == math.inf else _number("max_seconds", max_seconds, 0.0)
+    is_endless = isinstance(max_seconds, numbers.Real) and max_seconds == math.inf
+    seconds = None if is_endless else _number("max_seconds", max_seconds, 0.0)
     return math.inf if seconds is None else seconds
 
 

@@ -126,6 +126,7 @@ class SavedSearch:
         name = str(self.batch_methods[0]) if len(self.batch_methods) else self.method
         log = SearchLog(replace(search, slack=self.slack, earlier=earlier), name)
         log.resumed_at, log.checks_from = self.resumed_at, self.checks_from
+        log.best.is_checked |= self.checks_from > 0  # so that a finished search stays finished
         rows = Evaluations(
             self.points, np.full(len(self.values), np.nan), self.constraints, self.checked
         )

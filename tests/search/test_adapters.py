@@ -89,3 +89,29 @@ def test_concurrent_trials_differ_and_a_study_outlives_its_budget():
     assert study.best_value < 1.5
     with pytest.raises(metaopt.InputError, match="one objective"):
         optuna.create_study(sampler=study.sampler, directions=["minimize"] * 2).optimize(loss, 1)
+
+
+def near(centre):
+    return lambda trial: sum((trial.suggest_float(k, -5, 5) - centre) ** 2 for k in "xy")
+
+
+def test_a_partly_enqueued_trial_counts_where_it_was_evaluated():
+    study = optuna.create_study(sampler=(sampler := metaopt.OptunaSampler(100)))
+    study.optimize(near(1), 5)
+    study.enqueue_trial({"x": 0.3})
+    study.optimize(near(1), 5)
+    told = sampler._search
+    assert told.values == pytest.approx(((told.points - 1) ** 2).sum(axis=1))
+
+
+def test_a_study_goes_on_after_an_infinitely_good_trial():
+    study = optuna.create_study(sampler=metaopt.OptunaSampler(100))
+    study.optimize(lambda trial: near(1)(trial) - (np.inf if trial.number == 3 else 0), 8)
+    assert len(study.trials) == 8 and study.best_trial.number == 3
+
+
+def test_a_sampler_starts_afresh_on_another_study():
+    sampler = metaopt.OptunaSampler(60)
+    for centre in 1, -3:
+        (study := optuna.create_study(sampler=sampler)).optimize(near(centre), 50)
+        assert study.best_value < 1e-3

@@ -71,7 +71,8 @@ def test_with_a_batch_size_each_ask_is_new_until_the_budget_is_out():
     search = AskTell(BOX, budget=20, batch_size=8)
     batches = [search.ask() for _ in range(3)]
     assert [*map(len, batches)] == [8, 8, 4] and len(np.unique(np.vstack(batches), axis=0)) == 20
-    assert np.array_equal(search.ask(), np.vstack(batches)) and len(search.ask(3)) == 0
+    assert np.array_equal(search.waiting, np.vstack(batches))
+    assert len(search.ask()) == len(search.ask(3)) == 0
 
 
 class Fragile(Recorder):
@@ -184,3 +185,25 @@ def test_ask_tell_keeps_its_checkpoint_and_wants_its_constraints_back(file):
         AskTell.load(file, budget=90).ask()
     with pytest.raises(InputError, match="other constraints"):
         AskTell.load(file, constraints=[BALL, BALL])
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_points_that_waited_in_a_file_are_handed_out_once_more(tmp_path, is_loaded):
+    path = tmp_path / "search.npz"
+    lost = AskTell(BOX, budget=20, checkpoint=path).ask(4)
+    search = AskTell.load(path) if is_loaded else AskTell(BOX, budget=20, checkpoint=path)
+    for _ in range(5):
+        search.tell(points := search.ask(4), [bowl(x) for x in points])
+    assert search.done and (search.points[:4] == lost).all()
+
+
+def test_a_checkpoint_notices_a_change_under_noise_or_at_its_best_point(tmp_path):
+    rng = np.random.default_rng(0)
+    changes = {
+        "noisy.npz": lambda x, size: bowl(x) + rng.normal() + size,
+        "narrow.npz": lambda x, size: bowl(x) + size * (bowl(x) < 1e-3),
+    }
+    for name, fun in changes.items():
+        metaopt.minimize(fun, BOX, args=(0,), budget=200, checkpoint=tmp_path / name)
+        with pytest.raises(InputError, match="another objective"):
+            metaopt.minimize(fun, BOX, args=(10,), budget=200, checkpoint=tmp_path / name)

@@ -233,7 +233,7 @@ def test_tol_ends_a_search_that_has_converged_and_no_other():
     for method in "auto", "de", "l-shade", "ipop-cma-es":
         assert metaopt.minimize(rosen, BOX, tol=1e-9, method=method).fun < 1e-6, method
     for fun in noisy(bowl, 0, 0.01), lambda x: 1.0:
-        assert metaopt.minimize(fun, BOX, budget=1_000, tol=0.1).nfev == 1_000
+        assert metaopt.minimize(fun, BOX, budget=1_000, tol=1e-3).nfev == 1_000
 
 
 def test_max_seconds_ends_a_search_within_a_batch(monkeypatch):
@@ -259,3 +259,57 @@ def test_a_thousand_dimensions_need_no_square_matrix_to_start():
     centre = np.random.default_rng(0).uniform(-4, 4, 5_000)
     result = metaopt.minimize(lambda x: np.sum((x - centre) ** 2), [(-5, 5)] * 5_000, budget=4_000)
     assert result.method == "sep-cma-es" and result.fun < 0.9 * centre @ centre
+
+
+def sphere(x):
+    return float(np.sum((x - 0.3) ** 2))
+
+
+@pytest.mark.parametrize("evaluated", [None, ([[0.3, 0.3]], [-3.0])])
+def test_a_lucky_first_value_does_not_reach_the_target(evaluated):
+    settings = {"target": -0.5, "budget": 200, "evaluated": evaluated, "method": "de"}
+    for seed in range(3):
+        result = metaopt.minimize(noisy(lambda x: 1 + sphere(x), seed), [(-1, 1)] * 2, **settings)
+        assert not result.success and result.fun > 0
+
+
+def test_noise_is_noticed_among_failures_and_in_a_single_generation():
+    for seed in range(6):
+        fun, rng = noisy(sphere, seed), np.random.default_rng(seed)
+        flaky = lambda x, fun=fun, rng=rng: math.nan if rng.random() < 0.5 else fun(x)  # noqa: E731
+        assert "noisy" in metaopt.minimize(flaky, [(-1, 1)] * 2, budget=200).message
+    assert "noisy" in metaopt.minimize(fun, [(-1, 1)] * 2, budget=20, method="de").message
+
+
+@pytest.mark.parametrize(
+    ("equality", "lowest"),
+    [
+        (LinearConstraint([[1, 1, 1]], 3, 3), 3 * 0.7**2),
+        (NonlinearConstraint(lambda x: x @ x, 4, 4), (2 - 0.3 * 3**0.5) ** 2),
+    ],
+)
+def test_an_equality_is_met_under_noise(equality, lowest):
+    for seed in range(2):
+        fun = noisy(sphere, seed, 0.01)
+        result = metaopt.minimize(fun, [(-5, 5)] * 3, budget=3_000, constraints=equality, seed=seed)
+        assert result.success and sphere(result.x) == pytest.approx(lowest, abs=0.02)
+
+
+@pytest.mark.parametrize(("far", "tol"), [(1e6, 1e-4), (-1e8, 1e-6), (2, 1e-6)])
+def test_tol_does_not_stop_at_the_wall_of_an_open_box(far, tol):
+    result = metaopt.minimize(lambda x: (x[0] - far) ** 2 + x[1] ** 2, x0=[0, 0], tol=tol)
+    assert "converged" in result.message and result.fun < 0.01
+
+
+def test_tol_ends_a_search_whose_noise_is_smaller():
+    result = metaopt.minimize(noisy(lambda x: 1 + sphere(x), 0, 1e-12), BOX, tol=1e-6)
+    assert result.nfev < 1_000 and sphere(result.x) < 1e-5
+
+
+def test_a_constraint_of_booleans_is_refused_and_one_argument_needs_no_tuple():
+    with pytest.raises(InputError, match="must return numbers"):
+        AskTell(BOX, constraints={"type": "ineq", "fun": lambda x: x > 1})
+    with pytest.raises(InputError, match="max_seconds must be"):
+        AskTell(BOX, max_seconds=np.array([1, 2]))
+    above = {"type": "ineq", "fun": lambda x, least: x - least, "args": 1.0}
+    assert metaopt.minimize(sphere, BOX, budget=200, constraints=above).x == pytest.approx([1] * 3)

@@ -66,7 +66,7 @@ def _make_instance(function: int, number: int, dim: int) -> _ConstrainedInstance
     }.get(objective, instances.graded(1e12, dim))
     if objective >= _RASTRIGIN:  # v = 0 is a local optimum
         centre = np.trunc(10 * instances.uniforms(dim, seed) - 5)
-        centre = centre if centre.any() else np.arange(dim) % 9 - 4.0
+        centre = centre if centre.any() else np.arange(dim, dtype=np.float64) % 9 - 4
         rising: Floats = -centre
     elif objective == _POWERS:
         centre = matrix @ centre * (0.01 / math.hypot(*centre))
