@@ -2,7 +2,7 @@
 
 Both sides call the same Python function, start at random points, restart until the budget is spent,
 and stop at an error of 1e-8. Speed is evaluations per second, with the function's own time left
-out.
+out. lm-ma-es also needs `pip install --no-deps pypop7==0.0.82`.
 """
 
 import argparse
@@ -86,6 +86,16 @@ def pycma(fmin, **options):
     return run
 
 
+def pypop_lm_ma_es(fun, rng):
+    from pypop7.optimizers.es.lmmaes import LMMAES  # only this case needs it
+
+    lower, upper = fun.bounds.T
+    problem = {"fitness_function": fun, "ndim_problem": len(lower)}
+    problem |= {"lower_boundary": lower, "upper_boundary": upper}
+    options = {"max_function_evaluations": 10**7, "sigma": 2.0, "verbose": 0}
+    LMMAES(problem, options | {"seed_rng": int(rng.integers(2**31))}).optimize()
+
+
 DIAGONAL = pycma(cma.fmin2, CMA_diagonal=True)
 # Our method, its peer, the suite, the dimension, and the points of a run.
 CASES = [
@@ -95,6 +105,7 @@ CASES = [
     ("lq-cma-es", "pycma's lq-CMA-ES", pycma(cma.fmin_lq_surr2), "bbob", 10, 1_000),
     ("sep-cma-es", "pycma's diagonal mode", DIAGONAL, "bbob-largescale", 80, 16_000),
     ("lm-ma-es", "pycma's diagonal mode", DIAGONAL, "bbob-largescale", 80, 16_000),
+    ("lm-ma-es", "PyPop7's LM-MA-ES", pypop_lm_ma_es, "bbob-largescale", 80, 16_000),
 ]
 
 

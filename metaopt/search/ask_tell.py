@@ -117,7 +117,7 @@ class AskTell:
         With `n` or a `batch_size`, they are that many new ones, whether or not others wait; fewer
         only at the end of the budget. Otherwise they are those that wait, or else the next batch.
         Points that waited in a file are handed out once more: first, from a `checkpoint`, and
-        after `load` when there are no new ones.
+        after `load` only without `n`, when there are no new ones.
         """
         log = self._log
         if log.best.is_over:
@@ -130,8 +130,9 @@ class AskTell:
         is_next = may_ask and has_time and not (self._checkpoint and self._restored)
         if is_next and len(points := self._next_points(size)):
             return points
-        rows = self._restored[:size] if size else log.waiting
-        del self._restored[:size]
+        count = size if n is None or self._checkpoint else 0
+        rows = self._restored[:count] if size else log.waiting
+        del self._restored[:count]
         return log.take(rows).points
 
     def tell(self, points: ArrayLike, values: ArrayLike) -> None:

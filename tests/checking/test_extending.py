@@ -140,11 +140,13 @@ def test_an_optimizer_is_told_whole_generations_of_any_size():
             told.append((points, values))
 
     seen = Recorder(lambda x: np.nan if x[0] > 0 else bowl(x))
-    metaopt.compare([Growing], metaopt.function_problem(seen, BOX), 4_000, runs=1, workers=1)
+    metaopt.minimize(seen, BOX, budget=4_000, method=Growing)
     assert [len(values) for _, values in told] == [1, 1_101, 2_201]
     points, values = map(np.concatenate, zip(*told, strict=True))
-    assert np.array_equal(5 * points, seen.points[:3_303])
-    assert np.array_equal(values, np.fmin(seen.values[:3_303], np.inf))
+    # The checks for noise repeat points.
+    firsts = np.sort(np.unique(seen.points, axis=0, return_index=True)[1])[:3_303]
+    assert np.array_equal(5 * points, np.array(seen.points)[firsts])
+    assert np.array_equal(values, np.fmin(seen.values, np.inf)[firsts])
 
 
 def test_optimizers_are_named_and_ignore_the_line_up():

@@ -132,7 +132,7 @@ def test_a_call_is_refused_before_the_first_evaluation(one_gigabyte, call, messa
 
 def test_a_search_that_can_stop_may_have_any_budget(one_gigabyte):
     result = metaopt.minimize(np.sum, [(0, 1)], budget=limits.MAX_BUDGET, method="de", target=0.5)
-    assert (result.nfev, result.success) == (50, True)
+    assert (result.nfev, result.success) == (51, True)  # a generation, and a check for noise
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs pipes and devices")

@@ -190,10 +190,11 @@ def test_ask_tell_keeps_its_checkpoint_and_wants_its_constraints_back(file):
 @pytest.mark.parametrize("is_loaded", [False, True])
 def test_points_that_waited_in_a_file_are_handed_out_once_more(tmp_path, is_loaded):
     path = tmp_path / "search.npz"
-    lost = AskTell(BOX, budget=20, checkpoint=path).ask(4)
-    search = AskTell.load(path) if is_loaded else AskTell(BOX, budget=20, checkpoint=path)
+    settings = {"budget": 20, "batch_size": 4, "checkpoint": path}
+    lost = AskTell(BOX, **settings).ask()
+    search = AskTell.load(path) if is_loaded else AskTell(BOX, **settings)
     for _ in range(5):
-        search.tell(points := search.ask(4), [bowl(x) for x in points])
+        search.tell(points := search.ask(None if is_loaded else 4), [bowl(x) for x in points])
     assert search.done and (search.points[:4] == lost).all()
 
 
