@@ -21,7 +21,8 @@ JOBS = {
     "dqn": "train dqn --env CartPole-v1 --steps 50000",
     "erl-re2": f"train erl-re2 {SMALL} --env parameter --steps 40000",
     "tune": f"tune pb2 {SMALL} --steps 30000 --members 3 --workers 2",
-    "compare": "compare learned de jso cma-es --problems bbob:i1-3:d5 --budget 3e4 --workers 2",
+    "compare": "compare learned de jso cma-es --problems bbob:i1-3:d5 --budget 3e4 --workers 2"
+    " --no-controls",
 }
 
 

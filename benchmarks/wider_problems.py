@@ -75,7 +75,9 @@ def shares():
         for budget, record in zip((2_000, 20_000), records, strict=True):
             # lq-cma-es takes a second for each long run.
             names = [name for name in RIVALS if name != "lq-cma-es" or budget == 2_000]
-            results = metaopt.compare(names, f"{suite}:i1-15:d10", budget, runs=1, progress=False)
+            results = metaopt.compare(
+                names, f"{suite}:i1-15:d10", budget, runs=1, controls=False, progress=False
+            )
             reached = (results.hits[:, : 41 if "constrained" in suite else 51] > 0).mean(axis=1)
             by_instance = reached.reshape(len(names), -1, 15).mean(axis=1)
             cells = dict(
@@ -99,7 +101,9 @@ def clean_problems():
     yield "BBOB", *(f"`{name}`" for name in names)
     for dim, budget in (10, 200), (10, 2_000), (10, 20_000), (40, 80_000):
         run = [name for name in names if dim == 10 or name not in ("lq-cma-es", "bobyqa")]
-        scores = metaopt.compare(run, f"bbob:i1-5:d{dim}", budget, runs=1, progress=False).scores()
+        scores = metaopt.compare(
+            run, f"bbob:i1-5:d{dim}", budget, runs=1, controls=False, progress=False
+        ).scores()
         yield f"{dim}-D, {budget:,}", *(f"{scores[k]:.2f}" if k in scores else "" for k in names)
 
 

@@ -237,6 +237,8 @@ def test_a_run_spends_exactly_its_budget_in_its_box_and_its_best_never_rises(
 
     # An optimum that is out of reach, so that the run goes on to the end.
     problem = metaopt.function_problem(fun, bounds, optimum=-100)
-    results = metaopt.compare([method], problem, budget, runs=1, seed=seed, progress=False)
+    results = metaopt.compare(
+        [method], problem, budget, runs=1, seed=seed, controls=False, progress=False
+    )
     assert results.curves[0].tolist() == (best_so_far()[results.marks - 1] + 100).tolist()
     assert results.runs["evaluations"].tolist() == [budget]

@@ -34,15 +34,15 @@ def compare(
     """Run every method `runs` times on every problem, with the seeds `seed`, `seed + 1`, …
 
     A method is a built-in name, a training folder, a checkpoint file or your own optimizer. With
-    `controls`, each of your agents is joined by random actions, constant actions and a blind
-    schedule. With `out`, a new or empty folder, the results and the report are written there,
-    and `resume` can continue an interrupted comparison.
+    `controls`, `learned` and each of your agents are joined by random actions, constant actions
+    and a blind schedule. With `out`, a new or empty folder, the results and the report are
+    written there, and `resume` can continue an interrupted comparison.
 
     `workers` is a number of processes, by default the usable cores. `ray` is "local" or a Ray
     cluster's address. Neither changes a result.
     """
     processes, progress = Workers(workers, ray), true_or_false("progress", progress)
-    plan = Plan(methods, problems, budget, runs, seed, cec_data, controls)
+    plan = Plan(methods, problems, budget, runs, seed, cec_data, controls, out=out)
     with open_journal(out, "compare", plan, processes) as journal:
         results = run_plan(plan, processes, journal, progress, with_populations=out is not None)
         if journal:

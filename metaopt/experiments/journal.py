@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaopt.engine.ledger import Outcome
-from metaopt.experiments.plan import Plan
+from metaopt.experiments.plan import CONTROLS_INPUT, Plan
 from metaopt.files.fingerprints import UNTRIED, Fingerprint, difference, subject, with_values
 from metaopt.files.formats import read_arrays, write_arrays
 from metaopt.files.journal import FORMAT, Job, Journal, digest, new_journal
@@ -25,6 +25,7 @@ from metaopt.solvers.arguments import as_text, problem_digests
 from metaopt.solvers.fingerprints import FIRST_VALUE, evaluate_first_point, user_problems
 from metaopt.solvers.method import UNFINISHED, Run
 from metaopt.solvers.run_list import RunList
+from metaopt.solvers.shipped import LEARNED
 from metaopt.solvers.tester import Recording, RunBatch
 from metaopt.workers.pool import Workers
 
@@ -83,6 +84,8 @@ class BatchJournal:
         for name, about in plan.about.items():
             if weights := about.training.get("weights"):
                 inputs[f"the agent {unmarked(name)}"] = weights
+        if f"{LEARNED}/random" in plan.controls.about:
+            inputs[CONTROLS_INPUT] = "yes"
         journal.hold_to(inputs)
 
     def read(self, method: str) -> Iterator[RunBatch]:

@@ -43,7 +43,7 @@ def league(
     """
     processes, progress = Workers(workers, ray), true_or_false("progress", progress)
     players, trainings = _find_players(methods := listed_methods(methods))
-    plan = Plan(methods, problems, budget, runs, seed, cec_data, players=players)
+    plan = Plan(methods, problems, budget, runs, seed, cec_data, players=players, out=out)
     with open_journal(out, "league", plan, processes) as journal:
         results = run_plan(plan, processes, journal, progress)
         if journal:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from metaopt.files.fingerprints import Fingerprints
+from metaopt.files.journal import Journal
 from metaopt.inputs.errors import InputError, true_or_false
 from metaopt.inputs.text_files import PathLike
 from metaopt.kernels.arrays import Floats
@@ -18,19 +19,21 @@ from metaopt.solvers.controls import (
     spell_action,
 )
 from metaopt.solvers.fingerprints import method_fingerprints, problem_fingerprints
-from metaopt.solvers.lookup import MethodLike, find_methods, listed_methods
+from metaopt.solvers.lookup import MethodLike, find_methods, listed_methods, with_policy
 from metaopt.solvers.method import TUNED, About, Baseline, Method
 from metaopt.solvers.policy_method import ConstantActions, PolicyMethod
 from metaopt.solvers.run_list import RunList
-from metaopt.solvers.shipped import SHIPPED
+from metaopt.solvers.shipped import LEARNED, POLICY_INPUT, PUBLISHED_AGENTS
 
+CONTROLS_INPUT = f"the controls of {LEARNED}"  # in the journal of a job that has them
 _LONGEST_ACTION = 100  # characters, in a note
 
 
 class Plan:
     """What is to run. Making one checks every argument, and runs nothing.
 
-    A league gives the `players` that its `methods` stand for.
+    A league gives the `players` that its `methods` stand for. If `out` is a reopened journal,
+    `learned` is as it was when that job began.
     """
 
     def __init__(
@@ -43,6 +46,7 @@ class Plan:
         cec_data: PathLike | None,
         controls: bool = False,
         players: Sequence[Method] = (),
+        out: PathLike | Journal | None = None,
     ) -> None:
         methods = listed_methods(methods)
         # What the journal stores as text, to make this plan again.
@@ -51,15 +55,19 @@ class Plan:
         if fault := unread_data(self.runs.problems, cec_data):
             raise InputError(fault)
         self.stored_problems = describe_problems(self.runs.problems, DEFAULT_TEST_INSTANCES)
-        self.methods = find_methods(players or methods)
+        began = out.job.inputs if isinstance(out, Journal) else {}
+        policy = began.get(POLICY_INPUT, "")
+        self.methods = [with_policy(each, policy) for each in find_methods(players or methods)]
         self.fingerprints = self.take_fingerprints()  # before any of a user's code has run
         self.runs.check(self.methods)
 
         policies = [method for method in self.methods if isinstance(method, PolicyMethod)]
-        self.agents = {policy.name: policy for policy in policies if policy.is_agent}
+        self.agents = {each.name: each for each in policies if each.is_agent}
         self.has_controls = true_or_false("controls", controls)
-        # Shipped policies get no controls. A user's training of such a name has a recipe.
-        controlled = [a for a in self.agents.values() if a.name not in SHIPPED or a.about.recipe]
+        # Published agents get no controls, and nor does `learned` in a job that began without
+        # them. A user's training of such a name has a recipe.
+        exempt = [*PUBLISHED_AGENTS, *[LEARNED] * bool(policy and CONTROLS_INPUT not in began)]
+        controlled = [a for a in self.agents.values() if a.name not in exempt or a.about.recipe]
         self.controls = Controls(controlled if self.has_controls else [], self.runs)
         self.about: dict[str, About] = {}  # of every method, each agent followed by its controls
         for method in self.methods:

@@ -13,6 +13,7 @@ from metaopt.results.merging import Source
 from metaopt.results.overlap import LABELS
 from metaopt.results.verdict import Finding, cases_by_overlap, verdict
 from metaopt.solvers.method import About
+from metaopt.solvers.shipped import PUBLISHED_AGENTS
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ def caveats(aligned: AlignedResults) -> list[str]:
         for member in aligned.groups[agent].members:
             if aligned.results.about.get(member, About()).training.get("steps") == 0:
                 notes.append(f"{member} is the untrained network, from before its first step.")
-        if not aligned.with_role("random", agent) and not aligned.is_shipped(agent):
+        is_published = agent in PUBLISHED_AGENTS and aligned.is_shipped(agent)
+        if not aligned.with_role("random", agent) and not is_published:
             notes.append(f"{agent} has no controls, so these results cannot show that it learned.")
     runs = aligned.results.runs
     if len(over := np.unique(runs["method"][runs["evaluations"] > runs["budget"]])):

@@ -134,7 +134,8 @@ class AlignedResults:
     def is_shipped(self, name: str) -> bool:
         """Whether it comes with the package. A user's training of that name has a recipe."""
         about = self.results.about.get(name, About())
-        return name in SHIPPED and about.role == "agent" and not about.recipe
+        is_named_so = name.partition(" (")[0] in SHIPPED  # as in learned (0.1.0)
+        return is_named_so and about.role == "agent" and not about.recipe
 
     def column(self, name: str, column: str) -> Floats:
         return self.results.runs[column][self.groups[name].rows]

@@ -15,14 +15,21 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.files.fingerprints import Fingerprints, difference, joined, subject
+from metaopt.files.fingerprints import Fingerprint, Fingerprints, difference, joined, subject
 from metaopt.inputs.errors import InputError, name_key
 from metaopt.inputs.limits import require_memory
 from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.kernels.arrays import Ints, Records
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.suites import SUITES, split_label
-from metaopt.results.results import PER_RUN, Results, Trace, measure_from_best_seen, read_results
+from metaopt.results.results import (
+    PER_RUN,
+    POLICY_PART,
+    Results,
+    Trace,
+    measure_from_best_seen,
+    read_results,
+)
 from metaopt.results.runs_csv import (
     KEY,
     PROBLEM_COLUMNS,
@@ -34,6 +41,7 @@ from metaopt.results.runs_csv import (
 )
 from metaopt.solvers.method import TUNED, About
 from metaopt.solvers.run_list import results_needs
+from metaopt.solvers.shipped import EARLIER_POLICIES, LEARNED, policy_digest
 
 Source = PathLike | Results
 
@@ -57,7 +65,7 @@ def load_results(*results: Source | Sequence[Source]) -> Results:
     parts = _in_one_spelling(_without_stray_marks(parts))
     fingerprints = _common_fingerprints(parts)
     parts = [_apart_from_ours(part, parts) for part in parts]
-    merged = _each_run_once(_join(_with_seeds_in_names(parts)))
+    merged = _each_run_once(_join(_with_seeds_in_names(_with_policies_apart(parts))))
     measure_from_best_seen(merged)
     return replace(merged, notes=tuple(dict.fromkeys(merged.notes)), fingerprints=fingerprints)
 
@@ -214,6 +222,29 @@ def _shares_a_run(runs: Records, other: Results) -> bool:
     among = np.flatnonzero(other.runs["method"] == runs["method"][0])
     is_same = find_runs(runs, other.runs[among], other.best_seen[among])[1]
     return bool(is_same.all() or (is_same & (runs["error"] > TARGET_ERROR)).any())
+
+
+def _with_policies_apart(parts: list[Results]) -> list[Results]:
+    """Beside another `learned`, an earlier one has its release in its name."""
+    policies = [*map(_policy_in, parts)]
+    if len({*policies} - {""}) < 2:
+        return parts
+    parts = list(parts)
+    for k, policy in enumerate(policies):
+        if release := EARLIER_POLICIES.get(policy):
+            name = f"{LEARNED} ({release})"
+            family = [old for old in parts[k].methods if old.partition("/")[0] == LEARNED]
+            names = {old: name + old.removeprefix(LEARNED) for old in [LEARNED, *family]}
+            note = f"{name} is the policy that {LEARNED} was in release {release}."
+            parts[k] = _renamed(parts[k], names, notes=[note])
+    return parts
+
+
+def _policy_in(part: Results) -> str:
+    if LEARNED in part.about:
+        return policy_digest(LEARNED, part.about[LEARNED])
+    fingerprint = part.fingerprints.get(subject("method", LEARNED), Fingerprint())
+    return fingerprint.parts.get(POLICY_PART, "") if LEARNED in part.methods else ""
 
 
 def _with_seeds_in_names(parts: list[Results]) -> list[Results]:

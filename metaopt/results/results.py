@@ -44,12 +44,14 @@ from metaopt.results.runs_csv import (
     write_runs,
 )
 from metaopt.solvers.method import CONTROLS, About
+from metaopt.solvers.shipped import LEARNED, policy_digest
 from metaopt.solvers.tester import UNDERCUT, Tester
 
 FORMAT, CURVES_FORMAT = 1, 2
 RUNS_FILE, CURVES_FILE = "runs.csv", "curves.npz"
 TRACES_FILE, ABOUT_FILE = "traces.npz", "results.json"
 PER_RUN = ("curves", "hits", "seconds", "exposure", "best_seen", "best_sample")
+POLICY_PART = "its policy"  # of the fingerprint of `learned`, in a runs.csv that is named alone
 LARGEST_ERROR = 1e100  # stands in for infinity, so that means and variances stay finite
 
 _LIBRARIES = ("numpy", "scipy", "numba", "torch", "gymnasium", "matplotlib")
@@ -310,7 +312,10 @@ def _fingerprints_beside(file: Path) -> Fingerprints:
         if file.name == RUNS_FILE:
             found = _read_about(file.with_name(ABOUT_FILE))
             ours = {subject("method", name): Fingerprint() for name in found["about"]}
-            return ours | found["fingerprints"]
+            ours |= found["fingerprints"]
+            if policy := policy_digest(LEARNED, found["about"].get(LEARNED, About())):
+                ours[subject("method", LEARNED)] = Fingerprint({POLICY_PART: policy})
+            return ours
     return {}
 
 

@@ -61,15 +61,12 @@ class AskTell:
             scale=scale, evaluated=evaluated, batch_size=batch_size, tol=tol,
         )  # fmt: skip
         (choice := Choice(search, method)).check()
-        stored, name = StoredMethod.of(method, choice), choice.first.name
         path = None if checkpoint is None else given_path("checkpoint", checkpoint)
-        log = (
-            open_log(path, search, stored, name, seed is not None)[0]
-            if path
-            else SearchLog(search, name)
-        )
         if path:
+            log, stored, _ = open_log(path, search, method, choice, seed is not None)
             log.check_constraints(limits, another_search(path, "other constraints"))
+        else:
+            log, stored = SearchLog(search, choice.first.name), StoredMethod.of(method, choice)
         self._begin(log, stored, limits, choice, checked_seconds(max_seconds), path)
         self._save_checkpoint()
 
@@ -184,7 +181,8 @@ class AskTell:
         if budget is not None:
             log = with_settings(log, stored, file, budget=checked_budget(budget))
         if method is not None:
-            (choice := Choice(log.search, method)).check()
+            (choice := Choice(log.search, method)).keep_policy(saved.policy)
+            choice.check()
             stored = StoredMethod.of(method, choice)
         if constraints is not None or not log.search.slack.size:
             limits = log.search.constraints(constraints)

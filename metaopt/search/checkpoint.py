@@ -104,13 +104,18 @@ def with_settings(log: SearchLog, method: StoredMethod, path: Path, **changes: A
 
 
 def open_log(
-    path: Path, search: Search, method: StoredMethod, name: str, has_seed: bool
-) -> tuple[SearchLog, dict[str, str]]:
-    """The search in the file with the digests of its objective, or else a new one."""
+    path: Path, search: Search, given: Any, choice: Choice, has_seed: bool
+) -> tuple[SearchLog, StoredMethod, dict[str, str]]:
+    """The search in the file with the digests of its objective, or else a new one.
+
+    `choice`, which was made from the method `given`, takes over the file's policy.
+    """
+    new = SearchLog(search, choice.first.name)
     if not (path.is_file() and path.stat().st_size):
-        return SearchLog(search, name), {}
+        return new, StoredMethod.of(given, choice), {}
     log, saved = read_log(path)
-    ours = SavedSearch.of(SearchLog(search, name), method, {})
+    choice.keep_policy(saved.policy)
+    ours = SavedSearch.of(new, method := StoredMethod.of(given, choice), {})
     words = {
         "integrality": "other integer coordinates", "bounds": "other bounds", "x0": "another x0",
         "slack": "other constraints", "scale": "another scale",
@@ -124,7 +129,7 @@ def open_log(
         if not np.array_equal(theirs, vars(ours)[key], equal_nan=isinstance(theirs, np.ndarray)):
             raise InputError(another_search(path, text))
     changes = {key: getattr(search, key) for key in ("budget", "batch_size", "target", "tol")}
-    return with_settings(log, method, path, **changes), saved.code
+    return with_settings(log, method, path, **changes), method, saved.code
 
 
 def another_search(path: Path, what: str) -> str:
@@ -195,8 +200,7 @@ def resumed(
         return digests((objective.fun, objective.args))[0]
 
     with _only_user(path):
-        stored = StoredMethod.of(method, choice)
-        log, earlier_code = open_log(path, search, stored, choice.first.name, has_seed)
+        log, stored, earlier_code = open_log(path, search, method, choice, has_seed)
         log.check_constraints(limits, another_search(path, "other constraints"))
         now = Fingerprint(dict.fromkeys(earlier_code, "") | code())
         may_differ = not earlier_code or difference(Fingerprint(earlier_code), now)

@@ -11,7 +11,7 @@ from metaopt.inputs.errors import fold
 from metaopt.inputs.limits import require_memory
 from metaopt.optimizers.cma.state import default_size
 from metaopt.search.search import Search
-from metaopt.solvers.lookup import find_method
+from metaopt.solvers.lookup import find_method, with_policy
 from metaopt.solvers.method import Method
 from metaopt.solvers.shipped import LEARNED
 
@@ -27,7 +27,7 @@ class Choice:
     """The method that was named, or with `AUTO` those that suit the search."""
 
     def __init__(self, search: Search, given: Any) -> None:
-        self._search = search
+        self._search, self.policy = search, ""
         self.is_automatic = isinstance(given, str) and fold(given) == AUTO
         # Each method, with the share of the budget at which its turn ends.
         plan = self._automatic() if self.is_automatic else [(given, 1.0)]
@@ -35,6 +35,12 @@ class Choice:
         self.first = self.plan[0][0]
         # In high dimensions, a uniform point is nearly always further from the optimum.
         self.starts_in_the_middle = self.is_automatic and search.free_dim > LARGEST_FULL
+
+    def keep_policy(self, policy: str) -> None:
+        """From now on, `learned` is the policy that a saved search began with."""
+        self.policy = policy
+        self.plan = [(with_policy(method, policy), end) for method, end in self.plan]
+        self.first = self.plan[0][0]
 
     def check(self, spends_all: bool = False, tries: bool = True) -> None:
         """A search that may be stopped need not have room for the history of its whole budget.

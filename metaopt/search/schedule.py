@@ -23,6 +23,7 @@ from metaopt.search.result import BestSoFar
 from metaopt.search.search import Evaluations, Search
 from metaopt.search.space import Space
 from metaopt.search.stage import Generation, PointJob, posed
+from metaopt.solvers.lookup import with_policy
 from metaopt.solvers.method import Method, Run
 
 _MOST_KNOWN = 2_000  # the earlier points that may join a method's starting points
@@ -105,7 +106,8 @@ class Schedule:
             # Under weak noise, the usual method gets nearer first.
             is_late = search.budget // 2 <= self._count <= search.budget - 100 * search.free_dim
             if not self._noisy_method and (watch.is_strong or is_late):
-                self._noisy_method.append(self._choice.for_noise(is_near=not watch.is_strong))
+                method = self._choice.for_noise(is_near=not watch.is_strong)
+                self._noisy_method.append(with_policy(method, self._choice.policy))
             plan = [(each, 1.0) for each in self._noisy_method] or plan
         ends = (
             (method, min(math.ceil(share * search.budget), self._end_of_search))

@@ -17,22 +17,24 @@ from numpy.typing import NDArray
 from metaopt.files.formats import Unfit, check_shape, read_arrays, write_arrays
 from metaopt.inputs.errors import InputError, located
 from metaopt.kernels.arrays import Flags, Floats, Ints
+from metaopt.search.choice import AUTO
 from metaopt.search.log import SearchLog
 from metaopt.search.search import Evaluations, checked_search
 from metaopt.search.stored_method import StoredMethod
-from metaopt.solvers.lookup import BUILT_IN, TRAINED, USER
+from metaopt.solvers.lookup import BUILT_IN, TRAINED, USER, learned_policy
+from metaopt.solvers.shipped import FIRST_POLICY, LEARNED
 
-KIND, FORMAT = "ask/tell search", 3
+KIND, FORMAT = "ask/tell search", 4
 
 _LONGEST_WAIT = 60  # seconds, for another process to finish its save
 _HEADER = {
     "budget": int, "seed": int, "target": float | None, "method": str, "method_kind": str,
     "optimizer": str, "resumed_at": int, "batch_size": int | None, "tol": float | None,
-    "checks_from": int, "code": {str: str},
+    "checks_from": int, "code": {str: str}, "policy": str,
 }  # fmt: skip
 _SETTINGS = (
     "bounds", "budget", "seed", "x0", "method", "optimizer", "checkpoint", "integrality", "slack",
-    "batch_size", "earlier_points",
+    "batch_size", "earlier_points", "policy",
 )  # fmt: skip
 
 # Format 1 holds only a method's name. These are the parameters that the name stood for.
@@ -78,6 +80,7 @@ class SavedSearch:
     method_kind: str
     optimizer: str
     checkpoint: NDArray[np.uint8]
+    policy: str
     points: Floats  # in the order asked
     values: Floats
     constraints: Floats
@@ -112,7 +115,9 @@ class SavedSearch:
 
     @property
     def stored_method(self) -> StoredMethod:
-        return StoredMethod(self.method, self.method_kind, self.optimizer, self.checkpoint)
+        return StoredMethod(
+            self.method, self.method_kind, self.optimizer, self.checkpoint, self.policy
+        )
 
     def log(self, path: Path) -> SearchLog:
         with located(path):
@@ -218,10 +223,23 @@ def load_search(path: Path) -> SavedSearch:
                 "code": {},
             }
             arrays |= _arrays_since_format_2(arrays, header["method"])
+        if "policy" not in header:
+            header["policy"] = _policy_of_format_3(header, arrays["batch_methods"].tolist())
         check_shape(header, _HEADER, "header")
         if not (saved := SavedSearch(**header, **arrays)).is_consistent():
             raise Unfit("its points, values and batches do not agree")
         return saved
+
+
+def _policy_of_format_3(header: dict[str, Any], batch_methods: list[str]) -> str:
+    """An `auto` that has run only baselines began with no policy, and so takes the present one."""
+    if header["method_kind"] != BUILT_IN or header["method"] not in (LEARNED, AUTO):
+        return ""
+    if LEARNED in batch_methods or not batch_methods:
+        return FIRST_POLICY
+    from metaopt.solvers.learned import load_learned
+
+    return learned_policy(load_learned())
 
 
 def _arrays_since_format_2(arrays: dict[str, Any], method: str) -> dict[str, Any]:

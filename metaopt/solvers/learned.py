@@ -1,6 +1,6 @@
 """Runs `learned` in NumPy, since torch takes longer to import than a short search takes to run.
 
-It reads the package's own checkpoint, and no other: a ReLU network with one categorical head.
+It reads the package's own checkpoints, and no others: ReLU networks with one categorical head.
 """
 
 import functools
@@ -9,6 +9,7 @@ import pickle
 import zipfile
 from collections import OrderedDict
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from metaopt.agents.networks.actions import ActionLayout
 from metaopt.agents.networks.moments import Moments
 from metaopt.kernels.arrays import Floats
 from metaopt.solvers.policy_method import PolicyMethod, about_agent
-from metaopt.solvers.shipped import LEARNED, shipped_file
+from metaopt.solvers.shipped import LEARNED, earlier_file, shipped_file
 
 
 class _ArrayUnpickler(pickle.Unpickler):
@@ -67,7 +68,16 @@ class LearnedPolicy:
 
 @functools.cache
 def load_learned() -> PolicyMethod:
-    with zipfile.ZipFile(file := shipped_file(LEARNED)) as archive:
+    return _read(shipped_file(LEARNED))
+
+
+@functools.cache
+def load_earlier(policy: str) -> PolicyMethod:
+    return _read(earlier_file(policy))
+
+
+def _read(file: Path) -> PolicyMethod:
+    with zipfile.ZipFile(file) as archive:
         stored = _ArrayUnpickler(archive).load()
     config = stored_config(stored["config"], file)
     policy = LearnedPolicy(stored["actor"], ActionLayout.from_description(stored["action_space"]))

@@ -12,8 +12,15 @@ from metaopt.inputs.references import is_reference, reference_to, resolve
 from metaopt.inputs.text_files import given_path
 from metaopt.optimizers.catalogue import OPTIMIZERS, names_optimizer, parse_optimizer
 from metaopt.optimizers.user import as_optimizer
-from metaopt.solvers.method import Baseline, Method
-from metaopt.solvers.shipped import LEARNED, PUBLISHED_AGENTS, SHIPPED, names_published
+from metaopt.solvers.method import About, Baseline, Method
+from metaopt.solvers.shipped import (
+    EARLIER_POLICIES,
+    LEARNED,
+    PUBLISHED_AGENTS,
+    SHIPPED,
+    names_published,
+    policy_digest,
+)
 
 MethodLike = str | os.PathLike[str] | Method | Callable[..., Any]
 
@@ -42,6 +49,21 @@ def find_method(given: Any, name: str | None = None) -> Method:
     if (kind := method_kind(given)) == BUILT_IN:
         return _built_in_method(given)
     return _user_method(resolve(given), name) if kind == USER else _trained_method(given, name)
+
+
+def learned_policy(method: Method) -> str:
+    """The digest of its weights if it is `learned`, and otherwise empty."""
+    about = getattr(method, "about", None)
+    return policy_digest(method.name, about) if isinstance(about, About) else ""
+
+
+def with_policy(method: Method, policy: str) -> Method:
+    """`learned` as it was when its digest was `policy`. Any other method stays as it is."""
+    if policy not in EARLIER_POLICIES or learned_policy(method) in ("", policy):
+        return method
+    from metaopt.solvers.learned import load_earlier
+
+    return load_earlier(policy)
 
 
 def listed_methods(line_up: MethodLike | Iterable[MethodLike]) -> list[Any]:

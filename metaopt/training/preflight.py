@@ -33,7 +33,9 @@ from metaopt.solvers.fingerprints import (
     method_fingerprints,
     problem_fingerprints,
 )
-from metaopt.solvers.lookup import find_methods
+from metaopt.solvers.lookup import learned_policy, with_policy
+from metaopt.solvers.method import Method
+from metaopt.solvers.shipped import FIRST_POLICY, POLICY_INPUT
 from metaopt.solvers.tester import UNDERCUT, UndercutWarning
 from metaopt.training.learner import Learner, RoomCheck, open_learner
 from metaopt.training.tasks import OptimizerTask
@@ -116,7 +118,7 @@ def _hold_to_code(learner: Learner, journal: Journal) -> None:
         names |= {f"the pool's member {k}": name for k, name in enumerate(run.pool, 1)}
     journal.hold_to_code(lambda: {key: _part_fingerprint(name) for key, name in names.items()})
     if run.baselines:
-        baselines = find_methods(run.baselines)
+        baselines = _baselines_as_they_began(cast(OptimizerTask, learner.task), journal)
         listed = Fingerprint({"their names": digest([each.name for each in baselines])})
         journal.hold_to_code(lambda: {"the list of baselines": listed})
         journal.hold_to_code(functools.partial(method_fingerprints, baselines))
@@ -130,6 +132,17 @@ def _hold_to_code(learner: Learner, journal: Journal) -> None:
         made_with = spec.entry_point, spec.kwargs, spec.max_episode_steps
         things = {"the environment": kind, "the environment's registration": made_with}
         journal.hold_to_code(lambda: {key: code_fingerprint(each) for key, each in things.items()})
+
+
+def _baselines_as_they_began(task: OptimizerTask, journal: Journal) -> list[Method]:
+    """Also makes the task validate against them, so that `learned` keeps its policy."""
+    inputs, (random_actions, *baselines) = journal.job.inputs, task.validation.rivals
+    policy = inputs.get(POLICY_INPUT, FIRST_POLICY if inputs else "")
+    baselines = [with_policy(each, policy) for each in baselines]
+    task.validation.rivals = [random_actions, *baselines]
+    for found in filter(None, map(learned_policy, baselines)):
+        inputs[POLICY_INPUT] = found
+    return baselines
 
 
 def _try_problems(task: OptimizerTask, journal: Journal, is_new: bool) -> None:

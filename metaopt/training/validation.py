@@ -44,18 +44,18 @@ class Validation:
         workers: Workers,
     ) -> None:
         problems = problems.for_validation(size)
-        self._sets, self._rivals, self._workers = _by_budget(problems, budgets), rivals, workers
+        self._sets, self.rivals, self._workers = _by_budget(problems, budgets), rivals, workers
         self._repeats = max(1, size // len(problems.problems()))
         has_instances = all(group.suite.has_instances for group in problems.groups)
         self._seed = 0 if has_instances else _FIRST_SEED_WITHOUT_INSTANCES
 
     @cached_property
     def rival_runs(self) -> dict[str, Records]:
-        return {method.name: self.run(method) for method in self._rivals}
+        return {method.name: self.run(method) for method in self.rivals}
 
     def repeats(self) -> bool:
         """Whether the same runs end alike twice, as they need not where a function keeps state."""
-        first, second = (self.run(self._rivals[0]).tobytes() for _ in range(2))
+        first, second = (self.run(self.rivals[0]).tobytes() for _ in range(2))
         return first == second
 
     def run(self, method: Method) -> Records:

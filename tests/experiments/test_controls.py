@@ -252,13 +252,27 @@ def test_a_report_spells_problems_as_they_are_typed():
     assert spell_problems(describe_problems(metaopt.problem_set(text), range(1))) == text
 
 
-def test_learned_is_a_baseline_to_other_agents_and_misses_no_controls(agents):
+def test_learned_is_a_baseline_to_other_agents(agents):
     results = metaopt.compare([agents[0], "learned"], "bbob:f8:i1:d3", 100, controls=False)
     assert [(each.method, each.kind, each.rival) for each in metaopt.verdict(results)] == [
         ("ppo-0", "baseline", "learned")
     ]
     assert "ppo-0 has no controls" in metaopt.summary(results)
-    assert "learned has no controls" not in metaopt.summary(results)
+    assert "learned has no controls" in metaopt.summary(results)
+
+
+def test_learned_gets_its_controls_without_torch(tmp_path):
+    script = (
+        "import sys, metaopt\n"
+        "metaopt.compare(['learned', 'de'], 'bbob:f8:i1:d2', 100, workers=1).save(Path.cwd())\n"
+        "assert 'torch' not in sys.modules"
+    )
+    command = [sys.executable, "-c", f"from pathlib import Path\n{script}"]
+    subprocess.run(command, check=True, cwd=tmp_path)
+    findings = metaopt.verdict(results := metaopt.load_results(tmp_path))
+    assert {each.method for each in findings} == {"learned"}
+    assert [each.kind for each in findings] == ["random", "constant", "blind", "baseline"]
+    assert "no controls" not in metaopt.summary(results)
 
 
 def test_a_folder_does_not_pass_for_the_built_in_method_of_its_name(agents, tmp_path, monkeypatch):
@@ -268,7 +282,7 @@ def test_a_folder_does_not_pass_for_the_built_in_method_of_its_name(agents, tmp_
         ratings = metaopt.league(["learned", "de"], "bbob:f8:i1:d3", 100)
     assert {each.method for each in ratings} == {"learned", "de"}
     own = metaopt.compare(["./learned"], "bbob:f8:i1:d3", 100, controls=False)
-    assert "learned has no controls" in metaopt.summary(own)
+    assert own.about["learned"].training["steps"] < 1_000
 
 
 @pytest.mark.parametrize("kind", [iter, np.array, set])

@@ -272,7 +272,7 @@ def test_damaged_and_later_files_are_refused(file):
     for change, message in [
         ({"values": arrays["values"][1:]}, "damaged"),
         ({"values": arrays["values"].astype(object)}, "damaged"),
-        ({"format": 4}, "has format 4, but this release reads formats up to 3"),
+        ({"format": 5}, "has format 5, but this release reads formats up to 4"),
     ]:
         np.savez(file, **arrays | change)
         with pytest.raises(InputError, match=message):

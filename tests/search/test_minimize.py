@@ -212,10 +212,6 @@ def test_the_default_is_the_shipped_checkpoint():
     assert_same(metaopt.minimize(rosen, BOX, budget=500), expected | {"method": "learned"})
 
 
-def test_learned_is_compared_without_controls():
-    assert metaopt.compare(["learned", "de"], "bbob:f1:i1:d2", 100).methods == ["learned", "de"]
-
-
 @pytest.mark.parametrize(("dim", "budget"), [(1, 200), (60, 30_000), (300, 60_000), (4, 10**12)])
 def test_learned_works_beyond_its_training(dim, budget):
     centre = np.linspace(-3, 4, dim)

@@ -38,7 +38,9 @@ def test_it_has_seen_no_test_instance_and_no_test_suite():
 @pytest.mark.parametrize(("dim", "budget"), [(10, 20_000), (5, 1_000)])
 def test_it_is_a_decade_ahead_of_the_best_baselines(dim, budget):
     line_up = ["learned", "ipop-cma-es", "l-shade"]
-    scores = metaopt.compare(line_up, f"bbob:i21-25:d{dim}", budget, runs=1).scores()
+    scores = metaopt.compare(
+        line_up, f"bbob:i21-25:d{dim}", budget, runs=1, controls=False
+    ).scores()
     assert scores.pop("learned") < min(scores.values()) - 1
 
 
