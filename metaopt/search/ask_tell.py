@@ -96,12 +96,12 @@ class AskTell:
     @property
     def points(self) -> Floats:
         """Every point told so far, one in each row, in the order asked."""
-        return self._log.take(sorted(self._log.arrivals)).points
+        return self._log.told().points
 
     @property
     def values(self) -> Floats:
         """The values of `points`, as they were told."""
-        return self._log.take(sorted(self._log.arrivals)).values
+        return self._log.told().values
 
     @property
     def waiting(self) -> Floats:
@@ -210,8 +210,7 @@ class AskTell:
         else:
             points, checked, method = steps.send(size)
         if len(points):
-            rows = Evaluations(points.copy(), np.full(len(points), np.nan), limits(points), checked)
-            log.add(rows, size, method)
+            log.add(Evaluations.untold(points, limits(points), checked), size, method)
         self._steps, self._process = steps, os.getpid()
         self._save_checkpoint()
         return points.copy()

@@ -74,9 +74,7 @@ class Notes:
             if row[0] == _LAST_ASKED:
                 _, checked, _, *rest = np.array(asked).T
                 points, constraints = np.hsplit(np.transpose(rest), [dim])
-                batch = Evaluations(
-                    points.copy(), np.full(len(asked), np.nan), constraints, checked
-                )
+                batch = Evaluations.untold(points, constraints, checked)
                 log.add(batch, int(row[2]) or None, log.batches[-1].method)
                 asked, seen = [], []
         for row in seen:
@@ -216,7 +214,7 @@ def resumed(
 
 def _check_objective(path: Path, log: SearchLog, objective: Objective) -> int:
     """Its code or data may have changed, so it must repeat a value. Returns the calls made."""
-    told = log.take(sorted(log.arrivals))
+    told = log.told()
     if not len((told := told.take(np.isfinite(told.values))).values):
         return 0
     usual, best = np.argsort(told.ranks, kind="stable")[[len(told.values) // 2, 0]]

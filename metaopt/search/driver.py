@@ -128,9 +128,7 @@ class Driver:
         (points, checked, method), kept, size = request, self._checkpoint, self._search.batch_size
         if kept is None or not len(points):
             raise _SearchOver
-        rows = Evaluations(
-            points.copy(), np.full(len(points), np.nan), self._limits(points), checked
-        )
+        rows = Evaluations.untold(points, self._limits(points), checked)
         kept.opened(kept.log.add(rows, size, method))
         if kept.advanced_checks and len(points) > 1:
             kept.settle_checks()

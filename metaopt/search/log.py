@@ -66,6 +66,10 @@ class SearchLog:
             start = stop
         return Evaluations.joined(parts)
 
+    def told(self) -> Evaluations:
+        """The rows that have their values, in the order asked."""
+        return self.take(sorted(self.arrivals))
+
     @property
     def waiting(self) -> list[int]:
         found = (batch.first + np.flatnonzero(~batch.told) for batch in self._unfinished.values())

@@ -34,6 +34,11 @@ class Evaluations(NamedTuple):
         return cls(np.zeros((0, dim)), np.zeros(0), np.zeros((0, constraints)), np.zeros(0))
 
     @classmethod
+    def untold(cls, points: Floats, constraints: Floats, checked: Floats) -> "Evaluations":
+        """With a copy of the points, and NaN for each value."""
+        return cls(points.copy(), np.full(len(points), np.nan), constraints, checked)
+
+    @classmethod
     def joined(cls, parts: Sequence["Evaluations"]) -> "Evaluations":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 

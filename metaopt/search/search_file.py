@@ -132,9 +132,7 @@ class SavedSearch:
         log = SearchLog(replace(search, slack=self.slack, earlier=earlier), name)
         log.resumed_at, log.checks_from = self.resumed_at, self.checks_from
         log.best.is_checked |= self.checks_from > 0  # so that a finished search stays finished
-        rows = Evaluations(
-            self.points, np.full(len(self.values), np.nan), self.constraints, self.checked
-        )
+        rows = Evaluations.untold(self.points, self.constraints, self.checked)
         ends = [*self.batch_arrived[1:], len(self.arrivals)]
         for k, size in enumerate(self.batch_sizes.tolist()):
             batch = rows.take(slice(log.count, log.count + size))
