@@ -61,15 +61,12 @@ class AskTell:
             scale=scale, evaluated=evaluated, batch_size=batch_size, tol=tol,
         )  # fmt: skip
         (choice := Choice(search, method)).check()
-        stored, name = StoredMethod.of(method, choice), choice.first.name
         path = None if checkpoint is None else given_path("checkpoint", checkpoint)
-        log = (
-            open_log(path, search, stored, name, seed is not None)[0]
-            if path
-            else SearchLog(search, name)
-        )
         if path:
+            log, stored, _ = open_log(path, search, method, choice, seed is not None)
             log.check_constraints(limits, another_search(path, "other constraints"))
+        else:
+            log, stored = SearchLog(search, choice.first.name), StoredMethod.of(method, choice)
         self._begin(log, stored, limits, choice, checked_seconds(max_seconds), path)
         self._save_checkpoint()
 
@@ -99,12 +96,12 @@ class AskTell:
     @property
     def points(self) -> Floats:
         """Every point told so far, one in each row, in the order asked."""
-        return self._log.take(sorted(self._log.arrivals)).points
+        return self._log.told().points
 
     @property
     def values(self) -> Floats:
         """The values of `points`, as they were told."""
-        return self._log.take(sorted(self._log.arrivals)).values
+        return self._log.told().values
 
     @property
     def waiting(self) -> Floats:
@@ -184,7 +181,8 @@ class AskTell:
         if budget is not None:
             log = with_settings(log, stored, file, budget=checked_budget(budget))
         if method is not None:
-            (choice := Choice(log.search, method)).check()
+            (choice := Choice(log.search, method)).keep_policy(saved.policy)
+            choice.check()
             stored = StoredMethod.of(method, choice)
         if constraints is not None or not log.search.slack.size:
             limits = log.search.constraints(constraints)
@@ -212,8 +210,7 @@ class AskTell:
         else:
             points, checked, method = steps.send(size)
         if len(points):
-            rows = Evaluations(points.copy(), np.full(len(points), np.nan), limits(points), checked)
-            log.add(rows, size, method)
+            log.add(Evaluations.untold(points, limits(points), checked), size, method)
         self._steps, self._process = steps, os.getpid()
         self._save_checkpoint()
         return points.copy()

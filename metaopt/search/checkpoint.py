@@ -74,9 +74,7 @@ class Notes:
             if row[0] == _LAST_ASKED:
                 _, checked, _, *rest = np.array(asked).T
                 points, constraints = np.hsplit(np.transpose(rest), [dim])
-                batch = Evaluations(
-                    points.copy(), np.full(len(asked), np.nan), constraints, checked
-                )
+                batch = Evaluations.untold(points, constraints, checked)
                 log.add(batch, int(row[2]) or None, log.batches[-1].method)
                 asked, seen = [], []
         for row in seen:
@@ -104,13 +102,18 @@ def with_settings(log: SearchLog, method: StoredMethod, path: Path, **changes: A
 
 
 def open_log(
-    path: Path, search: Search, method: StoredMethod, name: str, has_seed: bool
-) -> tuple[SearchLog, dict[str, str]]:
-    """The search in the file with the digests of its objective, or else a new one."""
+    path: Path, search: Search, given: Any, choice: Choice, has_seed: bool
+) -> tuple[SearchLog, StoredMethod, dict[str, str]]:
+    """The search in the file with the digests of its objective, or else a new one.
+
+    `choice`, which was made from the method `given`, takes over the file's policy.
+    """
+    new = SearchLog(search, choice.first.name)
     if not (path.is_file() and path.stat().st_size):
-        return SearchLog(search, name), {}
+        return new, StoredMethod.of(given, choice), {}
     log, saved = read_log(path)
-    ours = SavedSearch.of(SearchLog(search, name), method, {})
+    choice.keep_policy(saved.policy)
+    ours = SavedSearch.of(new, method := StoredMethod.of(given, choice), {})
     words = {
         "integrality": "other integer coordinates", "bounds": "other bounds", "x0": "another x0",
         "slack": "other constraints", "scale": "another scale",
@@ -124,7 +127,7 @@ def open_log(
         if not np.array_equal(theirs, vars(ours)[key], equal_nan=isinstance(theirs, np.ndarray)):
             raise InputError(another_search(path, text))
     changes = {key: getattr(search, key) for key in ("budget", "batch_size", "target", "tol")}
-    return with_settings(log, method, path, **changes), saved.code
+    return with_settings(log, method, path, **changes), method, saved.code
 
 
 def another_search(path: Path, what: str) -> str:
@@ -195,8 +198,7 @@ def resumed(
         return digests((objective.fun, objective.args))[0]
 
     with _only_user(path):
-        stored = StoredMethod.of(method, choice)
-        log, earlier_code = open_log(path, search, stored, choice.first.name, has_seed)
+        log, stored, earlier_code = open_log(path, search, method, choice, has_seed)
         log.check_constraints(limits, another_search(path, "other constraints"))
         now = Fingerprint(dict.fromkeys(earlier_code, "") | code())
         may_differ = not earlier_code or difference(Fingerprint(earlier_code), now)
@@ -212,7 +214,7 @@ def resumed(
 
 def _check_objective(path: Path, log: SearchLog, objective: Objective) -> int:
     """Its code or data may have changed, so it must repeat a value. Returns the calls made."""
-    told = log.take(sorted(log.arrivals))
+    told = log.told()
     if not len((told := told.take(np.isfinite(told.values))).values):
         return 0
     usual, best = np.argsort(told.ranks, kind="stable")[[len(told.values) // 2, 0]]
