@@ -17,7 +17,7 @@ from metaopt.results.aligned import AlignedResults
 from metaopt.results.intervals import t_interval
 from metaopt.results.statistics import function_standings, rank_tests, ranks_by_function
 
-RUNS, RESAMPLES = 10, 400
+RUNS, RESAMPLES = 4, 400
 # benchmarks/wider_problems.py measures these. With their models, two of them would take days here.
 APART = ("bobyqa", "slsqp", "lq-cma-es", "sep-cma-es", "lm-ma-es")
 BOARDS = [

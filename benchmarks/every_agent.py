@@ -38,7 +38,7 @@ def three_seeds(*agents: str) -> dict[str, tuple[int, ...]]:
 ONE_RECURRENT = {"recurrent-ppo": SEEDS[:1]}
 CONTINUOUS = three_seeds("ppo", "recurrent-ppo", "erl-re2")
 TASKS = {
-    "portfolio": Task({"env": "portfolio"}, three_seeds("ppo", "dqn") | ONE_RECURRENT),
+    "portfolio-v0": Task({"env": "portfolio-v0"}, three_seeds("ppo", "dqn") | ONE_RECURRENT),
     "operator": Task({"env": "operator"}, three_seeds("ppo", "recurrent-ppo", "dqn")),
     "parameter": Task({"env": "parameter"}, CONTINUOUS),
     "parameter-pso": Task({"env": "parameter", "optimizer": "pso"}, CONTINUOUS, ("pso",)),

@@ -2,8 +2,8 @@
 
     python benchmarks/held_out.py
 
-Each of three folds trains on 16 BBOB functions and is tested on the other 8. Mixtures are left
-out, since they contain all 24.
+Each of three folds trains on 16 BBOB functions and is tested on the other 8. The other suites
+are left out, since they are built from all 24.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from metaopt.solvers.lookup import find_method
 
 ROOT = Path(__file__).parent.parent
 RECIPE = ROOT / "runs" / "learned.toml"
-STEPS, BUDGET, RUNS = 1_000_000, 20_000, 10
+STEPS, BUDGET, RUNS = 1_000_000, 20_000, 2
 
 
 def read(path: Path) -> dict:
@@ -37,13 +37,13 @@ def train_fold(fold: int, out: Path, workers: int | None) -> Path:
     groups = [
         group | {"functions": functions(fold, "train")}
         for group in read(ROOT / recipe["problems"])["problems"]
-        if group["suite"] != "ma-bbob"
+        if group["suite"] in ("bbob", "kinked-bbob")
     ]
     supply.write_text(tomli_w.dumps({"problems": groups}), encoding="utf-8")
     entropy = [[step * STEPS // recipe["steps"], weight] for step, weight in recipe["entropy"]]
     return metaopt.train(
         "ppo", out / f"fold-{fold}", config=RECIPE, problems=supply, steps=STEPS, entropy=entropy,
-        validations=2, validation_episodes=480, workers=workers, progress=False,
+        validations=1, validation_episodes=96, workers=workers, progress=False,
     )  # fmt: skip
 
 

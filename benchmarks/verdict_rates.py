@@ -42,7 +42,7 @@ from metaopt.solvers.policy_method import Chooser, ConstantActions, PolicyMethod
 from metaopt.solvers.tester import run_methods
 from metaopt.workers.local import one_torch_thread
 
-PLANTED = {"portfolio": "newton-nearby", "operator": "best/1/bin"}
+PLANTED = {"portfolio-v0": "newton-nearby", "operator": "best/1/bin"}
 BUDGET, POOL = 1_000, 300
 DESIGNS = {  # the problems, and numbers of runs
     "applied:f2,4,7": (2, 3, 10),  # no known optimum

@@ -57,8 +57,8 @@ MACHINE_SETTINGS = ("workers", "ray")  # results do not depend on them, and they
 
 _USER_PARTS = ("actions", "features")
 _NOT_FOR_GYMNASIUM = (
-    "env_version", "problems", "budget", "budget_per_dim", "reward", "cec_data", "baselines",
-    "best_by", *_USER_PARTS, *ACTION_OPTIONS,
+    "env_version", "problems", "budget", "budget_per_dim", "work_limit", "reward", "cec_data",
+    "baselines", "best_by", *_USER_PARTS, *ACTION_OPTIONS,
 )  # fmt: skip
 _BUDGETS = {"budget", "budget_per_dim"}  # either replaces the other
 # Every config.toml that a training or a tuning wrote has these. One written by hand hardly does.
@@ -93,6 +93,9 @@ class RunSettings(Settings):
     budget: int | None = setting(None, "evaluations per episode", 1)
     budget_per_dim: tuple[int, ...] | None = setting(
         None, "evaluations per dimension instead; two numbers are a log-uniform range", 1
+    )
+    work_limit: int | None = setting(
+        None, "ends that range where evaluations times dimensions would pass this", 1
     )
     reward: str | None = setting(None, "a name from `metaopt list`, or module:attribute")
     actions: str | None = setting(None, "your own action set, as module:attribute")
@@ -200,6 +203,7 @@ def combine_settings(
 ) -> Config:
     """The config for two tables of properly spelt settings, of which the first wins."""
     replaced = {"format", *(_BUDGETS if _BUDGETS & flags.keys() else ())}
+    replaced |= {"work_limit"} if "budget" in flags else set()
     given = storable({k: value for k, value in from_file.items() if k not in replaced} | {**flags})
     given |= _environment(flags, from_file, recipe.env if recipe else agent.settings.default_env)
     given, env = {key: value for key, value in given.items() if value is not None}, given["env"]

@@ -26,6 +26,7 @@ GRADIENT_NORM = "gradients are clipped to this; 0 is off"
 # may hold a run's settings too.
 Presets = Mapping[str, Mapping[str, Any]]
 STEERING = ("operator", "parameter", "mixed")
+PORTFOLIOS = ("portfolio", "portfolio-v0")
 PER_GENERATION = tuple(f"{env}-v0" for env in STEERING)  # these decide in every generation
 STEPS_PER_ENV = 400  # the fewest in a short training, so that episodes end
 # An episode is costly and its outcome noisy, so one large validation picks better than many small.
@@ -53,7 +54,7 @@ class AgentSettings(Settings):
 
     default_env: ClassVar[str] = "portfolio"
     presets: ClassVar[Presets] = {
-        "portfolio": {"envs": 256, "gamma": 1.0, "steps": 1_000_000},
+        **{env: {"envs": 256, "gamma": 1.0, "steps": 1_000_000} for env in PORTFOLIOS},
         "rl-das": RL_DAS_PRESET | {"gamma": 1.0},
         "rl-das-v0": {"envs": 128, "gamma": 1.0, "steps": 300_000},
         **{env: {"envs": 256, "gamma": 1.0, "steps": 300_000} for env in STEERING},

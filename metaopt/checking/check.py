@@ -131,4 +131,4 @@ def _check_reward(given: Any, findings: Findings) -> None:
 def _progress(rows: slice) -> Progress:
     first, before, after = np.array(_STEPS, np.float64)[rows].T.copy()
     steps = np.full(len(first), 3)
-    return Progress(first, before, after, after == 0, steps, 10 * steps)
+    return Progress(first, before, after, after == 0, steps, 10 * steps, steps / 30)

@@ -7,7 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaopt.engine.judging import Judge
-from metaopt.engine.ledger import Ledger, Outcome, charge, cut_to_budget, error_of, new_ledger
+from metaopt.engine.ledger import (
+    Ledger,
+    Outcome,
+    charge,
+    cut_to_budget,
+    error_of,
+    new_ledger,
+    regroup,
+)
 from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.kernels.chain import Chain, Step, calls_of, is_in_kernels, run_chain
@@ -25,7 +33,7 @@ _BYTES_BETWEEN_SIGNALS = 200_000_000  # some hundredths of a second, after which
 
 @kernel
 def _drive_in_kernels(
-    board: Board, ledger: Ledger, ask: Ints, evaluate: Ints, tell: Ints, queue: Ints
+    board: Board, ledger: Ledger, ask: Ints, evaluate: Ints, tell: Ints, charges: bool, queue: Ints
 ) -> int:
     """`Engine._drive_in_python` on chains. Returns how many have left the head of the queue."""
     left, room, work = 0, 1, 0
@@ -35,7 +43,9 @@ def _drive_in_kernels(
         run_chain(ask, head, size)
         cut_to_budget(board.status, board.asked, head)
         run_chain(evaluate, head, size)
-        going, unfinished, footprint = charge(board, ledger, head)
+        going, unfinished, footprint = (
+            charge(board, ledger, head) if charges else regroup(board, ledger, head)
+        )
         run_chain(tell, head, unfinished)
         room, work = max(1, size * _FIRST_LEVEL_BYTES // footprint), work + footprint
         for k in range(going - 1, -1, -1):
@@ -166,19 +176,24 @@ class Engine:
     def _drive(self, ask: Step, tell: Step, rows: Ints, until: int | Ints) -> None:
         self.ledger.accounts["pause_at"][rows] = until
         queue = rows[~self.finished[rows]].astype(np.int64, copy=False)
-        if self._judge:
-            is_judged = self.ledger.accounts["is_judged"][queue]
-            self._drive_in_python(ask, tell, queue[is_judged], self._judge)
-            queue = queue[~is_judged]
         if not (len(queue) and is_in_kernels(ask) and is_in_kernels(tell)):
+            if self._judge:
+                is_judged = self.ledger.accounts["is_judged"][queue]
+                self._drive_in_python(ask, tell, queue[is_judged], self._judge)
+                queue = queue[~is_judged]
             return self._drive_in_python(ask, tell, queue)
         board, chain = self.board, self._chain
         for evaluator, rest in self._by_evaluator(queue):
+            judge = self._judge if self.ledger.accounts["is_judged"][rest[0]] else None
             if not is_only_kernels(evaluator):
-                self._drive_in_python(ask, tell, rest)
+                self._drive_in_python(ask, tell, rest, judge)
                 continue
             calls = evaluator.calls(board.points, board.asked, board.values, True)
-            chains = chain(ask, calls_of(ask)), chain(evaluator, calls), chain(tell, calls_of(tell))
+            evaluating = chain(evaluator, judge.evaluating(evaluator) if judge else calls)
+            telling = chain(tell, calls_of(tell))
+            if judge and self.estimates is not None and board.status["is_noisy"][rest].any():
+                telling = np.append(telling, chain(judge, judge.judging(evaluator, self.estimates)))
+            chains = chain(ask, calls_of(ask)), evaluating, telling, judge is None
             while len(rest):
                 rest = rest[self._call(_drive_in_kernels, board, self.ledger, *chains, rest) :]
 

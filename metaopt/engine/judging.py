@@ -15,8 +15,9 @@ import numpy as np
 
 from metaopt.engine.ledger import Ledger, extend_curve, note_hits, note_observed, regroup
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros
+from metaopt.kernels.chain import Calls
 from metaopt.kernels.compile import DirectCalls, inline, kernel
-from metaopt.objectives.problem import TARGET_ERROR, Evaluator
+from metaopt.objectives.problem import TARGET_ERROR, Evaluator, KernelEvaluator
 from metaopt.optimizers.base import OBJECTIVE, VIOLATION, Board, copy_point, feasibility_rank
 
 
@@ -47,7 +48,8 @@ class Judge:
         evaluator.constrain(*asked, board.outputs, True)
 
     def charge(self, rows: Ints) -> tuple[int, int, int]:
-        return self._call(_charge, self._board, self._ledger, self._truths.values, rows)
+        self._call(_charge, self._board, self._ledger, self._truths.values, rows)
+        return self._call(_regroup, self._board, self._ledger, rows)
 
     def judge_estimates(self, evaluator: Evaluator, estimates: Floats, rows: Ints) -> None:
         """This is no evaluation: the method learns nothing of it."""
@@ -55,6 +57,22 @@ class Judge:
         if self._call(_take_estimates, accounts, estimates, truths, rows):
             evaluator.evaluate(rows, truths.estimates, truths.counts, truths.values, True)
             self._call(_note_estimates, accounts, truths, rows)
+
+    def evaluating(self, evaluator: KernelEvaluator) -> Calls:
+        """`evaluate` and `charge`, for the compiled loop."""
+        board, truths = self._board, self._truths.values
+        asked = board.points, board.asked
+        yield from evaluator.calls(*asked, truths, True)
+        yield from evaluator.observing(*asked, truths, board.values, self._ledger.noise, True)
+        yield from evaluator.constraining(*asked, board.outputs, True)
+        yield _charge, board, self._ledger, truths
+
+    def judging(self, evaluator: KernelEvaluator, estimates: Floats) -> Calls:
+        """`judge_estimates`, for the compiled loop."""
+        truths, accounts = self._truths, self._ledger.accounts
+        yield _take_estimates, accounts, estimates, truths
+        yield from evaluator.calls(truths.estimates, truths.counts, truths.values, True)
+        yield _note_estimates, accounts, truths
 
 
 @inline
@@ -75,7 +93,7 @@ def _merit(value: float, violation: float, optimum: float) -> float:
 
 
 @kernel
-def _charge(board: Board, ledger: Ledger, truths: Floats, rows: Ints) -> tuple[int, int, int]:
+def _charge(board: Board, ledger: Ledger, truths: Floats, rows: Ints) -> None:
     for run in rows:
         status, account, values = board.status[run], ledger.accounts[run], board.values[run]
         for k in range(board.asked[run]):
@@ -99,6 +117,10 @@ def _charge(board: Board, ledger: Ledger, truths: Floats, rows: Ints) -> tuple[i
         if is_solved or status.used + status.cost > status.budget:
             account.finished = True
             extend_curve(ledger, run, account.judged, ledger.marks[-1])
+
+
+@kernel
+def _regroup(board: Board, ledger: Ledger, rows: Ints) -> tuple[int, int, int]:
     return regroup(board, ledger, rows)
 
 

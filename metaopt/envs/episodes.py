@@ -113,11 +113,19 @@ _VALIDATION_LEVELS = 3
 
 
 class Budgets:
-    """`per_dim` is a number of evaluations per dimension, or the ends of a log-uniform range."""
+    """`per_dim` is a number of evaluations per dimension, or the ends of a log-uniform range.
 
-    def __init__(self, budget: int | None, per_dim: int | Sequence[int] | None) -> None:
+    The range ends sooner where evaluations times dimensions would pass `work_limit`.
+    """
+
+    def __init__(
+        self, budget: int | None, per_dim: int | Sequence[int] | None, work_limit: int | None = None
+    ) -> None:
+        self._work = math.inf if work_limit is None else whole_number("work_limit", work_limit, 1)
         self._is_fixed = per_dim is None
         if per_dim is None:
+            if work_limit is not None:
+                raise InputError("work_limit applies only to a range of budget_per_dim")
             self._low = self._high = checked_budget(budget)
             return
         if budget is not None:
@@ -141,5 +149,6 @@ class Budgets:
         )
 
     def _at(self, share: float, dim: int) -> int:
-        budget = self._low * (self._high / self._low) ** share
+        high = max(self._low, min(self._high, self._work / dim**2))
+        budget = self._low * (high / self._low) ** share
         return round(budget * (1 if self._is_fixed else dim))

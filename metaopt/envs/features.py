@@ -80,6 +80,18 @@ class RunFeatures:
             histories["scale"][rows] = np.sort(values)[np.arange(len(rows)), counts // 2] - best
         histories["first_best"][rows] = histories["previous_best"][rows] = best
 
+    def mend_scales(self, rows: Ints) -> None:
+        """Among a few starting points, the median may be undefined or the best."""
+        board, scales = self._board, self._histories["scale"]
+        for run in rows[~((scales[rows] > 0) & (scales[rows] < math.inf))]:
+            values, best = board.values[run, : board.asked[run]], board.status["best"][run]
+            above = values[(values > best) & (values < math.inf)]
+            with np.errstate(over="ignore"):
+                scales[run] = above.min() - best if len(above) else abs(best)
+
+    def scales(self, rows: Ints) -> Floats:
+        return self._histories["scale"][rows]
+
     def observe(self, rows: Ints, out: Floats) -> Floats:
         """Fill a row of `out` for each run. Returns each run's scale of values, for `level`."""
         _observe_run(self._board.status, self._histories, rows, out)

@@ -39,6 +39,7 @@ class Entry:
 
 
 _PORTFOLIO, _RL_DAS = "metaopt.envs.portfolio.environment:", "metaopt.envs.rl_das:"
+_ANYTIME = "metaopt.envs.portfolio.anytime:"
 _STEERING = "metaopt.envs.steering:"
 _POOL = ("nl-shade-rsp", "madde", "jde21")
 _EACH_GENERATION = {"period": 1}
@@ -57,6 +58,8 @@ def _paper(name: str, title: str, reward: str = "published", variant: str = "") 
 VERSIONS = (
     Entry("portfolio", "metaopt/Portfolio-v0", f"{_PORTFOLIO}PortfolioActions",
           f"{_PORTFOLIO}PortfolioFeatures"),
+    Entry("portfolio", "metaopt/Portfolio-v1", f"{_ANYTIME}AnytimeActions",
+          f"{_ANYTIME}AnytimeFeatures"),
     Entry("rl-das", "metaopt/RLDAS-v0", f"{_RL_DAS}PoolActions", f"{_RL_DAS}RLDASFeatures",
           "cec2021:f2:d10", 200_000, "descent", {"period": 2500, "pool": _POOL}),
     Entry("rl-das", "metaopt/RLDAS-v1", f"{_RL_DAS}PoolActions", f"{_RL_DAS}PoolFeatures",

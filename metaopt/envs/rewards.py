@@ -23,6 +23,7 @@ class Progress:
     finished: NDArray[np.bool_]
     steps: Ints  # taken in this episode, this one included
     most_steps: Ints
+    spent: Floats  # the share of the budget, after the step
 
 
 Reward = Callable[[Progress], Floats]
@@ -31,6 +32,14 @@ Reward = Callable[[Progress], Floats]
 def log_error_drop(progress: Progress) -> Floats:
     """Decades gained. An episode's return differs from minus its score by a constant."""
     return log_error(progress.before) - log_error(progress.after)
+
+
+def log_error_curve(progress: Progress) -> Floats:
+    """Decades gained, and a fifth more for each tenfold of evaluations that is still to come.
+
+    So a return is the final score plus a share of the area under its curve, on a logarithmic axis.
+    """
+    return log_error_drop(progress) * (1 - 0.2 * np.log10(progress.spent))
 
 
 def descent(progress: Progress) -> Floats:
@@ -72,6 +81,7 @@ def descent_percent(progress: Progress) -> Floats:
 PUBLISHED = "published"
 REWARDS: dict[str, Reward] = {
     "log-error": log_error_drop,
+    "log-error-curve": log_error_curve,
     "descent": descent,
     "descent-early": descent_early,
     "relative-improvement": relative_improvement,

@@ -37,6 +37,7 @@ _STATUS = record_type(
     first_error=np.float64,
     published_reward=np.float64,
     used=np.int64,
+    budget=np.int64,
     most_steps=np.int64,
     finished=np.bool_,
     knows_optimum=np.bool_,
@@ -108,7 +109,7 @@ class _EpisodeServer:
         status["best"], status["error"] = engine.board.status["best"][rows], engine.errors[rows]
         status["first_error"], status["used"] = episodes.first_errors[rows], engine.used[rows]
         status["most_steps"] = episodes.actions.most_steps(rows)
-        status["finished"] = engine.finished[rows]
+        status["finished"], status["budget"] = engine.finished[rows], engine.budgets[rows]
         if episodes.actions.published_rewards is not None:
             status["published_reward"][: len(stepped)] = episodes.actions.published_rewards[stepped]
         status["knows_optimum"] = ~np.isnan(engine.ledger.accounts["optimum"][rows])

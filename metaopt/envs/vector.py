@@ -87,6 +87,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         budget_per_dim: int | Sequence[int] | None = None,
         workers: int | None = 1,
         ray: str | None = None,
+        work_limit: int | None = None,
         **options: Any,
     ) -> None:
         entry = find_entry(env)
@@ -102,7 +103,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         is_published = isinstance(reward, str) and fold(reward) == PUBLISHED
         self._reward = None if is_published else find_reward(reward)
         is_unset = budget is None and budget_per_dim is None
-        self.budgets = Budgets(entry.budget if is_unset else budget, budget_per_dim)
+        self.budgets = Budgets(entry.budget if is_unset else budget, budget_per_dim, work_limit)
         dims = self.problems.dims
         # As objects, because a worker may not be able to import them.
         options |= {
@@ -111,7 +112,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
         if options.get("pool"):
             options["pool"] = imported_methods(options["pool"])
         options["max_constraints"] = max(each.constraints for each in self.problems.traits)
-        largest = self.budgets.largest(dims[-1])
+        largest = max(map(self.budgets.largest, dims))
         make_episodes = functools.partial(Episodes, env, dims=dims, budget=largest, **options)
         name = f"{self.num_envs:,} environment{'s' * (self.num_envs > 1)} in {dims[-1]:,}-D"
         each = array_bytes(
@@ -204,6 +205,7 @@ class OptimizerVectorEnv(VectorEnv[Any, Any, Any]):
                 finished=finished[rows],
                 steps=self._steps[rows],
                 most_steps=runners.status["most_steps"][rows],
+                spent=runners.status["used"][rows] / runners.status["budget"][rows],
             )
             rewards[rows] = self._reward(progress)
         self._ended = finished.copy()

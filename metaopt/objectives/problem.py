@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Flags, Floats, Ints, Records, aligned_zeros, padded
 from metaopt.kernels.chain import Calls
-from metaopt.kernels.compile import DirectCalls
+from metaopt.kernels.compile import DirectCalls, kernel
 from metaopt.kernels.streams import new_streams, seed_stream
 from metaopt.objectives.box import real_array
 
@@ -80,10 +80,33 @@ class KernelEvaluator(Evaluator):
     def calls(self, points: Floats, counts: Ints, values: Floats, unit_box: bool) -> Calls:
         """Those that evaluate. Each kernel takes the slots last."""
 
+    def observing(
+        self,
+        points: Floats,
+        counts: Ints,
+        truths: Floats,
+        values: Floats,
+        streams: Records,
+        unit_box: bool,
+    ) -> Calls:
+        yield _copy_truths, counts, truths, values
+
+    def constraining(self, points: Floats, counts: Ints, outputs: Floats, unit_box: bool) -> Calls:
+        return ()
+
     def evaluate(
         self, slots: Ints, points: Floats, counts: Ints, values: Floats, unit_box: bool
     ) -> None:
-        for call in self.calls(points, counts, values, unit_box):
+        self._make(self.calls(points, counts, values, unit_box), slots)
+
+    def observe(self, slots: Ints, *arguments: Any) -> None:  # type: ignore[override]
+        self._make(self.observing(*arguments), slots)
+
+    def constrain(self, slots: Ints, *arguments: Any) -> None:  # type: ignore[override]
+        self._make(self.constraining(*arguments), slots)
+
+    def _make(self, calls: Calls, slots: Ints) -> None:
+        for call in calls:
             self._call(*call, slots)
 
     @cached_property
@@ -91,9 +114,18 @@ class KernelEvaluator(Evaluator):
         return DirectCalls()
 
 
+@kernel
+def _copy_truths(counts: Ints, truths: Floats, values: Floats, slots: Ints) -> None:
+    for slot in slots:
+        for k in range(counts[slot]):
+            values[slot, k] = truths[slot, k]
+
+
 def is_only_kernels(evaluator: Evaluator) -> TypeGuard[KernelEvaluator]:
-    """A subclass with an `evaluate` of its own does more than its `calls`."""
-    return type(evaluator).evaluate is KernelEvaluator.evaluate
+    """A subclass with one of these methods of its own does more than its calls."""
+    kind = type(evaluator)
+    mine = kind.evaluate, kind.observe, kind.constrain
+    return mine == (KernelEvaluator.evaluate, KernelEvaluator.observe, KernelEvaluator.constrain)
 
 
 class Suite(ABC):

@@ -15,6 +15,7 @@ from metaopt.objectives.bbob.mixint import MixedIntegerBBOB
 from metaopt.objectives.bbob.mixtures import MABBOB
 from metaopt.objectives.bbob.noisy import NoisyBBOB
 from metaopt.objectives.bbob.suite import BBOB
+from metaopt.objectives.bbob.synthetic import Synthetic
 from metaopt.objectives.cec.definitions import CEC2021, CEC2022
 from metaopt.objectives.cec.suite import SWITCHES, CECSuite
 from metaopt.objectives.problem import Problem, Suite
@@ -28,6 +29,7 @@ SUITES: dict[str, Suite] = {
     "bbob-largescale": LargeScaleBBOB(),
     "ma-bbob": MABBOB(),
     "kinked-bbob": KinkedBBOB(),
+    "synthetic": Synthetic(),
     "cec2021": CECSuite("cec2021", CEC2021),
     "cec2022": CECSuite("cec2022", CEC2022),
     "applied": Applied(),

@@ -152,6 +152,7 @@ class Turn(NamedTuple):
 
     ask: Step
     tell: Step
+    estimates: Floats | None = None
 
 
 @inline

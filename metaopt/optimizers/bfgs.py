@@ -40,6 +40,9 @@ from metaopt.optimizers.restarts import kick
 @dataclass(frozen=True)
 class BFGSParams(OptimizerParams):
     restart: str = setting("anywhere", "where later searches begin", choices=("anywhere", "nearby"))
+    line: str = setting(
+        "bracket", "try three steps at once, or one at a time", choices=("bracket", "parabola")
+    )
 
 
 _START, _NOISE, _SLOPES, _LINE = range(4)  # what the next generation evaluates
@@ -62,6 +65,7 @@ _SEARCH = record_type(
     **probes.NOISE_FIELDS,
     **line_search.LINE_FIELDS,
     # Over all searches.
+    by_parabola=np.bool_,
     anywhere=np.bool_,  # start again at a random point, not near the best
     polished=np.float64,  # the lowest value that a search has started from or reached
     searches=np.int64,
@@ -245,6 +249,7 @@ def _aim(board: Board, state: BFGSState, run: int, dim: int) -> bool:
         return False
     search.phase = _LINE
     line_search.begin_line(search)
+    search.at_vertex = search.by_parabola
     return True
 
 
@@ -300,6 +305,10 @@ def _tell(board: Board, state: BFGSState, rows: Ints) -> None:
             if search.has_step:
                 _update_factor(state, run, dim)
             going = _aim(board, state, run, dim)
+        elif search.by_parabola:
+            slope = -dot(state.vectors[run, _GRADIENT], state.vectors[run, _GRADIENT], dim)
+            going = line_search.go_on_by_parabola(search, values[0], slope)
+            going = going or _take_step(board, state, run, dim)
         elif not search.at_vertex:
             for k in range(line_search.LINE_POINTS):
                 step = line_search.line_step(search, k)
@@ -348,6 +357,7 @@ class BFGS(LocalSearch):
 
     def forget(self, rows: Ints) -> None:
         self.state.searches[rows] = 0
+        self.state.searches["by_parabola"][rows] = self.params.line == "parabola"
         self.state.vectors[rows] = 0.0
 
     def resume(self, rows: Ints, anywhere: bool) -> None:

@@ -326,7 +326,7 @@ class BOBYQA(LocalSearch):
         super().__init__(board, max_dim, budget, params)
         runs, width = len(board.status), padded(max_dim)
         count, size = 2 * max_dim + 1, 3 * max_dim + 2
-        self._models = _Models(
+        self.models = _Models(
             searches=np.zeros(runs, _SEARCH),
             vectors=aligned_zeros(runs, 3, width),
             points=aligned_zeros(runs, count, width),
@@ -340,12 +340,12 @@ class BOBYQA(LocalSearch):
         )
 
     def tell_first(self, rows: Ints) -> None:
-        self._run(_start_at_best, rows, self._models, 2 * self.params.radius)
+        self._run(_start_at_best, rows, self.models, 2 * self.params.radius)
 
     @in_kernels
     def ask(self) -> Calls:
-        yield _ask, self.board, self._models
+        yield _ask, self.board, self.models
 
     @in_kernels
     def tell(self) -> Calls:
-        yield _tell, self.board, self._models, 2 * self.params.radius, self.params.nearby
+        yield _tell, self.board, self.models, 2 * self.params.radius, self.params.nearby

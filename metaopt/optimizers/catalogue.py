@@ -38,6 +38,7 @@ OPTIMIZERS = {
     "slsqp": "metaopt.optimizers.slsqp:SLSQP",
     "nelder-mead": "metaopt.optimizers.nelder_mead:NelderMead",
     "coordinate-search": "metaopt.optimizers.coordinate:CoordinateSearch",
+    "unmixed-search": "metaopt.optimizers.unmixing:UnmixedSearch",
 }
 
 _AUTO = "auto"  # spells None, which leaves a parameter to the paper's rule

@@ -5,12 +5,14 @@ approach from one side. The best point so far is always chosen by that rank.
 """
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from metaopt.kernels.arrays import Floats, Ints, Records, record_type
+from metaopt.kernels.chain import Calls, calls_of, in_kernels, is_in_kernels
 from metaopt.kernels.compile import helper, inline, kernel
 from metaopt.optimizers.base import (
     INFEASIBLE,
@@ -27,6 +29,8 @@ class _Handler(Optimizer):
     def __init__(self, inner: Optimizer) -> None:
         self.inner, self.board = inner, inner.board
         self.redraws, self.estimates = inner.redraws, inner.estimates
+        if not (is_in_kernels(inner.ask) and is_in_kernels(inner.tell)):  # as a user's may not be
+            vars(self).update(ask=inner.ask, tell=self._tell_in_python)
 
     @classmethod
     def capacity(cls, dim: int, budget: int, params: Any) -> int:
@@ -35,8 +39,22 @@ class _Handler(Optimizer):
     def ask_first(self, rows: Ints) -> None:
         self.inner.ask_first(rows)
 
-    def ask(self, rows: Ints) -> None:
-        self.inner.ask(rows)
+    @in_kernels
+    def ask(self) -> Calls:
+        yield from calls_of(self.inner.ask)
+
+    @in_kernels
+    def tell(self) -> Calls:
+        yield from self._rewriting()
+        yield from calls_of(self.inner.tell)
+
+    def _tell_in_python(self, rows: Ints) -> None:
+        for call in self._rewriting():
+            self._call(*call, np.ascontiguousarray(rows, np.int64))
+        self.inner.tell(rows)
+
+    @abstractmethod
+    def _rewriting(self) -> Calls: ...
 
 
 _FIRST_RANK, _END, _POWER = 0.2, 0.5, 5  # of ε's schedule
@@ -67,11 +85,10 @@ class EpsilonLevel(_Handler):
         self._run(_relax, rows, self._bits, self._levels)
         self.inner.tell_first(rows)
 
-    def tell(self, rows: Ints) -> None:
+    def _rewriting(self) -> Calls:
         for values, bits in self._stored:
-            self._run(_tighten, rows, values, bits, self._levels)
-        self._run(_relax, rows, self._bits, self._levels)
-        self.inner.tell(rows)
+            yield _tighten, self.board, values, bits, self._levels
+        yield _relax, self.board, self._bits, self._levels
 
 
 @inline
@@ -129,9 +146,8 @@ class AugmentedLagrangian(_Handler):
         self._state.courses["born"][rows] = -1
         self.inner.tell_first(rows)
 
-    def tell(self, rows: Ints) -> None:
-        self._run(_augment, rows, self._state, self._searches)
-        self.inner.tell(rows)
+    def _rewriting(self) -> Calls:
+        yield _augment, self.board, self._state, self._searches
 
 
 @helper

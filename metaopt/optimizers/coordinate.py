@@ -7,6 +7,7 @@ move the point, so on other functions the memory is merely out of date.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,23 +33,31 @@ from metaopt.kernels.maths import minimum
 from metaopt.kernels.streams import uniform
 from metaopt.optimizers.base import Board, LocalSearch, OptimizerParams, copy_point
 
+bisect_every = partial(
+    setting,
+    help="sweeps between splits of the wider interval beside the point; 0 for none",
+    high=100,
+)
+ambition = partial(
+    setting, help="the gain that STEP seeks, as a share of a line's mean rise", low=1e-9, high=10
+)
+
 
 @dataclass(frozen=True)
 class CoordinateParams(OptimizerParams):
-    bisect_every: int = setting(
-        6, "sweeps between splits of the wider interval beside the point; 0 for none", high=100
-    )
+    bisect_every: int = bisect_every(6)
+    ambition: float = ambition(1e-3)
 
 
 _MEMORY = 64  # points per line
 _LIFETIME = 220  # sweeps, after which the lines are forgotten
 _ELSEWHERE = 0.02  # a better point closer than this in every coordinate is the same one, polished
 _HIGHEST = 1e290  # stands for an infinite rise
-_AMBITION = 1e-3  # the gain that STEP looks for, as a share of a line's mean rise
 
 _SEARCH = record_type(
     value=np.float64,
     bisect_every=np.int64,
+    ambition=np.float64,
     sweeps=np.int64,  # since the lines were last forgotten
     combining=np.bool_,  # whether the next generation tries all of the sweep's gains together
     interaction=np.float64,  # how far such gains were from adding up, as a share of their sum
@@ -104,13 +113,15 @@ def _lowest_vertex(positions: Floats, rises: Floats, count: int, noise: float) -
 
 
 @inline
-def _split_easiest(positions: Floats, rises: Floats, count: int, share: float) -> float:
+def _split_easiest(
+    positions: Floats, rises: Floats, count: int, share: float, ambition: float
+) -> float:
     """Split the interval of least (√y₁ + √y₂) ÷ width, for heights y above the value sought."""
     total = splat(0.0)
     for k in range(0, count, LANES):
         height = load(rises, k)
         total += where((lane_numbers() < count - k) & (height < _HIGHEST), height, 0.0)
-    sought = _AMBITION * lane_sum(total) / count + 1e-300
+    sought = ambition * lane_sum(total) / count + 1e-300
     lowest, split = splat(math.inf), splat(0.0)
     for k in range(0, count - 1, LANES):
         width = load(positions, k + 1) - load(positions, k)
@@ -143,22 +154,27 @@ def _next_position(board: Board, state: Lines, run: int, i: int) -> float:
     elif search.sweeps % 3 != 2:
         position = _lowest_vertex(positions, rises, count, 1e-15 * abs(search.value))
     if math.isnan(position):  # off the middle, so that a line that starts again sees new points
-        position = _split_easiest(positions, rises, count, 0.4 + 0.2 * share)
+        position = _split_easiest(positions, rises, count, 0.4 + 0.2 * share, search.ambition)
     return position if abs(position) <= 1.0 else 2 * share - 1
+
+
+@helper
+def ask_lines(board: Board, state: Lines, run: int) -> None:
+    dim, points, trials = board.status[run].dim, board.points[run], state.trials[run]
+    board.asked[run] = 1 if state.searches[run].combining else dim
+    for k in range(board.asked[run]):
+        copy_point(state.point[run], points[k], dim)
+    for i in range(dim):
+        if not state.searches[run].combining:
+            points[i, i] = trials[0, i] = _next_position(board, state, run, i)
+        elif trials[1, i] < 0.0:
+            points[0, i] = trials[0, i]
 
 
 @kernel
 def _ask(board: Board, state: Lines, rows: Ints) -> None:
     for run in rows:
-        dim, points, trials = board.status[run].dim, board.points[run], state.trials[run]
-        board.asked[run] = 1 if state.searches[run].combining else dim
-        for k in range(board.asked[run]):
-            copy_point(state.point[run], points[k], dim)
-        for i in range(dim):
-            if not state.searches[run].combining:
-                points[i, i] = trials[0, i] = _next_position(board, state, run, i)
-            elif trials[1, i] < 0.0:
-                points[0, i] = trials[0, i]
+        ask_lines(board, state, run)
 
 
 @inline
@@ -195,50 +211,60 @@ def _remember(state: Lines, run: int, i: int, moves: bool) -> None:
     state.counts[run, i] = count
 
 
+@helper
+def tell_lines(board: Board, state: Lines, run: int) -> None:
+    search, dim, values = state.searches[run], board.status[run].dim, board.values[run]
+    rises = state.trials[run, 1]
+    steepest, gains, total = 0, 0, 0.0
+    for i in range(dim):
+        if not search.combining:
+            rise = values[i] - search.value
+            rises[i] = max(rise, -_HIGHEST) if rise < _HIGHEST else _HIGHEST
+        steepest = i if rises[i] < rises[steepest] else steepest
+        gains += rises[i] < 0.0
+        total += min(rises[i], 0.0)
+    together = search.combining and values[0] - search.value <= rises[steepest]
+    if search.combining and -total > 1e-11 * abs(search.value):
+        error = abs((values[0] - search.value) / total - 1)
+        search.interaction += 0.25 * ((error if error < 1.0 else 1.0) - search.interaction)
+    if not search.combining:
+        search.steepest_value = values[steepest]
+        search.combining = gains > 1
+        if search.combining:
+            return
+    if gains:
+        search.value = values[0] if together else search.steepest_value
+    for i in range(dim):
+        _remember(state, run, i, rises[i] < 0.0 and (together or i == steepest))
+    search.combining = False
+    search.success += 0.1 * ((gains > 0) - search.success)
+    search.sweeps += 1
+    if search.sweeps == _LIFETIME:
+        _forget(state, run, dim)
+
+
 @kernel
 def _tell(board: Board, state: Lines, rows: Ints) -> None:
     for run in rows:
-        search, dim, values = state.searches[run], board.status[run].dim, board.values[run]
-        rises = state.trials[run, 1]
-        steepest, gains, total = 0, 0, 0.0
-        for i in range(dim):
-            if not search.combining:
-                rise = values[i] - search.value
-                rises[i] = max(rise, -_HIGHEST) if rise < _HIGHEST else _HIGHEST
-            steepest = i if rises[i] < rises[steepest] else steepest
-            gains += rises[i] < 0.0
-            total += min(rises[i], 0.0)
-        together = search.combining and values[0] - search.value <= rises[steepest]
-        if search.combining and -total > 1e-11 * abs(search.value):
-            error = abs((values[0] - search.value) / total - 1)
-            search.interaction += 0.25 * ((error if error < 1.0 else 1.0) - search.interaction)
-        if not search.combining:
-            search.steepest_value = values[steepest]
-            search.combining = gains > 1
-            if search.combining:
-                continue
-        if gains:
-            search.value = values[0] if together else search.steepest_value
-        for i in range(dim):
-            _remember(state, run, i, rises[i] < 0.0 and (together or i == steepest))
-        search.combining = False
-        search.success += 0.1 * ((gains > 0) - search.success)
-        search.sweeps += 1
-        if search.sweeps == _LIFETIME:
-            _forget(state, run, dim)
+        tell_lines(board, state, run)
+
+
+@helper
+def move_to(state: Lines, run: int, point: Floats, value: float, dim: int) -> None:
+    """Start again there, if the search has no point yet, or this is another and a better one."""
+    search, distance = state.searches[run], 0.0
+    for i in range(dim):
+        distance = max(distance, abs(point[i] - state.point[run, i]))
+    if math.isnan(search.value) or (value < search.value and distance > _ELSEWHERE):
+        copy_point(point, state.point[run], dim)
+        search.value = value
+        _forget(state, run, dim)
 
 
 @kernel
 def _resume(board: Board, state: Lines, rows: Ints) -> None:
     for run in rows:
-        search, status = state.searches[run], board.status[run]
-        distance = 0.0
-        for i in range(status.dim):
-            distance = max(distance, abs(board.best_points[run, i] - state.point[run, i]))
-        if math.isnan(search.value) or (status.best < search.value and distance > _ELSEWHERE):
-            copy_point(board.best_points[run], state.point[run], status.dim)
-            search.value = status.best
-            _forget(state, run, status.dim)
+        move_to(state, run, board.best_points[run], board.status[run].best, board.status[run].dim)
 
 
 class CoordinateSearch(LocalSearch):
@@ -265,7 +291,8 @@ class CoordinateSearch(LocalSearch):
         self.resume(rows)
 
     def forget(self, rows: Ints) -> None:
-        self.state.searches[rows] = math.nan, self.params.bisect_every, 0, False, 0.0, 1.0, 0.0
+        params = self.params.bisect_every, self.params.ambition
+        self.state.searches[rows] = math.nan, *params, 0, False, 0.0, 1.0, 0.0
 
     def resume(self, rows: Ints) -> None:
         """Move to the best point so far, if another optimizer has found it."""

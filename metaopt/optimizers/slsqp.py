@@ -363,7 +363,7 @@ class SLSQP(LocalSearch):
         super().__init__(board, max_dim, budget, params)
         (runs, _, count), width = board.outputs.shape, padded(max_dim)
         self._program = quadratic_program.new_program(count + 2 * max_dim, max_dim)
-        self._state = _SQPState(
+        self.state = _SQPState(
             searches=np.zeros(runs, _SEARCH),
             vectors=aligned_zeros(runs, 6, width),
             factor=aligned_zeros(runs, max_dim, width),
@@ -374,14 +374,14 @@ class SLSQP(LocalSearch):
         )
 
     def tell_first(self, rows: Ints) -> None:
-        self._state.vectors[rows] = 0.0
-        self._run(_start_at_best, rows, self._state)
+        self.state.vectors[rows] = 0.0
+        self._run(_start_at_best, rows, self.state)
 
     @in_kernels
     def ask(self) -> Calls:
-        yield _ask, self.board, self._state, 2 * self.params.difference
+        yield _ask, self.board, self.state, 2 * self.params.difference
 
     @in_kernels
     def tell(self) -> Calls:
         nearby, difference = self.params.nearby, 2 * self.params.difference
-        yield _tell, self.board, self._state, self._program, nearby, difference
+        yield _tell, self.board, self.state, self._program, nearby, difference

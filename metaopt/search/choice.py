@@ -17,9 +17,7 @@ from metaopt.solvers.shipped import LEARNED
 
 AUTO = "auto"
 LARGEST_FULL = 100  # the dimension up to which methods that cost O(D²) a point are chosen
-_LARGEST_LQ, _LARGEST_SQP, _LARGEST_BFGS = 20, 300, 2_000
-# In evaluations per dimension: from here on, differential evolution pays, and a surrogate less so.
-_AMPLE = 500
+_LARGEST_SQP, _LARGEST_BFGS = 300, 2_000
 _BYTES_PER_VALUE_KEPT = 16  # in a search's history, and in the result's copy of it
 
 
@@ -56,34 +54,32 @@ class Choice:
             if tries:
                 method.check([dim], search.budget)
 
+    @property
+    def turns_for_noise(self) -> bool:
+        """`learned` has met noise, but not beside constraints or as a part of larger batches."""
+        search = self._search
+        is_new = search.traits.constraints or search.batch_size or search.free_dim > LARGEST_FULL
+        return self.is_automatic and bool(is_new)
+
     def for_noise(self, is_near: bool) -> Method:
         """It starts with a small step if the best point `is_near` the optimum already."""
         return find_method(self._evolution_strategy(*["sigma=0.01"] * is_near))
 
     def _automatic(self) -> list[tuple[str, float]]:
         search, dim, traits = self._search, self._search.free_dim, self._search.traits
-        is_ample = search.budget >= _AMPLE * dim and dim <= LARGEST_FULL
+        if dim <= LARGEST_FULL:
+            return [(LEARNED, 1.0)]
         reals = np.count_nonzero(search.free & ~search.integrality)
         if traits.constraints and 2 * reals >= dim and dim <= _LARGEST_SQP:
-            # SQP alone fails where a function is not smooth, or has many local optima.
-            return [("slsqp", 0.3), ("l-shade", 0.85)] * is_ample + [("slsqp", 1.0)]
-        if traits.constraints and reals and is_ample:
-            return [("l-shade", 0.8), ("slsqp", 1.0)]
-        if traits.constraints or traits.has_integers:
-            return [("l-shade" if is_ample else self._evolution_strategy(), 1.0)]
-        if dim > LARGEST_FULL:
-            polish = [("bfgs", 1.0)] * (
-                dim <= _LARGEST_BFGS and search.budget >= 20 * dim and not search.batch_size
-            )
-            return [(self._evolution_strategy(), 0.7 if polish else 1.0), *polish]
-        return [(LEARNED, 1.0)]
+            return [("slsqp", 1.0)]
+        is_plain = not (traits.constraints or traits.has_integers or search.batch_size)
+        if is_plain and dim <= _LARGEST_BFGS and search.budget >= 20 * dim:
+            return [(self._evolution_strategy(), 0.7), ("bfgs", 1.0)]
+        return [(self._evolution_strategy(), 1.0)]
 
     def _evolution_strategy(self, *parameters: str) -> str:
-        search, dim, name = self._search, self._search.free_dim or 1, "ipop-cma-es"
-        if dim > LARGEST_FULL:
-            name = "sep-cma-es"
+        search, dim = self._search, self._search.free_dim or 1
+        name = "sep-cma-es" if dim > LARGEST_FULL else "ipop-cma-es"
         if (size := search.batch_size or 1) > default_size(dim):
             parameters += (f"population={size}",)
-        elif dim <= _LARGEST_LQ and search.budget < _AMPLE * dim and size == 1:
-            name = name if search.traits.constraints else "lq-cma-es"
         return f"{name}:{','.join(parameters)}"

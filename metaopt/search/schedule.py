@@ -102,7 +102,7 @@ class Schedule:
     def _stage(self) -> tuple[Method, int]:
         """The method whose turn it is, and the count at which that ends."""
         search, watch, plan = self._search, self._watch, self._choice.plan
-        if self._choice.is_automatic and self._best.noise and watch.is_measured:
+        if self._choice.turns_for_noise and self._best.noise and watch.is_measured:
             # Under weak noise, the usual method gets nearer first.
             is_late = search.budget // 2 <= self._count <= search.budget - 100 * search.free_dim
             if not self._noisy_method and (watch.is_strong or is_late):

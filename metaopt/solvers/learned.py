@@ -51,8 +51,10 @@ class LearnedPolicy:
         *self._hidden, self._head = zip(rest[::2], rest[1::2], strict=True)
 
     def act(self, observations: NDArray[Any], uniforms: Floats) -> Floats:
-        logits = self._through(observations, [self._head])
-        return self.layout.sample(logits, np.zeros(0), uniforms)
+        return self.layout.sample(self.logits(observations), np.zeros(0), uniforms)
+
+    def logits(self, observations: NDArray[Any]) -> Floats:
+        return self._through(observations, [self._head])
 
     def embed(self, observations: NDArray[Any]) -> Floats:
         return self._through(observations, [])
@@ -68,15 +70,15 @@ class LearnedPolicy:
 
 @functools.cache
 def load_learned() -> PolicyMethod:
-    return _read(shipped_file(LEARNED))
+    return read_policy(shipped_file(LEARNED))
 
 
 @functools.cache
 def load_earlier(policy: str) -> PolicyMethod:
-    return _read(earlier_file(policy))
+    return read_policy(earlier_file(policy))
 
 
-def _read(file: Path) -> PolicyMethod:
+def read_policy(file: Path) -> PolicyMethod:
     with zipfile.ZipFile(file) as archive:
         stored = _ArrayUnpickler(archive).load()
     config = stored_config(stored["config"], file)

@@ -131,7 +131,8 @@ class OptimizerTask(Task):
         run = self._run
         return OptimizerVectorEnv(
             count, run.env_id, run.problems, run.budget, run.reward, run.cec_data,
-            AutoresetMode.DISABLED, render_mode, run.budget_per_dim, **run.action_options,
+            AutoresetMode.DISABLED, render_mode, run.budget_per_dim,
+            work_limit=run.work_limit, **run.action_options,
         )  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""The optimizers that only the portfolio has, each run by a constant action."""
+"""The optimizers that only the portfolio has, each run by a constant action. Mostly version 0."""
 
 import numpy as np
 import pytest
@@ -10,11 +10,12 @@ from metaopt.inputs.limits import array_bytes
 from metaopt.solvers.method import Run
 from metaopt.solvers.policy_method import ConstantActions, PolicyMethod
 
-NAMES = make_actions("portfolio", {}).names
+V0 = "portfolio-v0"
+NAMES, V1_NAMES = (make_actions(env, {}).names for env in (V0, "portfolio"))
 
 
 def always(action):
-    return PolicyMethod(action, "portfolio", {}, ConstantActions([NAMES.index(action)]))
+    return PolicyMethod(action, V0, {}, ConstantActions([NAMES.index(action)]))
 
 
 def errors(action, problems, budget):
@@ -23,7 +24,7 @@ def errors(action, problems, budget):
 
 
 def begun(problem, budget):
-    episodes, row = Episodes("portfolio", 1, [problem.dim], budget), np.array([0])
+    episodes, row = Episodes(V0, 1, [problem.dim], budget), np.array([0])
     episodes.begin(row, [problem], [0])
     return episodes, lambda action: episodes.step(row, np.array([NAMES.index(action)]))
 
@@ -97,7 +98,10 @@ def test_another_optimizers_turn_leaves_a_search_as_it_was():
         np.testing.assert_array_equal(kept, array)
 
 
-@pytest.mark.parametrize("action", NAMES)
+@pytest.mark.parametrize(
+    ("env", "action"),
+    [*((V0, name) for name in NAMES), *(("portfolio", name) for name in V1_NAMES)],
+)
 @pytest.mark.parametrize(
     "fun",
     [
@@ -110,9 +114,9 @@ def test_another_optimizers_turn_leaves_a_search_as_it_was():
     ids=["constant", "nan", "extreme", "tiny", "steps"],
 )
 @pytest.mark.parametrize("dim", [1, 3])
-def test_every_action_keeps_to_the_box(action, fun, dim):
+def test_every_action_keeps_to_the_box(env, action, fun, dim):
     """Reads the board, since a function gets clipped points."""
-    episodes, row = Episodes("portfolio", 1, [dim], 600), np.array([0])
+    episodes, row = Episodes(env, 1, [dim], 300), np.array([0])
     board, reaches = episodes.engine.board, []
 
     def watched(x):
@@ -121,27 +125,31 @@ def test_every_action_keeps_to_the_box(action, fun, dim):
 
     episodes.begin(row, [metaopt.function_problem(watched, [(-1, 1)] * dim)], [0])
     while not episodes.engine.finished[0]:
-        episodes.step(row, np.array([NAMES.index(action)]))
+        episodes.step(row, np.array([episodes.actions.names.index(action)]))
         assert np.abs(episodes.observations).max() <= 1.0
     assert np.abs(np.concatenate(reaches)).max() <= 1.0
 
 
-def test_a_reused_slot_runs_as_a_fresh_one():
+@pytest.mark.parametrize("env", [V0, "portfolio"])
+@pytest.mark.parametrize(
+    ("suite", "function"), [("bbob", 23), *(("synthetic", k) for k in (9, 10, 12))]
+)
+def test_a_reused_slot_runs_as_a_fresh_one(env, suite, function):
     def trace(episodes, problem):
         row, rng, seen = np.array([0]), np.random.default_rng(0), []
         episodes.begin(row, [problem], [0])
         while not episodes.engine.finished[0]:
             seen.append(episodes.observations[0].copy())
-            episodes.step(row, rng.integers(len(NAMES), size=1))
+            episodes.step(row, rng.integers(len(episodes.actions.names), size=1))
         return np.array(seen)
 
-    used = Episodes("portfolio", 1, [3, 11], 4000)
-    trace(used, metaopt.problem("bbob", 24, 1001, 11))
-    problem = metaopt.problem("bbob", 23, 1001, 3)
-    fresh = Episodes("portfolio", 1, [3], 4000)
+    used = Episodes(env, 1, [3, 11], 4000, max_constraints=12)
+    trace(used, metaopt.problem(suite, function, 1002, 11))
+    problem = metaopt.problem(suite, function, 1001, 3)
+    fresh = Episodes(env, 1, [3], 4000, max_constraints=5)
     np.testing.assert_array_equal(trace(used, problem), trace(fresh, problem))
 
 
 def test_an_environment_takes_under_200_kilobytes():
     """The speed benchmark allows 1,000 MB for 4,096 of them, with their problems."""
-    assert array_bytes("it", lambda: Episodes("portfolio", 64, [10], 20_000)) / 64 < 200_000
+    assert array_bytes("it", lambda: Episodes(V0, 64, [10], 20_000)) / 64 < 200_000

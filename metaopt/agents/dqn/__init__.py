@@ -13,6 +13,7 @@ from metaopt.agents.settings import (
     HIDDEN,
     MEMBERS_PRESET,
     PER_GENERATION,
+    PORTFOLIOS,
     RL_DAS_PRESET,
     RL_DAS_V0_PRESET,
     SHARED_NOISE,
@@ -45,7 +46,7 @@ _PER_GENERATION = _COMMON | {"steps": 3_000_000, "n_step": 20, "updates_per_step
 @dataclass(frozen=True)
 class DQNSettings(GradientSettings):
     presets: ClassVar[Presets] = {
-        "portfolio": _COMMON | {"steps": 1_000_000},
+        **dict.fromkeys(PORTFOLIOS, _COMMON | {"steps": 1_000_000}),
         "rl-das": _RL_DAS,
         "rl-das-v0": _COMMON
         | RL_DAS_V0_PRESET

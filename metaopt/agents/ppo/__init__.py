@@ -16,6 +16,7 @@ from metaopt.agents.settings import (
     MEMBERS_PRESET,
     OR_A_SCHEDULE,
     PER_GENERATION,
+    PORTFOLIOS,
     RL_DAS_NETWORK,
     RL_DAS_PRESET,
     RL_DAS_V0_PRESET,
@@ -63,7 +64,7 @@ _RECURRENT = {"truncated_normal": True, "conditional_heads": True, "first_log_st
 @dataclass(frozen=True)
 class PPOSettings(GradientSettings):
     presets: ClassVar[Presets] = {
-        "portfolio": _PORTFOLIO,
+        **dict.fromkeys(PORTFOLIOS, _PORTFOLIO),
         "rl-das": _RL_DAS,
         "rl-das-recipe": _RL_DAS_RECIPE,
         "rl-das-v0": _COMMON

@@ -3,7 +3,8 @@
 import math
 import pkgutil
 from collections import Counter
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import spaces
@@ -21,29 +22,43 @@ from metaopt.optimizers.catalogue import OPTIMIZERS, names_optimizer, parse_opti
 from metaopt.optimizers.random_search import RandomSearch
 from metaopt.optimizers.user import UserOptimizer, as_optimizer
 
+_STANDARD, _LOCAL = "metaopt.envs.portfolio.standard:", "metaopt.envs.portfolio.local:"
+_STRATEGIES, _CAMPAIGNS = "metaopt.envs.portfolio.strategies:", "metaopt.envs.portfolio.campaigns:"
+V0_MEMBERS = {
+    "small-de": f"{_STANDARD}SmallDE",
+    "small-cma": f"{_STANDARD}SmallCMA",
+    "large-cma": f"{_STANDARD}LargeCMA",
+    "newton": f"{_STANDARD}Newton",
+    "coordinate": f"{_STANDARD}Coordinate",
+}
 # A line here lets the option `pool` name a subclass of `Member`, and puts it through the shared
 # tests. Every optimizer in `OPTIMIZERS` is a member without one.
 MEMBERS = {
-    "small-de": "metaopt.envs.portfolio.standard:SmallDE",
-    "small-cma": "metaopt.envs.portfolio.standard:SmallCMA",
-    "large-cma": "metaopt.envs.portfolio.standard:LargeCMA",
-    "newton": "metaopt.envs.portfolio.standard:Newton",
-    "coordinate": "metaopt.envs.portfolio.standard:Coordinate",
+    "small-de": f"{_STANDARD}SmallDE",
+    "small-cma": f"{_STRATEGIES}QuickCMA",
+    "large-cma": f"{_STRATEGIES}PatientCMA",
+    "lq-cma": f"{_STRATEGIES}SurrogateCMA",
+    "sep-cma": f"{_STRATEGIES}DiagonalCMA",
+    "newton": f"{_LOCAL}InheritingNewton",
+    "coordinate": f"{_LOCAL}SeparableCoordinate",
+    "unmixed": f"{_LOCAL}Unmixed",
+    "sqp": f"{_LOCAL}SQP",
+    "trust": f"{_LOCAL}TrustRegion",
+    "srtde": f"{_CAMPAIGNS}SRTDECampaigns",
+    "shade-de": f"{_CAMPAIGNS}ShadeCampaigns",
 }
-# Checkpoints that name no pool mean these, so another list needs another version of the id.
-V0_MEMBERS = ("small-de", "small-cma", "large-cma", "newton", "coordinate")
 
 
-def find_member(given: Any) -> Member:
-    """One of `MEMBERS`, a built-in optimizer with any parameters, or a user's class."""
+def find_member(given: Any, members: Mapping[str, str]) -> Member:
+    """One of `members`, a built-in optimizer with any parameters, or a user's class."""
     if names_optimizer(given):
         return OptimizerMember(*parse_optimizer(given))
     if isinstance(given, str) and not is_reference(given):
-        if (name := fold(given.partition(":")[0])) in MEMBERS and name != fold(given):
+        if (name := fold(given.partition(":")[0])) in members and name != fold(given):
             raise InputError(f"{name} has no parameters; only the classical methods have them")
-        if fold(given) not in MEMBERS:
-            raise unknown("member", given, [*MEMBERS, *OPTIMIZERS])
-        return pkgutil.resolve_name(MEMBERS[fold(given)])()
+        if fold(given) not in members:
+            raise unknown("member", given, [*members, *OPTIMIZERS])
+        return pkgutil.resolve_name(members[fold(given)])()
     if derives_from(part := resolve(given), Member):
         return part()
     kind, params = as_optimizer(part)
@@ -62,10 +77,13 @@ class _StartingPoints(RandomSearch):
 
 class PortfolioActions(PeriodicActions):
     baselines = ("l-shade", "ipop-cma-es")
+    known: ClassVar[Mapping[str, str]] = V0_MEMBERS
+    # Checkpoints that name no pool mean this one, so another list needs another version of the id.
+    default_pool: ClassVar[tuple[str, ...]] = tuple(V0_MEMBERS)
 
     def __init__(self, pool: Any = None, period: int | None = None) -> None:
-        listed = V0_MEMBERS if pool is None else split_methods(pool)
-        self.members = [find_member(each) for each in listed]
+        listed = self.default_pool if pool is None else split_methods(pool)
+        self.members = [find_member(each, self.known) for each in listed]
         if not self.members:
             raise InputError("a portfolio needs at least one member")
         self.names = tuple(name for member in self.members for name in member.actions)

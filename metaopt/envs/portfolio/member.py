@@ -6,15 +6,16 @@ and undoes nothing that another has achieved.
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from metaopt.envs.features import decades, level
+from metaopt.envs.portfolio.archive import Archive
 from metaopt.envs.user_checks import checked_features
 from metaopt.inputs.contracts import check_contract, checked_names, class_of
-from metaopt.kernels.arrays import Floats, Ints
+from metaopt.kernels.arrays import Flags, Floats, Ints
 from metaopt.kernels.compile import kernel
 from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, Turn, squared_distance
 
@@ -22,6 +23,15 @@ from metaopt.optimizers.base import Board, Optimizer, OptimizerParams, Turn, squ
 def starting_size(dim: int | Ints, budget: int | Ints) -> Ints:
     """How many uniform points a portfolio's run begins with."""
     return np.clip(np.rint(np.sqrt(budget / 8)), 8, 20 + 18 * dim).astype(np.int64)
+
+
+class Shared(NamedTuple):
+    """What the members of Portfolio-v1 have in common, besides the board."""
+
+    archive: Archive
+    estimates: Floats  # by run, the point that the portfolio returns under noise, or NaN
+    finders: Ints  # by run, the number of the member that found the best point, or −1
+    interactions: Floats  # by run, how far the starting points were from separable, or NaN
 
 
 class Member:
@@ -37,14 +47,24 @@ class Member:
     prefix: str  # of the features that the portfolio records for every member, as in "de-share"
     actions: Mapping[str, float]  # the ways to give it a turn, with an untrained agent's odds
     feature_names: tuple[str, ...] = ()
+    adopts_start = False  # whether the starting points are its population, of `starting_size`
+    # One whose own work is costly leaves its turns to the action `stand_in` beyond `max_dim`, and
+    # once the run has used `horizon` evaluations, if the pool has that action.
+    max_dim: int | None = None
+    horizon = math.inf
+    stand_in = ""
+    shared: Shared  # Portfolio-v1 sets these two
+    fellows: Sequence["Member"]
 
     def capacity(self, dim: int, budget: int) -> int:
-        return self.kind.capacity(dim, budget, self.params)
+        return self.kind.capacity(min(dim, self.max_dim or dim), budget, self.params)
 
     def attach(self, board: Board, max_dim: int, budget: int) -> None:
         """Make the optimizer and any arrays of the member's."""
         self.board = board
-        self.optimizer: Any = self.kind(board, max_dim, budget, self.params)
+        self.optimizer: Any = self.kind(
+            board, min(max_dim, self.max_dim or max_dim), budget, self.params
+        )
 
     def share_memory(self, earlier: Sequence["Member"]) -> None:
         """It may use the others' working space, since only one has a run's turn at a time."""
@@ -62,6 +82,30 @@ class Member:
     @property
     def turn(self) -> Turn:
         return Turn(self.optimizer.ask, self.optimizer.tell)
+
+    @property
+    def opening(self) -> Turn | None:
+        """A generation that comes before each turn."""
+        return None
+
+    @property
+    def axes(self) -> Floats | None:
+        """By run, rows that it has learned to be conjugate, for another to set out with."""
+        return None
+
+    def turn_ends(self, rows: Ints, ends: Ints) -> Ints:
+        """The evaluations at which it pauses, given those at which the period ends."""
+        return ends
+
+    def holds(self, rows: Ints) -> Flags | bool:
+        """Whether it keeps the turn for another period."""
+        return False
+
+    def left(self, rows: Ints) -> Floats:
+        """The share of its horizon, which is 0 for a run with too many dimensions."""
+        status = self.board.status
+        fits = status["dim"][rows] <= (self.max_dim or math.inf)
+        return fits * np.maximum(1 - status["used"][rows] / self.horizon, 0.0)
 
     def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:
         """Write its features for `rows[k]`, within [−1, 1], into `out[k]`, which starts as zeros.

@@ -17,7 +17,7 @@ from metaopt.kernels.compile import DirectCalls, kernel
 from metaopt.optimizers.base import Board
 from metaopt.optimizers.bfgs import BFGS
 from metaopt.optimizers.cma.racing import RacingCMAES, Start
-from metaopt.optimizers.cma.state import FIRST_SIGMA, CMAState, default_size
+from metaopt.optimizers.cma.state import FIRST_SIGMA, CMAState, default_size, variance
 from metaopt.optimizers.coordinate import CoordinateParams, CoordinateSearch
 from metaopt.optimizers.l_shade import LShade, LShadeParams
 
@@ -32,7 +32,7 @@ class _SmallLShade(LShade):
 class SmallDE(Member):
     """L-SHADE on the starting points, which are few enough to get somewhere in a few periods."""
 
-    kind, params, prefix = _SmallLShade, LShadeParams(), "de-"
+    kind, params, prefix, adopts_start = _SmallLShade, LShadeParams(), "de-", True
     actions: Mapping[str, float] = {"de-adaptive": 0.6, "de-separable": 0.3, "de-rotated": 0.3}
     feature_names = (*PopulationFeatures.names, "de-f", "de-cr")
     # The centre of CR. NaN leaves it to the memory.
@@ -93,10 +93,10 @@ def _observe_cma(
         if search.generation == 0:
             continue
         spread = search.latest_median - search.latest_best
-        variance = 0.0
+        mean_square = 0.0
         for i in range(status.dim):
-            variance += state.covariance[run, i, i] / status.dim
-        step = search.sigma * math.sqrt(variance)
+            mean_square += variance(state, run, i) / status.dim
+        step = search.sigma * math.sqrt(mean_square)
 
         # The trend covers the last step in which this search ran.
         if trend.born != search.born:
@@ -116,10 +116,10 @@ def _observe_cma(
         out[k, 5] = decades(step, -10.0, 0.0)
         out[k, 6] = decades(search.condition, 0.0, 8.0)
         out[k, 7] = decades(search.size / default_size(status.dim), 0.0, 1.5)
-        out[k, 8] = 2 * math.sqrt(search.spent / status.budget) - 1
+        out[k, 8] = 2 * math.sqrt(min(search.spent / status.budget, 1.0)) - 1
 
 
-class _RacingCMA(Member):
+class RacingMember(Member):
     """The action that is its name goes on where it left off. Each other one orders a new start."""
 
     kind, params = RacingCMAES, RacingCMAES.Params()
@@ -136,7 +136,7 @@ class _RacingCMA(Member):
 
     def share_memory(self, earlier: Sequence[Member]) -> None:
         """A generation's samples are a quarter of an environment's memory."""
-        for other in (each.optimizer.state for each in earlier if isinstance(each, _RacingCMA)):
+        for other in (each.optimizer.state for each in earlier if each.kind is self.kind):
             cma = self.optimizer
             cma.state = cma.state._replace(normals=other.normals, steps=other.steps)
 
@@ -154,13 +154,13 @@ class _RacingCMA(Member):
         self._call(_observe_cma, *state, scales, np.ascontiguousarray(rows, np.int64), out)
 
 
-class SmallCMA(_RacingCMA):
+class SmallCMA(RacingMember):
     def __init__(self) -> None:
         orders = {"local": (0.1, Start(0.0, 0.02, True)), "anywhere": (0.1, Start(0.2, 0.1, False))}
         super().__init__("small-cma", 1.5, Start(0.0, 0.3, True), orders)
 
 
-class LargeCMA(_RacingCMA):
+class LargeCMA(RacingMember):
     def __init__(self) -> None:
         orders = {
             "local": (0.07, Start(0.8, 0.015, True)),

@@ -166,11 +166,8 @@ class ConstrainedEvaluator(KernelEvaluator):
     def calls(self, points: Floats, counts: Ints, values: Floats, unit_box: bool) -> Calls:
         yield _evaluate, self._tables, points, counts, values, HALF_WIDTH if unit_box else 1.0
 
-    def constrain(
-        self, slots: Ints, points: Floats, counts: Ints, outputs: Floats, unit_box: bool
-    ) -> None:
-        scale = HALF_WIDTH if unit_box else 1.0
-        self._call(_constrain, self._tables, points, counts, outputs, scale, slots)
+    def constraining(self, points: Floats, counts: Ints, outputs: Floats, unit_box: bool) -> Calls:
+        yield _constrain, self._tables, points, counts, outputs, HALF_WIDTH if unit_box else 1.0
 
 
 @dataclass(frozen=True)  # so that copies are equal

@@ -30,7 +30,7 @@ _BBOB = BBOB()
 _FUNCTIONS = len(_BBOB.functions)
 _GALLAGHER = (21, 22)
 # sᵢ: how many decades each BBOB function spans above 1e-8.
-_DECADES = np.array([
+DECADES = np.array([
     11.0, 17.5, 12.3, 12.6, 11.5, 15.3, 12.1, 15.3, 15.2, 17.4, 13.4, 20.4,
     12.9, 10.4, 12.3, 10.3, 9.8, 10.6, 10.0, 14.7, 10.7, 10.8, 9.0, 12.1,
 ])  # fmt: skip
@@ -52,7 +52,7 @@ class MixtureEvaluator(KernelEvaluator):
         self._headers = np.zeros(slots, _HEADER)
         self._centres = np.zeros((slots, max_dim))
         self._tiles = aligned_zeros(slots, 4, padded(max_dim), LANES)
-        self._pool = _PartSlots(5 * slots, max_dim)
+        self._pool = PartSlots(5 * slots, max_dim)
 
     def load(self, slot: int, problem: Problem) -> float:
         header, instance, dim = self._headers[slot], problem.instance, problem.dim
@@ -60,7 +60,7 @@ class MixtureEvaluator(KernelEvaluator):
             self._pool.remove(place)
         weights = mixture_weights(instance)
         chosen = np.flatnonzero(weights)
-        powers = 10 * weights[chosen] / _DECADES[chosen]
+        powers = 10 * weights[chosen] / DECADES[chosen]
         total = float(powers.sum())
         header["dim"], header["count"] = dim, len(chosen)
         header["log_factor"] = log_factor = math.log(1e8) * (total - 1)
@@ -106,7 +106,7 @@ def mixture_weights(instance: int) -> Floats:
     return weights / weights.sum()
 
 
-class _PartSlots:
+class PartSlots:
     """BBOB slots shared by all mixtures: a mixture has under four parts on average, not 24.
 
     Gallagher's functions take slots from one end and the rest from the other. Most of a slot is

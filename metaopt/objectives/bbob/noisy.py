@@ -57,18 +57,17 @@ class NoisyEvaluator(BBOBEvaluator):
         yield from super().calls(points, counts, values, unit_box)
         yield _adjust, self._noises, self.tables.tiles, points, counts, values, unit_box
 
-    def observe(
+    def observing(
         self,
-        slots: Ints,
         points: Floats,
         counts: Ints,
         truths: Floats,
         values: Floats,
         streams: Records,
         unit_box: bool,
-    ) -> None:
+    ) -> Calls:
         asked = self.tables.tiles, points, counts
-        self._call(_add_noise, self._noises, streams, *asked, truths, values, unit_box, slots)
+        yield _add_noise, self._noises, streams, *asked, truths, values, unit_box
 
 
 @dataclass(frozen=True)  # so that copies are equal

@@ -141,7 +141,10 @@ class LQCMAES(IPOPCMAES):
 
     def tell_first(self, rows: Ints) -> None:
         super().tell_first(rows)
-        self._held.rounds[rows] = -1, 0, 0
+        self.drop_generation(rows)
+
+    def drop_generation(self, rows: Ints) -> None:
+        self._held.rounds[rows], self.state.searches["waits"][rows] = (-1, 0, 0), False
 
     def _sampling(self) -> Calls:
         yield _ask, self.board, self.state, self._model, self._held

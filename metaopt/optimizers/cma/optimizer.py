@@ -249,8 +249,12 @@ class CMAES(Optimizer):
         runs, capacity = len(board.status), self.capacity(max_dim, budget, params)
         self.rule = self._restarts(params)
         self.state = new_state(runs, capacity, max_dim, self.factor_rows(max_dim))
-        self._noise = new_noise_state(runs * self.handles_noise, max_dim)
-        self.estimates = self._noise.estimates if self.handles_noise else None
+        self.noise = new_noise_state(runs * self.handles_noise, max_dim)
+        self.estimates = self.noise.estimates if self.handles_noise else None
+
+    def return_into(self, estimates: Floats) -> None:
+        """Write its estimates where others do, too."""
+        self.noise, self.estimates = self.noise._replace(estimates=estimates), estimates
 
     def _constraint_handler(self) -> Optimizer:
         return AugmentedLagrangian(self, self.state.searches)
@@ -258,7 +262,6 @@ class CMAES(Optimizer):
     def tell_first(self, rows: Ints) -> None:
         """Start at the best point evaluated so far."""
         self._forget(rows)
-        forget_noise(self._noise, rows)
         _start_at_best(self.board, self.state, self.rule, rows)
 
     @in_kernels
@@ -280,12 +283,14 @@ class CMAES(Optimizer):
         yield from self._learning()
         yield _restart_if_over, self.board, self.state, self.rule, values
         if self.handles_noise:
-            yield _meet_noise, self.board, self.state, self.rule, self._noise
+            yield _meet_noise, self.board, self.state, self.rule, self.noise
 
     def _forget(self, rows: Ints) -> None:
         searches = self.state.searches
         searches[rows] = 0
         searches["highest"][rows], searches["polished"][rows] = -math.inf, math.inf
+        if self.handles_noise:
+            forget_noise(self.noise, rows)
 
 
 class IPOPCMAES(CMAES):

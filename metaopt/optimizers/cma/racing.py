@@ -30,7 +30,7 @@ _START = record_type(share=np.float64, sigma=np.float64, at_best=np.bool_)
 
 
 @helper
-def _begin(board: Board, state: CMAState, starts: Records, run: int) -> None:
+def begin_ordered(board: Board, state: CMAState, starts: Records, run: int) -> None:
     status, start = board.status[run], starts[run]
     place_mean(board, state, run, start.at_best)
     fitting = start.share * (status.budget - status.used) / (_GENERATIONS * math.sqrt(status.dim))
@@ -45,11 +45,13 @@ def _restart_finished(board: Board, state: CMAState, starts: Records, rows: Ints
     for run in rows:
         search = state.searches[run]
         gap = search.best - board.status[run].best
+        if search.waits:  # its first generation may be under way
+            continue
         if search.generation == 0:
-            _begin(board, state, starts, run)
+            begin_ordered(board, state, starts, run)
         elif search.generation > 20 and search.latest_median - search.best < _HOPELESS * gap:
             search.restarts += 1
-            _begin(board, state, starts, run)
+            begin_ordered(board, state, starts, run)
 
 
 class RacingCMAES(CMAES):
@@ -70,7 +72,9 @@ class RacingCMAES(CMAES):
 
     def switch_to(self, rows: Ints, start: Start) -> None:
         """Start again in this way, unless the search under way began so."""
-        rows = rows[self.starts[rows] != np.array(start, _START)]
+        self.start_again(rows[self.starts[rows] != np.array(start, _START)], start)
+
+    def start_again(self, rows: Ints, start: Start) -> None:
         self.starts[rows] = start
         self.state.searches["restarts"][rows] += 1
         self.state.searches["generation"][rows] = 0
