@@ -99,10 +99,10 @@ class KernelEvaluator(Evaluator):
     ) -> None:
         self._make(self.calls(points, counts, values, unit_box), slots)
 
-    def observe(self, slots: Ints, *arguments: Any) -> None:  # type: ignore[override]
+    def observe(self, slots: Ints, *arguments: Any) -> None:
         self._make(self.observing(*arguments), slots)
 
-    def constrain(self, slots: Ints, *arguments: Any) -> None:  # type: ignore[override]
+    def constrain(self, slots: Ints, *arguments: Any) -> None:
         self._make(self.constraining(*arguments), slots)
 
     def _make(self, calls: Calls, slots: Ints) -> None:

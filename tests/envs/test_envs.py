@@ -171,9 +171,11 @@ def test_rewards_on_a_worked_example():
         finished=np.array([False, False, True]),
         steps=np.array([2, 2, 2]),
         most_steps=8,
+        spent=np.array([0.1, 0.1, 1.0]),
     )
     assert {name: reward(progress).tolist() for name, reward in REWARDS.items()} == {
         "log-error": [1, 0, 10],
+        "log-error-curve": [1.2, 0, 10],
         "descent": [0.45, 0, 0.5],
         "descent-early": [0.45, 0, 3.5],  # with the earlier 0.5, the return is 1 · 8/2
         "relative-improvement": [0.9, 0, 1],

@@ -30,7 +30,10 @@ def test_it_is_small_and_was_trained_by_its_recipe(monkeypatch):
 def test_it_has_seen_no_test_instance_and_no_test_suite():
     checkpoint = load_checkpoint(FILE)
     groups = checkpoint.trained_on + checkpoint.validated_on
-    assert {group["suite"] for group in groups} == {"bbob", "ma-bbob", "kinked-bbob"}
+    assert {group["suite"] for group in groups} == {
+        "bbob", "ma-bbob", "kinked-bbob", "synthetic", "bbob-noisy", "bbob-mixint",
+        "bbob-constrained",
+    }  # fmt: skip
     firsts = [first for group in groups for first, _ in group["instances"]]
     assert min(firsts) == VALIDATION_INSTANCES.start
 

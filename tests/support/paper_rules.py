@@ -220,5 +220,5 @@ def _rewards(env, episodes, before):
     if (name := find_entry(env).reward) == PUBLISHED:
         return episodes.actions.published_rewards
     return REWARDS[name](
-        Progress(episodes.first_errors, before, episodes.engine.errors, *[None] * 3)
+        Progress(episodes.first_errors, before, episodes.engine.errors, *[None] * 4)
     )

@@ -102,8 +102,8 @@ class AnytimeActions(PortfolioActions):
         for member in self.members:
             member.shared, member.fellows = self.shared, self.members
         super().attach(engine)
-        self._starting_points = _MiddleFirst(board, engine.max_dim, engine.budget, None)
-        self._starting_points.is_population = any(each.adopts_start for each in self.members)
+        self._starting_points = first = _MiddleFirst(board, engine.max_dim, engine.budget, None)
+        first.is_population = any(each.adopts_start for each in self.members)
         self._turns = [
             [_Recorded(board, self.shared, turn).turn for turn in (each.opening, each.turn) if turn]
             for each in self.members

@@ -102,7 +102,7 @@ class PortfolioActions(PeriodicActions):
 
     def attach(self, engine: Engine) -> None:
         self._engine, shape = engine, (engine.board, engine.max_dim, engine.budget)
-        self._starting_points = _StartingPoints(*shape, _StartingPoints.Params())
+        self._starting_points: RandomSearch = _StartingPoints(*shape, _StartingPoints.Params())
         for k, member in enumerate(self.members):
             member.attach(*shape)
             member.share_memory(self.members[:k])

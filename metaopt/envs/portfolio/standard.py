@@ -14,7 +14,7 @@ from metaopt.envs.features import PopulationFeatures, decades, level
 from metaopt.envs.portfolio.member import Member, starting_size
 from metaopt.kernels.arrays import Floats, Ints, Records, record_type
 from metaopt.kernels.compile import DirectCalls, kernel
-from metaopt.optimizers.base import Board
+from metaopt.optimizers.base import Board, Optimizer
 from metaopt.optimizers.bfgs import BFGS
 from metaopt.optimizers.cma.racing import RacingCMAES, Start
 from metaopt.optimizers.cma.state import FIRST_SIGMA, CMAState, default_size, variance
@@ -193,7 +193,7 @@ class Newton(Member):
 
     kind, params, prefix = BFGS, BFGS.Params(), "newton-"
     actions: Mapping[str, float] = {"newton-nearby": 0.7, "newton-anywhere": 0.7}
-    feature_names = (
+    feature_names: tuple[str, ...] = (
         "newton-gap", "newton-gain", "newton-step", "newton-iteration", "newton-searches",
         "newton-iterations-per-search", "newton-repeats", "newton-unpolished",
     )  # fmt: skip
@@ -228,7 +228,8 @@ def _observe_coordinate(
 class Coordinate(Member):
     """The coordinate search, which moves to the best point when another member has found it."""
 
-    kind, params, prefix = CoordinateSearch, CoordinateParams(bisect_every=0), "coordinate-"
+    kind: type[Optimizer] = CoordinateSearch
+    params, prefix = CoordinateParams(bisect_every=0), "coordinate-"
     actions: Mapping[str, float] = {"coordinate": 0.7}
     feature_names = (
         "coordinate-gap", "coordinate-interaction", "coordinate-success", "coordinate-sweeps",
