@@ -202,8 +202,7 @@ def combine_settings(
     agent: AgentKind, flags: Mapping[str, Any], from_file: Mapping[str, Any], recipe: Recipe | None
 ) -> Config:
     """The config for two tables of properly spelt settings, of which the first wins."""
-    replaced = {"format", *(_BUDGETS if _BUDGETS & flags.keys() else ())}
-    replaced |= {"work_limit"} if "budget" in flags else set()
+    replaced = {"format", *([*_BUDGETS, "work_limit"] if _BUDGETS & flags.keys() else ())}
     given = storable({k: value for k, value in from_file.items() if k not in replaced} | {**flags})
     given |= _environment(flags, from_file, recipe.env if recipe else agent.settings.default_env)
     given, env = {key: value for key, value in given.items() if value is not None}, given["env"]

@@ -122,10 +122,10 @@ class Budgets:
         self, budget: int | None, per_dim: int | Sequence[int] | None, work_limit: int | None = None
     ) -> None:
         self._work = math.inf if work_limit is None else whole_number("work_limit", work_limit, 1)
+        if work_limit is not None and not (isinstance(per_dim, list | tuple) and len(per_dim) > 1):
+            raise InputError("work_limit applies only to a range of budget_per_dim")
         self._is_fixed = per_dim is None
         if per_dim is None:
-            if work_limit is not None:
-                raise InputError("work_limit applies only to a range of budget_per_dim")
             self._low = self._high = checked_budget(budget)
             return
         if budget is not None:

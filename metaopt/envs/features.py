@@ -11,11 +11,13 @@ import numpy as np
 from metaopt.kernels.arrays import LANES, Floats, Ints, Records, aligned_zeros, record_type
 from metaopt.kernels.compile import helper, kernel
 from metaopt.kernels.lanes import lane_sum, load, splat, store
-from metaopt.optimizers.base import INFEASIBLE, Board, squared_distance
+from metaopt.optimizers.base import INFEASIBLE, OBJECTIVE, Board, squared_distance
 from metaopt.optimizers.population import Population, sort_members
 
 _RUN_HISTORY = record_type(
     scale=np.float64,  # median − best of the starting points
+    feasible_scale=np.float64,  # under constraints, that of their objective values alone
+    awaits_scale=np.bool_,  # they showed none, so the first gain will be it
     first_best=np.float64,
     previous_best=np.float64,
     improved_at=np.int64,
@@ -46,10 +48,13 @@ def level(difference: float, scale: float) -> float:
 def _observe_run(statuses: Records, histories: Records, rows: Ints, out: Floats) -> None:
     for k, run in enumerate(rows):
         status, history = statuses[run], histories[run]
-        if status.constraints and status.best < INFEASIBLE <= history.scale:
-            # The start showed only the scale of violations, which says nothing about values.
-            history.scale, history.first_best = abs(status.best), status.best
         gain = history.previous_best - status.best
+        if history.awaits_scale and 0.0 < gain < INFEASIBLE / 2:
+            history.scale, history.awaits_scale = gain, False
+            history.first_best = history.previous_best
+        if status.constraints and status.best < INFEASIBLE <= history.first_best:
+            history.scale, history.first_best = history.feasible_scale, status.best
+            history.awaits_scale = not 0.0 < history.scale < math.inf
         if gain > 0:
             history.improved_at = status.used
         history.previous_best = status.best
@@ -59,6 +64,14 @@ def _observe_run(statuses: Records, histories: Records, rows: Ints, out: Floats)
         out[k, 3] = decades((history.first_best - status.best) / history.scale, -4.0, 1.0)
         out[k, 4] = level(gain, history.scale)
         out[k, 5] = 2 * math.sqrt((status.used - history.improved_at) / status.budget) - 1
+
+
+def _spread(values: Floats) -> float:
+    """From the least finite value to the median one, or to the next above if they are the same."""
+    values = np.sort(values[np.isfinite(values)])
+    higher = values[len(values) // 2 :]
+    higher = higher[higher > values[:1]]
+    return float(higher[0]) - float(values[0]) if len(higher) else 0.0
 
 
 class RunFeatures:
@@ -79,15 +92,20 @@ class RunFeatures:
         with np.errstate(invalid="ignore", over="ignore"):
             histories["scale"][rows] = np.sort(values)[np.arange(len(rows)), counts // 2] - best
         histories["first_best"][rows] = histories["previous_best"][rows] = best
+        for run in rows[board.status["constraints"][rows] > 0]:
+            scale = _spread(board.outputs[run, : board.asked[run], OBJECTIVE])
+            histories["feasible_scale"][run] = scale
+            if board.status["best"][run] < INFEASIBLE:
+                histories["scale"][run] = scale
 
     def mend_scales(self, rows: Ints) -> None:
         """Among a few starting points, the median may be undefined or the best."""
-        board, scales = self._board, self._histories["scale"]
-        for run in rows[~((scales[rows] > 0) & (scales[rows] < math.inf))]:
-            values, best = board.values[run, : board.asked[run]], board.status["best"][run]
-            above = values[(values > best) & (values < math.inf)]
-            with np.errstate(over="ignore"):
-                scales[run] = above.min() - best if len(above) else abs(best)
+        board, histories = self._board, self._histories
+        for run in rows[~((histories["scale"][rows] > 0) & (histories["scale"][rows] < math.inf))]:
+            values = board.values[run, : board.asked[run]]
+            is_mixed = board.status["constraints"][run] and values.min() < INFEASIBLE
+            histories["scale"][run] = scale = 0.0 if is_mixed else _spread(values)
+            histories["awaits_scale"][run] = not 0 < scale < math.inf
 
     def scales(self, rows: Ints) -> Floats:
         return self._histories["scale"][rows]

@@ -43,6 +43,7 @@ _PATIENCE = 3  # iterations in a row of negligible gain
 
 _SEARCH = record_type(
     phase=np.int64,
+    searches=np.int64,
     iteration=np.int64,  # since S was last reset
     halts=np.int64,  # after the first, differences are central
     idle_halts=np.int64,  # in a row, with no gain between them
@@ -287,6 +288,7 @@ def _follow_line(board: Board, state: _SQPState, program: QuadraticProgram, run:
 @helper
 def _begin(board: Board, state: _SQPState, run: int) -> None:
     search = state.searches[run]
+    search.searches += 1
     search.phase, search.iteration, search.slow_iterations = _START, 0, 0
     search.halts, search.margin, search.merit_at_halt = 0, _FIRST_MARGIN, math.inf
     for j in range(board.status[run].constraints):

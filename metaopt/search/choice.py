@@ -13,7 +13,7 @@ from metaopt.optimizers.cma.state import default_size
 from metaopt.search.search import Search
 from metaopt.solvers.lookup import find_method, with_policy
 from metaopt.solvers.method import Method
-from metaopt.solvers.shipped import LEARNED
+from metaopt.solvers.shipped import FIRST_POLICY, LEARNED
 
 AUTO = "auto"
 LARGEST_FULL = 100  # the dimension up to which methods that cost O(D²) a point are chosen
@@ -56,10 +56,10 @@ class Choice:
 
     @property
     def turns_for_noise(self) -> bool:
-        """`learned` has met noise, but not beside constraints or as a part of larger batches."""
+        """`learned` has met noise, but not beside constraints or in batches, nor in 0.1.0."""
         search = self._search
         is_new = search.traits.constraints or search.batch_size or search.free_dim > LARGEST_FULL
-        return self.is_automatic and bool(is_new)
+        return self.is_automatic and bool(is_new or self.policy == FIRST_POLICY)
 
     def for_noise(self, is_near: bool) -> Method:
         """It starts with a small step if the best point `is_near` the optimum already."""

@@ -24,7 +24,7 @@ from metaopt.search.search import Evaluations, Search
 from metaopt.search.space import Space
 from metaopt.search.stage import Generation, PointJob, posed
 from metaopt.solvers.lookup import with_policy
-from metaopt.solvers.method import Method, Run
+from metaopt.solvers.method import Baseline, Method, Run
 
 _MOST_KNOWN = 2_000  # the earlier points that may join a method's starting points
 
@@ -134,8 +134,10 @@ class Schedule:
             self._engine, job = engine, Generation(space, engine)
             if starting:
                 starting.clear()
-                job.begin_with(known)
-                if x0 is not None and job.missing and space.holds(x0[None])[0]:
+                has_place = x0 is not None and bool(space.holds(x0[None])[0])
+                spare = has_place and len(job.points) > 1
+                job.begin_with(known, spare, apart=not isinstance(method, Baseline))
+                if x0 is not None and has_place and job.missing:
                     job.replace(job.sent, x0[None])
                 elif x0 is not None:
                     self._complete(PointJob(x0[None].copy(), len(search.slack)))

@@ -16,6 +16,8 @@ from metaopt.objectives.problem import Evaluator, Problem, Suite, Traits
 from metaopt.search.search import Evaluations
 from metaopt.search.space import Space
 
+_NEAR = 0.2  # as a root mean square over the coordinates of the unit box
+
 
 class PointJob:
     """Points that are wanted, in the user's coordinates. They may be handed out in parts."""
@@ -40,15 +42,30 @@ class Generation(PointJob):
         self._unit_points[first + changed] = self._space.to_unit(points[changed])
         self.points[first : first + len(points)] = points
 
-    def begin_with(self, known: Evaluations) -> None:
-        """Points that need no evaluation take the first places."""
-        self.sent = count = min(len(known.values), len(self.points))
+    def begin_with(self, known: Evaluations, spare: int = 0, apart: bool = False) -> None:
+        """Points that need no evaluation, best first, take all but `spare` places.
+
+        A portfolio learns the scale of values from its few, so it wants them `apart`.
+        """
+        self.sent = count = min(len(known.values), len(self.points) - spare)
+        if apart and len(known.values) > count:
+            known = known.take(_apart(self._space.to_unit(known.points), count))
         self.replace(0, known.points[:count])
         self.values[:count], self.constraints[:count] = (
             known.values[:count],
             known.constraints[:count],
         )
         self.missing -= count
+
+
+def _apart(points: Floats, count: int) -> list[int]:
+    """The first points that are not near an earlier pick, and if those run out the last ones."""
+    picks, is_left = [], np.ones(len(points), np.bool_)
+    while len(picks) < count and is_left.any():
+        picks.append(int(is_left.argmax()))
+        is_left &= np.mean((points - points[picks[-1]]) ** 2, axis=1) > _NEAR**2
+    others = (k for k in reversed(range(len(points))) if k not in picks)
+    return [*picks, *others][:count]
 
 
 Answer = Callable[[Engine], Generation]  # with its values

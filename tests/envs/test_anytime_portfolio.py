@@ -1,10 +1,16 @@
 """What Portfolio-v1 adds: its start, its turns, its archive and its hand-overs."""
 
+import pickle
+
+import gymnasium
 import numpy as np
 import pytest
 
 import metaopt
 from metaopt.envs.episodes import Budgets, Episodes
+from metaopt.envs.features import RunFeatures
+from metaopt.envs.portfolio.anytime import AnytimeActions
+from metaopt.envs.portfolio.environment import MEMBERS
 from metaopt.envs.rewards import Progress, log_error_curve
 
 ROW = np.array([0])
@@ -133,3 +139,81 @@ def test_a_work_limit_ends_the_range_of_budgets_sooner_in_high_dimensions():
     assert [budgets.largest(dim) for dim in (5, 10, 200, 400)] == [100_000, 120_000, 6_000, 4_000]
     with pytest.raises(metaopt.InputError, match="work_limit applies only"):
         Budgets(1_000, None, 10)
+
+
+class Blind:
+    names = ("nothing",)
+
+    def observe(self, run):
+        return [0.0]
+
+
+@pytest.mark.parametrize("member", MEMBERS)
+def test_a_member_acts_the_same_whether_or_not_it_is_observed(member):
+    ends = []
+    for features in None, Blind:
+        episode = Episode(bbob(8, 5), 400, pool=[member, "de"], features=features)
+        episode.step(*[episode.actions.names[0]] * 3, "de", *[episode.actions.names[0]] * 99)
+        ends.append(episode.engine.errors[0])
+    assert ends[0] == ends[1]
+
+
+def test_under_constraints_sqp_keeps_its_turn_until_it_has_converged():
+    episode = Episode(metaopt.problem("bbob-constrained", 4, 1001, 10), 20_000)
+    assert episode.step("sqp-nearby") > 100 and episode.engine.errors[0] < 1e-5
+    assert Episode(bbob(8), 20_000).step("sqp-nearby") <= 22
+
+
+def test_features_under_constraints_do_not_depend_on_an_offset():
+    def scale(offset):
+        seen, observe = [], RunFeatures.observe
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(RunFeatures, "observe", lambda *a: seen.append(observe(*a)) or seen[-1])
+            metaopt.minimize(
+                lambda x: offset - x.sum(), [(0, 10)] * 6, x0=np.zeros(6), budget=60, seed=0,
+                constraints={"type": "ineq", "fun": lambda x: 8 - x.sum()},
+            )  # fmt: skip
+        return seen[-1][0]
+
+    assert 1 < scale(0) == pytest.approx(scale(1e6))
+
+
+def test_an_episode_sees_nothing_of_the_one_before():
+    problem = metaopt.problem("synthetic", 10, 1, 2)
+    fresh, reused = Episode(problem, 300), Episode(bbob(8, 2), 300)
+    reused.step("sqp-nearby", "trust", "sqp-nearby", "trust", "trust")
+    reused.episodes.begin(ROW, [problem], [0])
+    for action in "sqp-nearby", "trust", "sqp-nearby":
+        assert fresh.step(action) == reused.step(action)
+        assert (fresh.episodes.observations == reused.episodes.observations).all()
+
+
+def test_it_goes_on_alike_after_pickling():
+    env = gymnasium.make("metaopt/Portfolio-v1", problems="bbob:d2")
+    env.reset(seed=0)
+    copy = pickle.loads(pickle.dumps(env))
+    assert all((env.step(k)[0] == copy.step(k)[0]).all() for k in (0, 5, 28))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_x0_reaches_it_beside_more_earlier_points_than_it_starts_with(seed):
+    def trap(x):
+        return min(1 + 0.01 * np.sum((x + 2) ** 2), 50 * np.sum((x - 3.3) ** 2))
+
+    points = np.random.default_rng(0).uniform(-5, 5, (20, 6))
+    settings = {"x0": np.full(6, 3.33), "evaluated": (points, [*map(trap, points)]), "seed": seed}
+    assert metaopt.minimize(trap, [(-5, 5)] * 6, budget=2_000, **settings).fun < 1e-6
+
+
+def test_it_starts_from_earlier_points_that_lie_apart(monkeypatch):
+    rng, starts, start = np.random.default_rng(0), [], AnytimeActions.start
+    points = np.vstack([1e-8 * rng.normal(size=(50, 4)), rng.uniform(-1, 1, (20, 4))])
+
+    def noted(self, rows):
+        start(self, rows)
+        starts.append(self._engine.board.values[0, :5].copy())
+
+    monkeypatch.setattr(AnytimeActions, "start", noted)
+    values = (points**2).sum(axis=1)
+    metaopt.minimize(lambda x: x @ x, [(-1, 1)] * 4, budget=30, evaluated=(points, values))
+    assert starts[-1][0] == values.min() and starts[-1][1:].min() > 0.1

@@ -307,7 +307,7 @@ NAN_HEAD = {"head.bias": STORED["actor"]["head.bias"] * np.nan}
         ({"features": ["old", *FEATURES[1:]]}, f"'old' in place of {FEATURES[0]!r}"),
         ({"features": FEATURES[1:]}, f"its {len(FEATURES) - 1} features"),
         ({"actions": ACTIONS[::-1]}, "other actions than those of portfolio"),
-        ({"action_space": STORED["action_space"] | {"start": 1}}, "start=1) against Discrete(14)"),
+        ({"action_space": STORED["action_space"] | {"start": 1}}, "start=1) against Discrete(31)"),
         ({"actor": STORED["actor"] | NAN_HEAD}, "are not finite"),
         ({"trained_on": [{"suite": "bbob"}]}, "it lacks trained_on[0].functions"),
         ({"steps": "many"}, "steps cannot be of the type str"),
@@ -338,7 +338,7 @@ def test_a_policy_refuses_another_environment():
     for env in gymnasium.make("metaopt/Operator-v0"), gymnasium.make_vec("CartPole-v1", 2):
         message = refusal(metaopt.load_policy, "learned", env=env)
         assert f"other features than those of {env.spec.id}: {count} against" in message
-    env = gymnasium.make("metaopt/Portfolio-v0")
+    env = gymnasium.make("metaopt/Portfolio-v1")
     env.action_space = gymnasium.spaces.Discrete(3)
     assert "other actions" in refusal(metaopt.load_policy, "learned", env=env)
 

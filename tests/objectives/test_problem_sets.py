@@ -120,7 +120,7 @@ def test_a_nan_in_any_coordinate_gives_nan_and_spares_the_other_points(suite):
         values = problem(mixed := np.stack([clean, spoiled], axis=1).reshape(-1, problem.dim))
         assert np.isnan(values[1::2]).all(), problem
         values = problem.noise_free(mixed)
-        assert values[::2].tolist() == [problem.noise_free(point) for point in clean], problem
+        np.testing.assert_array_equal(values[::2], [*map(problem.noise_free, clean)], str(problem))
 
 
 def test_threads_that_share_a_problem_share_no_working_space(monkeypatch):

@@ -164,13 +164,13 @@ def test_a_file_of_format_2_goes_on_with_its_parameters():
     assert advance(search).result().nfev == 300
 
 
-@pytest.mark.filterwarnings("ignore:.*no longer repeats")
 def test_a_file_of_format_3_opens_whole():
     ball = NonlinearConstraint(lambda x: x @ x, 0, 4)
     search = AskTell.load(Path(__file__).parents[1] / "data/search-format-3.npz", constraints=ball)
     np.testing.assert_equal(search.values, [bowl(x) for x in search.points])
     assert (search.result().nfev, len(search.waiting)) == (27, 5)
-    result = advance(search).result()
+    with pytest.warns(UserWarning, match="no longer repeats"):  # its default was another method
+        result = advance(search).result()
     assert result.nfev == 200 and result.x[0] == 1 and result.maxcv == 0
 
 

@@ -64,10 +64,10 @@ def test_the_default_follows_an_imprecise_valley(blur):
 
 @pytest.mark.parametrize("function", [1, 7, 13, 16, 23])
 def test_rugged_or_stepped_functions_do_not_pass_for_noise(function):
-    episodes, rows = Episodes("portfolio", 20, [10], 2000), np.arange(20)
+    episodes, rows = Episodes("portfolio", 20, [10], 2000, pool="newton", period=50), np.arange(20)
     episodes.begin(rows, [metaopt.problem("bbob", function, 1001 + k, 10) for k in range(20)], rows)
     episodes.step(rows, np.full(20, episodes.actions.names.index("newton-nearby")))
-    assert episodes.actions.members[3].optimizer.state.searches["is_precise"].sum() >= 17
+    assert episodes.actions.members[0].optimizer.state.searches["is_precise"].sum() >= 17
 
 
 def fenced(outside, radius=2.5):

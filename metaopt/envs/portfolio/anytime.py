@@ -62,22 +62,20 @@ class _Recorded:
     """A turn whose generations go into the archive."""
 
     def __init__(self, board: Board, shared: Shared, turn: Turn) -> None:
-        self._board, self._archive, self._turn, self._call = (
-            board,
-            shared.archive,
-            turn,
-            DirectCalls(),
-        )
-        tell = self._tell if is_in_kernels(turn.tell) else self._tell_in_python
-        self.turn = Turn(turn.ask, tell, shared.estimates)
+        self._board, self._shared, self._turn, self._call = board, shared, turn, DirectCalls()
+
+    @property
+    def turn(self) -> Turn:
+        tell = self._tell if is_in_kernels(self._turn.tell) else self._tell_in_python
+        return Turn(self._turn.ask, tell, self._shared.estimates)
 
     @in_kernels
     def _tell(self) -> Calls:
-        yield archive.record_best, self._board, self._archive
+        yield archive.record_best, self._board, self._shared.archive
         yield from calls_of(self._turn.tell)
 
     def _tell_in_python(self, rows: Ints) -> None:
-        self._call(archive.record_best, self._board, self._archive, rows)
+        self._call(archive.record_best, self._board, self._shared.archive, rows)
         self._turn.tell(rows)
 
 
@@ -100,12 +98,14 @@ class AnytimeActions(PortfolioActions):
         estimates, finders = aligned_zeros(*board.best_points.shape), np.zeros_like(board.asked)
         self.shared = Shared(shelf, estimates, finders, np.zeros(len(finders)))
         for member in self.members:
-            member.shared, member.fellows = self.shared, self.members
+            member.shared = self.shared
         super().attach(engine)
+        for member in self.members:
+            member.all_axes = [each.axes for each in self.members]
         self._starting_points = first = _MiddleFirst(board, engine.max_dim, engine.budget, None)
         first.is_population = any(each.adopts_start for each in self.members)
         self._turns = [
-            [_Recorded(board, self.shared, turn).turn for turn in (each.opening, each.turn) if turn]
+            [_Recorded(board, self.shared, turn) for turn in (each.opening, each.turn) if turn]
             for each in self.members
         ]
         self.spent = np.zeros((len(self.members), len(board.status)), np.int64)
@@ -127,6 +127,7 @@ class AnytimeActions(PortfolioActions):
             self.spent[number, its] -= used[its]
             self.members[number].hand_over(its, self.names[action])
             self._take_turn(self.members[number], self._turns[number], its)
+            self.members[number].pause(its)
             self.spent[number, its] += used[its]
         gains = best[rows] < before
         self.shared.finders[rows[gains]] = self.member_of_action[actions[gains]]
@@ -138,8 +139,8 @@ class AnytimeActions(PortfolioActions):
                 actions[its[member.left(rows[its]) <= 0]] = self.names.index(member.stand_in)
         return actions
 
-    def _take_turn(self, member: Member, turns: list[Turn], rows: Ints) -> None:
-        engine, (*opening, turn) = self._engine, turns
+    def _take_turn(self, member: Member, turns: list[_Recorded], rows: Ints) -> None:
+        engine, (*opening, turn) = self._engine, [each.turn for each in turns]
         for first in opening:
             engine.advance(first, rows, 0)
         while len(rows):

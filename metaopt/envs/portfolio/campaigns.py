@@ -66,14 +66,21 @@ def _seed_from(board: Board, archive: Archive, rows: Ints) -> None:
             copy_point(archive.points[run, archive.order[run, k]], board.points[run, k], dim)
 
 
-def _sized(kind: Any, factor: float) -> Any:
+def _sized(wanted: float, largest: int) -> int:
     """The competitions' sizes suit 20,000 evaluations per dimension. These suit any budget."""
+    return max(_SMALLEST, min(round(wanted), largest, _LARGEST))
 
-    def population_size(_: Any, dim: int, budget: int, params: Any) -> int:
-        largest = min(_LARGEST, kind.population_size(max(dim, 4), budget, params))
-        return max(_SMALLEST, min(round(factor * math.sqrt(budget)), largest))
 
-    return type(kind.__name__, (kind,), {"population_size": classmethod(population_size)})
+class _SizedSrtde(LSrtde):
+    @classmethod
+    def population_size(cls, dim: int, budget: int, params: Any) -> int:
+        return _sized(math.sqrt(budget), super().population_size(max(dim, 4), budget, params))
+
+
+class _SizedShade(LShade):
+    @classmethod
+    def population_size(cls, dim: int, budget: int, params: Any) -> int:
+        return _sized(0.6 * math.sqrt(budget), super().population_size(max(dim, 4), budget, params))
 
 
 class _Campaigns(Member):
@@ -126,12 +133,12 @@ class _Campaigns(Member):
 
 
 class SRTDECampaigns(_Campaigns):
-    kind, params, prefix = _sized(LSrtde, 1.0), LSrtde.Params(), "srtde-"
+    kind, params, prefix = _SizedSrtde, LSrtde.Params(), "srtde-"
     shares: ClassVar = {"srtde-brief": 0.3, "srtde-long": 0.85}
     actions, feature_names = {"srtde-brief": 0.08, "srtde-long": 0.07}, ("srtde-gap",)
 
 
 class ShadeCampaigns(_Campaigns):
-    kind, params, prefix = _sized(LShade, 0.6), LShade.Params(), "shade-"
+    kind, params, prefix = _SizedShade, LShade.Params(), "shade-"
     shares: ClassVar = {"shade-elite": 0.3, "shade-long": 0.85}
     actions, feature_names = {"shade-elite": 0.08, "shade-long": 0.07}, ("shade-gap",)

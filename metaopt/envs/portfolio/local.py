@@ -53,7 +53,7 @@ class InheritingNewton(Newton):
         begun = rows[state.searches["searches"][rows] > earlier]
         finders = self.shared.finders[begun]
         for number in set(finders.tolist()) - {-1}:
-            if (axes := self.fellows[number].axes) is not None:
+            if (axes := self.all_axes[number]) is not None:
                 _inherit(self.board.status, axes, state.factor, begun[finders == number])
 
     def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:
@@ -102,39 +102,20 @@ class _LocalMember(Member):
         super().attach(board, max_dim, budget)
         self._known = np.zeros(len(board.status))  # the best value when it last set out or gained
         self._before = np.zeros(len(board.status))
-        self._has_turn = np.zeros(len(board.status), np.bool_)
 
     def reset(self, rows: Ints) -> None:
-        self._known[rows], self._has_turn[rows] = math.nan, False
+        self._known[rows] = math.nan
 
     def _take_over(self, rows: Ints, from_best: bool, anew: bool = False) -> None:
         best, known = self.board.status["best"][rows], self._known[rows]
         if len(new := rows[np.isnan(known) | (from_best & (best < known)) | anew]):
             self.optimizer.tell_first(new)
             self._known[new] = self.board.status["best"][new]
-        self._before[rows], self._has_turn[rows] = best, True
+        self._before[rows] = best
 
-    def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:
-        state = self._known, self._before, self._has_turn
-        _observe_lag(self.board.status, *state, scales, rows, out)
-
-
-@kernel
-def _observe_lag(
-    status: Records,
-    known: Floats,
-    before: Floats,
-    has_turn: Flags,
-    scales: Floats,
-    rows: Ints,
-    out: Floats,
-) -> None:
-    for k, run in enumerate(rows):
-        if has_turn[run] and status[run].best < before[run]:
-            known[run] = status[run].best
-        has_turn[run] = False
-        if not math.isnan(known[run]):
-            out[k, 0] = level(known[run] - status[run].best, scales[k])
+    def pause(self, rows: Ints) -> None:
+        best = self.board.status["best"][rows]
+        self._known[rows] = np.where(best < self._before[rows], best, self._known[rows])
 
 
 @kernel
@@ -144,6 +125,7 @@ def _observe_sqp(
     for k, run in enumerate(rows):
         if not math.isnan(known[run]):
             search = searches[run]
+            out[k, 0] = level(known[run] - status[run].best, scales[k])
             out[k, 1] = level(abs(search.value - status[run].best), scales[k])
             out[k, 2] = level(search.fall, scales[k])
             out[k, 3] = decades(1.0 + search.iteration / status[run].dim, 0.0, 1.5)
@@ -158,16 +140,31 @@ class SQP(_LocalMember):
     actions: Mapping[str, float] = {"sqp-nearby": 1.5, "sqp-anywhere": 0.4}
     feature_names = ("sqp-lag", "sqp-gap", "sqp-fall", "sqp-iteration", "sqp-halts", "sqp-step")
 
+    def attach(self, board: Board, max_dim: int, budget: int) -> None:
+        super().attach(board, max_dim, budget)
+        self._held = np.zeros(len(board.status), np.int64)  # the search that its turn began with
+
+    def reset(self, rows: Ints) -> None:
+        super().reset(rows)
+        self.optimizer.state.searches[rows] = 0
+
     def hand_over(self, rows: Ints, action: str) -> None:
         self.optimizer.params = SLSQPParams(nearby=float(action == "sqp-nearby"))
         self._take_over(rows, action == "sqp-nearby")
+        self._held[rows] = self.optimizer.state.searches["searches"][rows]
+
+    def holds(self, rows: Ints) -> Flags:
+        """It nears a constrained optimum from outside, where another's gain would cut it off."""
+        searches, status = self.optimizer.state.searches[rows], self.board.status[rows]
+        is_on_course = (searches["searches"] == self._held[rows]) & (searches["halts"] == 0)
+        is_young = searches["iteration"] < 20 + 4 * status["dim"]
+        return (status["constraints"] > 0) & is_on_course & is_young
 
     @property
     def axes(self) -> Floats:
         return self.optimizer.state.factor
 
     def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:
-        super().observe(rows, scales, out)
         _observe_sqp(
             self.board.status, self.optimizer.state.searches, self._known, scales, rows, out
         )
@@ -186,6 +183,7 @@ def _observe_trust(
     for k, run in enumerate(rows):
         if not math.isnan(known[run]):
             search = searches[run]
+            out[k, 0] = level(known[run] - status[run].best, scales[k])
             out[k, 1] = level(values[run, search.best] - status[run].best, scales[k])
             out[k, 2] = level(search.fall, scales[k])
             out[k, 3] = decades(search.rho, -6.0, 0.0)
@@ -203,12 +201,15 @@ class TrustRegion(_LocalMember):
     max_dim, horizon, stand_in = 12, 500, "newton-nearby"
     _RADII: Mapping[str, float] = {"trust": 0.08, "trust-wide": 0.22, "trust-narrow": 0.01}
 
+    def reset(self, rows: Ints) -> None:
+        super().reset(rows)
+        self.optimizer.models.searches[rows] = 0
+
     def hand_over(self, rows: Ints, action: str) -> None:
         self.optimizer.params = BOBYQAParams(self._RADII[action])
         self._take_over(rows, True, anew=action != "trust")
 
     def observe(self, rows: Ints, scales: Floats, out: Floats) -> None:
-        super().observe(rows, scales, out)
         models: Any = self.optimizer.models
         state = models.searches, models.values, self._known
         _observe_trust(self.board.status, *state, scales, rows, out)

@@ -54,7 +54,7 @@ class Member:
     horizon = math.inf
     stand_in = ""
     shared: Shared  # Portfolio-v1 sets these two
-    fellows: Sequence["Member"]
+    all_axes: Sequence[Floats | None]  # by member
 
     def capacity(self, dim: int, budget: int) -> int:
         return self.kind.capacity(min(dim, self.max_dim or dim), budget, self.params)
@@ -100,6 +100,9 @@ class Member:
     def holds(self, rows: Ints) -> Flags | bool:
         """Whether it keeps the turn for another period."""
         return False
+
+    def pause(self, rows: Ints) -> None:
+        """Its turn has ended."""
 
     def left(self, rows: Ints) -> Floats:
         """The share of its horizon, which is 0 for a run with too many dimensions."""

@@ -38,7 +38,8 @@ _DEFAULT_ROUNDS = 10
 # Episodes start afresh in each round, which must be long enough for them to end.
 _STEPS_PER_OTHER_ENV = 500
 _STEPS_PER_ENV = {
-    "metaopt/Portfolio-v0": 100, "metaopt/RLDAS-v0": 200, "metaopt/RLDAS-v1": 30,
+    "metaopt/Portfolio-v0": 100, "metaopt/Portfolio-v1": 100,
+    "metaopt/RLDAS-v0": 200, "metaopt/RLDAS-v1": 30,
     "metaopt/Operator-v1": 60, "metaopt/Parameter-v1": 60, "metaopt/Mixed-v1": 60,
 }  # fmt: skip
 
