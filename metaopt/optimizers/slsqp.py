@@ -5,6 +5,8 @@ lowers f + Σνₖ·max(0, gₖ), and damped BFGS learns the Lagrangian's curvat
 inverse is kept as SᵀS, so that in units of S the step is a nearest point. Unlike SciPy's:
 - It aims slightly inside the constraints, so that it ends at a point that is truly feasible.
 - A step that curved constraints spoil is corrected before it is shortened.
+- A long constrained search may climb, by a fading share of its gains. It would otherwise creep
+  along curved valleys (nonmonotone line search, after Zhang and Hager, 2004).
 - When a step fails, it turns to central differences before it gives up.
 - Integer coordinates stay fixed during a search, and change at the restarts.
 """
@@ -39,6 +41,7 @@ _AT_POINT, _MULTIPLIER, _PENALTY = range(3)  # for each constraint: g, λ and ν
 _FIRST_STEP = 1e4  # far beyond the box, since BFGS is quick to shrink S and slow to grow it
 _ROUNDING, _FIRST_MARGIN = 4e-16, 1e-15
 _CENTRAL_STEPS = (300.0, 1e-3, 1.0)  # times the forward one, in turn
+_FADING = 0.97
 _PATIENCE = 3  # iterations in a row of negligible gain
 
 _SEARCH = record_type(
@@ -55,6 +58,7 @@ _SEARCH = record_type(
     margin=np.float64,  # how far inside the constraints it aims, in the box
     slow_iterations=np.int64,
     merit_at_halt=np.float64,
+    credit=np.float64,  # by how much the merit may rise
 )
 
 
@@ -263,7 +267,9 @@ def _follow_line(board: Board, state: _SQPState, program: QuadraticProgram, run:
     length = search.share * math.sqrt(dot(vectors[_STEP], vectors[_STEP], status.dim))
     rounding = _ROUNDING * abs(search.merit)
     is_last_touch = length < 1e-9 and status.constraints > 0  # which the merit cannot tell
-    if not (gain >= 1e-4 * expected - rounding or (is_last_touch and search.share == 1.0)):
+    may_climb = status.constraints > 0 and search.iteration > 10 + 3 * status.dim
+    least = 1e-4 * expected - rounding - (search.credit if may_climb else 0.0)
+    if not (gain >= least or (is_last_touch and search.share == 1.0)):
         if _correct(board, state, program, run):
             search.phase = _CORRECTION
             return True
@@ -272,6 +278,7 @@ def _follow_line(board: Board, state: _SQPState, program: QuadraticProgram, run:
         search.share *= min(vertex, 0.5) if vertex > 0.1 else 0.1
         return length > 1e-12 and search.share > 1e-10 and expected > rounding
     search.iteration += 1
+    search.credit = _FADING * max(search.credit + gain, 0.0) if search.iteration > 3 else 0.0
     set_multiple(vectors[_STEP], search.share, vectors[_STEP], status.dim)
     set_multiple(vectors[_UNIT_STEP], search.share, vectors[_UNIT_STEP], status.dim)
     is_finite = _move(board, state, run)
@@ -280,7 +287,8 @@ def _follow_line(board: Board, state: _SQPState, program: QuadraticProgram, run:
         return is_finite
     # A search that creeps far above the best value is not going to pass it.
     negligible = max(4 * rounding, 1e-4 * (search.value - status.best))
-    is_slow = gain <= negligible or length < 1e-14 or search.iteration > 200 + 50 * status.dim
+    is_slow = abs(gain) <= negligible or length < 1e-14
+    is_slow |= search.iteration > 200 + 50 * status.dim
     search.slow_iterations = search.slow_iterations + 1 if is_slow else 0
     return is_finite and search.slow_iterations < _PATIENCE
 

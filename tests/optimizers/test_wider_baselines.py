@@ -133,3 +133,11 @@ def test_integers_do_not_freeze(method):
 
     handled, plain = scores(method, "bbob-mixint:f1,2:i1001-1010:d20", 4_000, unaware)
     assert handled < plain - 1
+
+
+def test_slsqp_does_not_creep_along_a_curved_constrained_valley():
+    """With a monotone line search, it ends near 1e-4 on these."""
+    results = metaopt.compare(
+        ["slsqp"], "bbob-constrained:f7:i1001-1005:d10", 20_000, runs=1, progress=False, workers=1
+    )
+    assert results.runs["error"].max() < 1e-6
