@@ -47,6 +47,9 @@ ambition = partial(
 class CoordinateParams(OptimizerParams):
     bisect_every: int = bisect_every(6)
     ambition: float = ambition(1e-3)
+    opening: str = setting(
+        "split", "a line's next point, after its two ends", choices=("split", "parabola")
+    )
 
 
 _MEMORY = 64  # points per line
@@ -58,6 +61,7 @@ _SEARCH = record_type(
     value=np.float64,
     bisect_every=np.int64,
     ambition=np.float64,
+    opens_with_parabola=np.bool_,
     sweeps=np.int64,  # since the lines were last forgotten
     combining=np.bool_,  # whether the next generation tries all of the sweep's gains together
     interaction=np.float64,  # how far such gains were from adding up, as a share of their sum
@@ -143,11 +147,22 @@ def _split_beside(positions: Floats, count: int, point: float, share: float) -> 
 
 
 @inline
+def _vertex(x: Floats, y: Floats) -> float:
+    """Of the parabola through three points, even if it is not between them. NaN for a summit."""
+    left, right = (y[1] - y[0]) / (x[1] - x[0]), (y[2] - y[1]) / (x[2] - x[1])
+    return (x[0] + x[1] - left * (x[2] - x[0]) / (right - left)) / 2 if right > left else math.nan
+
+
+@inline
 def _next_position(board: Board, state: Lines, run: int, i: int) -> float:
     search, count = state.searches[run], state.counts[run, i]
     positions, rises = state.positions[run, i], state.rises[run, i]
     if search.sweeps < 2 and abs(state.point[run, i] - (2 * search.sweeps - 1)) > 0.0:
         return 2.0 * search.sweeps - 1.0
+    if search.opens_with_parabola and search.sweeps == 2 and count == 3:
+        vertex = _vertex(positions, rises)
+        if abs(vertex) < 1.0 and abs(vertex - positions[1]) > 1e-12:
+            return vertex
     position, share = math.nan, uniform(board.streams[run])
     if search.bisect_every and (search.sweeps + 1) % search.bisect_every == 0:
         position = _split_beside(positions, count, state.point[run, i], 0.3 + 0.2 * share)
@@ -291,7 +306,7 @@ class CoordinateSearch(LocalSearch):
         self.resume(rows)
 
     def forget(self, rows: Ints) -> None:
-        params = self.params.bisect_every, self.params.ambition
+        params = self.params.bisect_every, self.params.ambition, self.params.opening == "parabola"
         self.state.searches[rows] = math.nan, *params, 0, False, 0.0, 1.0, 0.0
 
     def resume(self, rows: Ints) -> None:

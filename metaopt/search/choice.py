@@ -18,6 +18,7 @@ from metaopt.solvers.shipped import FIRST_POLICY, LEARNED
 AUTO = "auto"
 LARGEST_FULL = 100  # the dimension up to which methods that cost O(D²) a point are chosen
 _LARGEST_SQP, _LARGEST_BFGS = 300, 2_000
+_AMPLE = 500  # evaluations per dimension, from which differential evolution pays
 _BYTES_PER_VALUE_KEPT = 16  # in a search's history, and in the result's copy of it
 
 
@@ -67,10 +68,14 @@ class Choice:
 
     def _automatic(self) -> list[tuple[str, float]]:
         search, dim, traits = self._search, self._search.free_dim, self._search.traits
+        suits_sqp = 2 * np.count_nonzero(search.free & ~search.integrality) >= dim
+        if dim <= LARGEST_FULL and suits_sqp and search.slack.any():  # it never met an equality
+            # SQP alone fails where a function is not smooth, or has many local optima.
+            is_ample = search.budget >= _AMPLE * dim
+            return [("slsqp", 0.3), ("l-shade", 0.85)] * is_ample + [("slsqp", 1.0)]
         if dim <= LARGEST_FULL:
             return [(LEARNED, 1.0)]
-        reals = np.count_nonzero(search.free & ~search.integrality)
-        if traits.constraints and 2 * reals >= dim and dim <= _LARGEST_SQP:
+        if traits.constraints and suits_sqp and dim <= _LARGEST_SQP:
             return [("slsqp", 1.0)]
         is_plain = not (traits.constraints or traits.has_integers or search.batch_size)
         if is_plain and dim <= _LARGEST_BFGS and search.budget >= 20 * dim:

@@ -153,14 +153,14 @@ def test_bad_input_gets_one_line_before_any_call(keywords, message):
 )
 def test_under_noise_fun_is_unbiased_and_x_is_no_lucky_draw(keywords):
     misses, truths, lucky = [], [], []
-    for seed in range(12):
+    for seed in range(40):
         fun = Recorder(noisy(bowl, seed))
         result = metaopt.minimize(fun, BOX, budget=800, seed=seed, **keywords)
         assert result.nfev == len(fun.values) == 800 and "noisy" in result.message
         misses.append((result.fun - bowl(result.x)) / result.fun_error)
         truths.append(bowl(result.x))
         lucky.append(bowl(fun.points[np.argmin(fun.values)]))
-    assert abs(np.mean(misses)) < 3 / 12**0.5 and 0.4 < np.std(misses) < 2
+    assert abs(np.mean(misses)) < 3 / 40**0.5 and 0.4 < np.std(misses) < 2
     assert np.mean(truths) < 0.8 * np.mean(lucky)
 
 

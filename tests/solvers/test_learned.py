@@ -60,3 +60,12 @@ def test_without_torch_it_acts_as_its_checkpoint_does():
 def test_minimizing_with_it_loads_no_torch():
     script = "metaopt.minimize(sum, [(0, 1)] * 2, budget=100); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", f"import sys, metaopt; {script}"], check=True)
+
+
+def test_it_solves_a_sphere_with_five_evaluations_per_dimension():
+    for seed in range(20):
+        centre = np.random.default_rng(seed).uniform(-4.9, 4.9, 10)
+        result = metaopt.minimize(
+            lambda x, c: (x - c) @ (x - c), [(-5, 5)] * 10, args=(centre,), budget=50, seed=seed
+        )
+        assert result.fun < 1e-12

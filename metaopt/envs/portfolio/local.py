@@ -64,7 +64,7 @@ class InheritingNewton(Newton):
 class SeparableCoordinate(Coordinate):
     """On a function that seems separable, it keeps the turn for as long as it gains."""
 
-    params = CoordinateParams(bisect_every=3, ambition=0.02)
+    params = CoordinateParams(bisect_every=3, ambition=0.02, opening="parabola")
 
     def holds(self, rows: Ints) -> Flags:
         searches = self.optimizer.state.searches[rows]
