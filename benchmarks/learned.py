@@ -72,7 +72,7 @@ def cec(options: argparse.Namespace) -> Rows:
     yield "Method", "Mean rank", *(f"f{k}" for k in range(1, 13))
     for k in np.argsort(table.mean(axis=1), kind="stable"):
         name, values = [("`learned`", errors.mean(axis=1)), *means.items()][k]
-        rank = f"{table[k].mean():.2f}" + f" ({low:.2f} to {high:.2f})" * (k == 0)
+        rank = f"{table[k].mean():.2f}" + f" ({low:.2f} to {high:.2f})" * bool(k == 0)
         yield name, rank, *(f"{each * (each > 1e-8):.3g}" for each in values)
 
 
