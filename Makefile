@@ -7,9 +7,9 @@ OUT := $(OUT)
 .PHONY: quickstart gpu-check test types pytest
 
 quickstart: .venv/installed
-	$(BIN)/metaopt train ppo --steps 400000 --validations 2 --out "$(OUT)/ppo"
+	$(BIN)/metaopt train ppo --steps 200000 --validations 2 --out "$(OUT)/ppo"
 	$(BIN)/metaopt compare "$(OUT)/ppo" learned l-shade ipop-cma-es de pso random-search \
-		--problems bbob:f1-24:i1-5:d10 --budget 20000 --out "$(OUT)/comparison"
+		--problems bbob:f1-24:i1-5:d10 --budget 20000 --runs 1 --out "$(OUT)/comparison"
 
 gpu-check: .venv/installed-dev
 	$(BIN)/python benchmarks/gpu.py --check-only

@@ -92,22 +92,33 @@ class _Without:
 
 
 def members(options: argparse.Namespace) -> Rows:
-    """What leaving each member out costs, on validation instances of the training supply."""
+    """The decades lost without each member, on validation instances of the training supply."""
     method, rng = options.policy, np.random.default_rng(0)
-    budgets, runs = Budgets(None, [10, 20_000], 1_200_000), defaultdict(list)
-    for each in metaopt.problem_set(SUPPLY).for_validation(2_000).problems():
-        runs[each.dim, budgets.draw_for_validation(each.dim, rng)].append(Run(each, 0))
+    budgets = Budgets(None, [10, 20_000], 1_200_000)
+    supply = metaopt.problem_set(SUPPLY).for_validation(2_000).problems()
+    high = metaopt.problem_set("synthetic:f1,2,4,5,7:i1001-1012:d100").problems()
+    composed = metaopt.problem_set("synthetic:f2,3:i1001-1250:d10").problems()
+    sets = {
+        "The whole supply": [(p, budgets.draw_for_validation(p.dim, rng)) for p in supply],
+        "Up to 10-D, 20 per dimension": [(p, 20 * p.dim) for p in supply if p.dim <= 10],
+        "Hybrid and composed, 2,000": [(p, 20_000) for p in composed],
+        "100-D, 100": [(p, 10_000) for p in high],
+    }
 
-    def scores(method: Method) -> Floats:
+    def scores(method: Method, cases: list[tuple[Problem, int]]) -> Floats:
+        runs = defaultdict(list)
+        for problem, budget in cases:
+            runs[problem.dim, budget].append(Run(problem, 0))
         parts = [method.run(its, budget).errors for (_, budget), its in runs.items()]
         return log_error(np.concatenate(parts)).clip(max=9)
 
-    actions, whole = method.action_set(10, 1_000), scores(method)
-    yield "Left out", "Decades lost"
+    actions = method.action_set(10, 1_000)
+    whole = {name: scores(method, cases) for name, cases in sets.items()}
+    yield "Left out", *sets
     for number, member in enumerate(actions.members):
         chooser = _Without(method.chooser, actions.member_of_action == number)
-        lost = scores(replace(method, chooser=chooser)) - whole
-        yield f"`{member.prefix.rstrip('-')}`", with_interval(lost, ".3f")
+        lost = (scores(replace(method, chooser=chooser), sets[k]) - whole[k] for k in sets)
+        yield f"`{member.prefix.rstrip('-')}`", *map(with_interval, lost)
 
 
 def overhead(options: argparse.Namespace) -> Rows:

@@ -59,6 +59,7 @@ class Timed(NamedTuple):
 @functools.cache  # two rows need the default one
 def time_training(agent: str, steps: int | None, workers: int, **settings: Any) -> Timed:
     """Validation is in the time, and its evaluations are left out of the count."""
+    settings |= {"env_version": 0} if agent == "ppo" else {}  # whose members' own work is small
     if steps:  # validation keeps about the share of the work that it has by default
         shorter = {"steps": steps, "validations": 1, "validation_episodes": -(-steps // 1_500)}
         settings = shorter | settings
