@@ -4,10 +4,9 @@ Budgets are evaluations per dimension. A run's result is the least value that it
 in runs/out/real-peers.jsonl, and only missing ones are made. NGOpt needs
 `pip install --constraint constraints.txt nevergrad`.
 
-Two peers are too slow for 5,000 per dimension. There COBYQA's restarts are cut at 1,000
-evaluations per dimension, and NGOpt runs only with --slow, which takes hours. A table names the
-methods that it lacks. Where seed counts differ, each method's seeds are repeated in turn up to a
-common multiple, so that all its runs weigh the same.
+COBYQA and NGOpt are slow, so they have fewer seeds. Each method's seeds are repeated in turn up to
+a common multiple, so that all its runs weigh the same. The peers take 90 CPU-minutes, of which
+NGOpt at 5,000 per dimension takes 70.
 """
 
 import argparse
@@ -41,9 +40,8 @@ SEEDS = {
     "differential_evolution": (10, 5, 3),
     "dual_annealing": (10, 5, 3),
     "COBYQA": (5, 3, 1),
-    "NGOpt": (5, 3, 0),
+    "NGOpt": (5, 3, 1),
 }
-COBYQA_CAP = 1_000
 LARGE = 1e20  # what peers get for anything higher, just below the value at which Nevergrad clips
 TIE = 1e-6
 
@@ -117,7 +115,6 @@ def dual_annealing(fun: Counted, seed: int) -> None:
 
 
 def cobyqa(fun: Counted, seed: int) -> None:
-    fun.left = min(fun.left, COBYQA_CAP * fun.dim)
     for start in unit_starts(fun.dim, np.random.default_rng(seed)):
         optimize.minimize(
             fun.finite, fun.lower + (fun.upper - fun.lower) * start, method="COBYQA",
@@ -291,14 +288,8 @@ def losses(values: dict[str, Floats], budget: int) -> Iterator[tuple[str, ...]]:
 def report(results: dict[Key, float], methods: list[str], budgets: list[int]) -> None:
     gaps, lost = [], []
     for budget in budgets:
-        values = {m: runs for m in methods if len(runs := finished(results, m, budget))}
+        values = {method: finished(results, method, budget) for method in methods}
         print(f"\n### {budget:,} evaluations per dimension")
-        if absent := [method for method in methods if method not in values]:
-            print(f"\nNot run, and so not ranked: {', '.join(absent)}.")
-        if "COBYQA" in values and budget > COBYQA_CAP:
-            print(f"\nCOBYQA was cut at {COBYQA_CAP:,} evaluations per dimension.")
-        if len(values) < 2:
-            continue
         ranks = mean_ranks(values)
         order = sorted(ranks, key=lambda method: ranks[method].mean())
         rows = [
@@ -322,13 +313,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers-only", action="store_true", help="leave `learned` out")
     parser.add_argument("--budgets", nargs="+", type=int, choices=BUDGETS, default=BUDGETS)
-    parser.add_argument("--slow", action="store_true", help="also run NGOpt at 5,000 per dimension")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     methods = [method for method in METHODS if method != "learned" or not options.peers_only]
     results = load()
     for budget, method in itertools.product(options.budgets, methods):
-        fill(results, method, budget, max(SEEDS[method][BUDGETS.index(budget)], int(options.slow)))
+        fill(results, method, budget, SEEDS[method][BUDGETS.index(budget)])
     report(results, methods, options.budgets)
 
 
