@@ -60,7 +60,7 @@ class Generation(PointJob):
 
 def _apart(points: Floats, count: int) -> list[int]:
     """The first points that are not near an earlier pick, and if those run out the last ones."""
-    picks, is_left = [], np.ones(len(points), np.bool_)
+    picks, is_left = list[int](), np.ones(len(points), np.bool_)
     while len(picks) < count and is_left.any():
         picks.append(int(is_left.argmax()))
         is_left &= np.mean((points - points[picks[-1]]) ** 2, axis=1) > _NEAR**2
