@@ -99,7 +99,8 @@ def test_the_compiled_loop_equals_the_one_in_python(method, monkeypatch):
         return ended.board.status.tolist(), ended.ledger.curves.tolist(), ended.ledger.hits.tolist()
 
     def only_starts(self, ask, tell, queue, drive=engine.Engine._drive_in_python):
-        assert not self.ledger.accounts["pause_at"][queue].any()  # a single generation
+        is_opening = method == "learned" and not self.ledger.accounts["pause_at"][queue].any()
+        assert ask.__name__ == "ask_first" or is_opening
         drive(self, ask, tell, queue)
 
     compiled = finish(lambda patch: patch.setattr(engine.Engine, "_drive_in_python", only_starts))

@@ -38,7 +38,9 @@ def ours(tmp_path_factory):
     """A folder of results, with each other kind of file in it too."""
     folder = tmp_path_factory.mktemp("ours")
     (folder / "best.pt").write_bytes(CHECKPOINT)
-    metaopt.compare([folder / "best.pt"], "bbob:f1:i1:d2", 50, controls=False).save(folder)
+    # With few runs, a flipped bit would mostly land in a zip header, which has no checksum.
+    results = metaopt.compare([folder / "best.pt"], "bbob:f1:i1:d2", 50, runs=100, controls=False)
+    results.save(folder)
     search = AskTell(BOX, budget=60, method=folder / "best.pt")
     search.tell(points := search.ask(), [bowl(x) for x in points])
     search.save(folder / "trained.npz")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import metaopt
+from metaopt.objectives.bbob.synthetic import UNDEFINED
 from metaopt.objectives.suites import SUITES
 
 
@@ -121,6 +122,8 @@ def test_a_nan_in_any_coordinate_gives_nan_and_spares_the_other_points(suite):
         assert np.isnan(values[1::2]).all(), problem
         values = problem.noise_free(mixed)
         np.testing.assert_array_equal(values[::2], [*map(problem.noise_free, clean)], str(problem))
+        has_holes = (suite, problem.function) == ("synthetic", UNDEFINED)
+        assert has_holes or not np.isnan(values[::2]).any(), problem
 
 
 def test_threads_that_share_a_problem_share_no_working_space(monkeypatch):

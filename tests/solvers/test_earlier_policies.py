@@ -20,10 +20,8 @@ from metaopt.solvers.lookup import find_method, learned_policy, with_policy
 from metaopt.solvers.shipped import FIRST_POLICY, POLICY_INPUT, earlier_file
 
 DATA = Path(__file__).parents[1] / "data"
-EVERY_POLICY = [
-    FIRST_POLICY,
-    "88a4efdf8ffa07c1",
-]  # that `learned` has been, and lastly the present one
+# What `learned` has been, and lastly the present one.
+EVERY_POLICY = [FIRST_POLICY, "88a4efdf8ffa07c1"]
 QUIET = {"workers": 1, "progress": False}
 
 pytestmark = pytest.mark.filterwarnings("error:.*no longer repeats")
