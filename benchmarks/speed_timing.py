@@ -74,7 +74,7 @@ def time_training(agent: str, steps: int | None, workers: int, **settings: Any) 
 
 
 def training_title(steps: int | None) -> str:
-    return f"PPO training of {steps:,} steps" if steps else "default PPO training"
+    return f"PPO training of {steps:,} steps" if steps else "PPO training on portfolio-v0"
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:

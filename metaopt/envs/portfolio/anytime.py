@@ -66,6 +66,7 @@ class _Recorded:
 
     @property
     def turn(self) -> Turn:
+        """Not stored, since that cycle would keep a finished batch in memory."""
         tell = self._tell if is_in_kernels(self._turn.tell) else self._tell_in_python
         return Turn(self._turn.ask, tell, self._shared.estimates)
 
@@ -100,8 +101,9 @@ class AnytimeActions(PortfolioActions):
         for member in self.members:
             member.shared = self.shared
         super().attach(engine)
+        all_axes = [each.axes for each in self.members]
         for member in self.members:
-            member.all_axes = [each.axes for each in self.members]
+            member.all_axes = all_axes
         self._starting_points = first = _MiddleFirst(board, engine.max_dim, engine.budget, None)
         first.is_population = any(each.adopts_start for each in self.members)
         self._turns = [
