@@ -3,11 +3,13 @@
     python baselines/leaderboard.py
 
 Each method's runs are kept under --runs-in, and are not made again while they are there.
+Likewise, a baseline is tuned for a board only if tuned.csv lacks it.
 """
 
 import argparse
 import csv
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +18,14 @@ import metaopt
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.intervals import t_interval
 from metaopt.results.statistics import function_standings, rank_tests, ranks_by_function
+from metaopt.solvers.lookup import find_method
+from metaopt.solvers.method import Method
 
 RUNS, RESAMPLES = 4, 400
 # benchmarks/wider_problems.py measures these. With their models, two of them would take days here.
 APART = ("bobyqa", "slsqp", "lq-cma-es", "sep-cma-es", "lm-ma-es")
+TUNED = ("de", "l-shade", "cma-es")
+MOST_WORK_TO_TUNE = 200_000  # evaluations times dimensions; tuning makes about 16,000 such runs
 BOARDS = [
     ("bbob:f1-24:i1-15:d10", 20_000),
     *((f"bbob:f1-24:i1-5:d{dim}", 2_000 * dim) for dim in (2, 5)),
@@ -38,8 +44,24 @@ BOARDS = [
 Row = dict[str, str]
 
 
-def measure(method: str, problems: str, budget: int, root: Path, workers: int | None) -> Path:
-    folder = root / f"{problems.replace(':', '_')}_{budget}" / method
+def tuned_methods(problems: str, budget: int, workers: int | None) -> Iterator[Method]:
+    """Each is tuned for this board. Applied problems have no other instances to tune on."""
+    if problems == "applied" or budget * metaopt.problem_set(problems).dims[0] > MOST_WORK_TO_TUNE:
+        return
+    text = Path(__file__).with_name("tuned.csv").read_text(encoding="utf-8")
+    rows = list(csv.DictReader(text.splitlines()))
+    for name in TUNED:
+        key = {"problems": problems, "budget": str(budget), "baseline": name}
+        if not (row := next((row for row in rows if key.items() <= row.items()), None)):
+            row = key | {
+                "method": metaopt.configure(name, problems, budget, workers=workers).method
+            }
+            write("tuned.csv", rows := [*rows, row])
+        yield replace(find_method(row["method"]), name=f"{name}-tuned")
+
+
+def measure(method: Method, problems: str, budget: int, root: Path, workers: int | None) -> Path:
+    folder = root / f"{problems.replace(':', '_')}_{budget}" / method.name
     if not (folder / "runs.csv").exists():  # written last
         results = metaopt.compare(
             [method], problems, budget, runs=RUNS, workers=workers, controls=False
@@ -120,10 +142,11 @@ def main() -> None:
     options = parser.parse_args()
     leaders, lost = [], []
     for problems, budget in BOARDS:
+        methods = [find_method(name) for name in metaopt.methods() if name not in APART]
+        methods += tuned_methods(problems, budget, options.workers)
         folders = [
             measure(method, problems, budget, options.runs_in, options.workers)
-            for method in metaopt.methods()
-            if method not in APART
+            for method in methods
         ]
         aligned, board = AlignedResults.of(metaopt.load_results(*folders)), {"problems": problems}
         board |= {"budget": str(budget)}

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from metaopt.agents.settings import AgentSettings as AgentSettings
     from metaopt.checking.check import check as check
     from metaopt.experiments.compare import compare as compare
+    from metaopt.experiments.configure import configure as configure
+    from metaopt.experiments.grid import experiment as experiment
     from metaopt.experiments.headroom import headroom as headroom
     from metaopt.experiments.league import league as league
     from metaopt.experiments.resume import resume as resume
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from metaopt.objectives.user_function import function_problem as function_problem
     from metaopt.reports.narrative import summary as summary
     from metaopt.reports.writer import report as report
+    from metaopt.results.export import export as export
     from metaopt.results.merging import load_results as load_results
     from metaopt.results.overlap import SeenInstancesWarning as SeenInstancesWarning
     from metaopt.results.verdict import verdict as verdict
@@ -49,6 +52,9 @@ _HOMES = {
     "check": "checking.check",
     "compare": "experiments.compare",
     "compare_operators": "training.operator_comparison",
+    "configure": "experiments.configure",
+    "experiment": "experiments.grid",
+    "export": "results.export",
     "function_problem": "objectives.user_function",
     "headroom": "experiments.headroom",
     "league": "experiments.league",

@@ -14,6 +14,7 @@ from metaopt.reports.performance import (
     plot_log_error,
     plot_rating_over_time,
     plot_ratings,
+    plot_runtimes,
 )
 
 __all__ = [
@@ -27,5 +28,6 @@ __all__ = [
     "plot_population",
     "plot_rating_over_time",
     "plot_ratings",
+    "plot_runtimes",
     "plot_training",
 ]

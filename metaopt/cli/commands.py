@@ -16,11 +16,11 @@ from metaopt.agents.config import RunSettings, make_config
 from metaopt.agents.recipes import RECIPES
 from metaopt.cli.parser import Parser, pick, value_of
 from metaopt.envs.registry import ACTION_OPTIONS, ENVIRONMENTS
-from metaopt.files.folders import REPORT_FILE
+from metaopt.files.folders import REPORT_FILE, SUMMARY_FILE
 from metaopt.files.journal import is_unfinished
 from metaopt.inputs.errors import choose
 from metaopt.inputs.references import is_reference
-from metaopt.inputs.text_files import given_path
+from metaopt.inputs.text_files import given_path, read_text
 from metaopt.training.tuning import STRATEGIES, TuningSettings, agent_of
 
 Words = Sequence[str]
@@ -77,6 +77,30 @@ def compare(parser: Parser, words: Words) -> None:
     _print_report(metaopt.summary(metaopt.compare(**arguments)), arguments["out"])
 
 
+def configure(parser: Parser, words: Words) -> None:
+    parser.add_argument(
+        "method", metavar="METHOD", help="a baseline; parameters given as in de:cr=0.9 stay fixed"
+    )
+    _add_problems(parser, required=True)
+    parser.add_number("--trials", "parameter settings to try [300]")
+    parser.add_argument(
+        "--space", metavar="RANGES", help='what to tune, as "f=linear:0.1:1 population=log:10:200"'
+    )
+    parser.add_number("--seed", "of the search [0]")
+    _add_machine(parser)
+    print(metaopt.configure(**parser.read(words)))
+
+
+def experiment(parser: Parser, words: Words) -> None:
+    parser.add_argument("file", metavar="FILE", help="the experiment, as TOML")
+    parser.add_argument(
+        "--out", metavar="DIR", required=True, help="a new or empty folder, or an experiment's"
+    )
+    _add_workers(parser, "the usable cores")
+    _add_progress(parser)
+    _print_folder(metaopt.experiment(**parser.read(words)))
+
+
 def headroom(parser: Parser, words: Words) -> None:
     parser.add_argument("env", metavar="ENV", help=", ".join(ENVIRONMENTS))
     _add_runs(parser, required=False)
@@ -97,18 +121,23 @@ def resume(parser: Parser, words: Words) -> None:
     had_work = is_unfinished(given_path("folder", arguments["folder"])) or "steps" in arguments
     folder = metaopt.resume(**arguments)
     if had_work and (folder / REPORT_FILE).is_file():
-        _print_report(metaopt.summary(folder), folder)
+        _print_folder(folder)
     else:
         print(f"The run in {folder} {'is finished' if had_work else 'had finished already'}")
 
 
 def report(parser: Parser, words: Words) -> None:
-    parser.add_argument(
-        "results", nargs="+", metavar="RESULTS", help="a folder written by compare, or a runs.csv"
-    )
+    _add_results(parser)
     _add_out(parser)
     arguments = parser.read(words)
     _print_report(metaopt.summary(metaopt.report(**arguments)), arguments["out"])
+
+
+def export(parser: Parser, words: Words) -> None:
+    parser.add_argument("tool", metavar="{coco,iohprofiler}", help="whose format to write")
+    _add_results(parser)
+    _add_out(parser)
+    print(f"The data folders are in {metaopt.export(**parser.read(words))}")
 
 
 def league(parser: Parser, words: Words) -> None:
@@ -199,8 +228,11 @@ COMMANDS: dict[str, tuple[Callable[[Parser, Words], None], str]] = {
     "tune": (tune, "train a population of agents, and tune their settings as they learn"),
     "headroom": (headroom, "measure whether an environment has anything to learn"),
     "compare": (compare, "run agents and baselines on the same problems, and write a report"),
-    "resume": (resume, "finish an interrupted train, tune, compare or league; or train for longer"),
+    "configure": (configure, "tune a baseline's parameters on training instances"),
+    "experiment": (experiment, "train a grid of variants, test them, and write one report"),
+    "resume": (resume, "finish an interrupted job, or train for longer"),
     "report": (report, "merge stored results and write their report, without running anything"),
+    "export": (export, "write stored results in COCO's or IOHprofiler's format"),
     "league": (league, "give checkpoints and baselines Elo ratings from duels"),
     "compare-operators": (
         compare_operators,
@@ -244,6 +276,13 @@ def _add_comparison(parser: Parser) -> None:
 
 
 def _add_runs(parser: Parser, required: bool) -> None:
+    _add_problems(parser, required)
+    parser.add_number("--runs", "runs per problem [3]")
+    parser.add_number("--seed", "the first run's seed [0]")
+    _add_machine(parser)
+
+
+def _add_problems(parser: Parser, required: bool) -> None:
     parser.add_argument(
         "--problems",
         metavar="SET",
@@ -251,11 +290,21 @@ def _add_runs(parser: Parser, required: bool) -> None:
         help="SUITE[:fLIST][:iLIST][:dLIST], a TOML file or module:attribute; join with ' + '",
     )
     parser.add_number("--budget", "evaluations per run", required=required)
-    parser.add_number("--runs", "runs per problem [3]")
-    parser.add_number("--seed", "the first run's seed [0]")
+
+
+def _add_machine(parser: Parser) -> None:
     _add_workers(parser, "the usable cores")
     parser.add_argument("--cec-data", metavar="FOLDER", help="official CEC files, for instance 0")
     _add_progress(parser)
+
+
+def _add_results(parser: Parser) -> None:
+    parser.add_argument(
+        "results",
+        nargs="+",
+        metavar="RESULTS",
+        help="a folder written by compare, a runs.csv, or COCO's or IOHprofiler's data",
+    )
 
 
 def _add_out(parser: Parser) -> None:
@@ -273,6 +322,13 @@ def _add_progress(parser: Parser) -> None:
     parser.add_argument(
         "--no-progress", dest="progress", action="store_false", help="show no progress bar"
     )
+
+
+def _print_folder(folder: Path) -> None:
+    """Of a comparison, or of an experiment, which keeps its summary."""
+    is_kept = (folder / SUMMARY_FILE).is_file()
+    summary = read_text(folder / SUMMARY_FILE).rstrip() if is_kept else metaopt.summary(folder)
+    _print_report(summary, folder)
 
 
 def _print_report(summary: str, folder: str | Path) -> None:

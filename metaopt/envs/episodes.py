@@ -137,18 +137,18 @@ class Budgets:
         self._low, self._high = ends[0], ends[-1]
 
     def largest(self, dim: int) -> int:
-        return self._at(1.0, dim)
+        return self.at(1.0, dim)
 
     def draw(self, dim: int, rng: np.random.Generator) -> int:
-        return self._at(rng.random() if self._low < self._high else 0.0, dim)
+        return self.at(rng.random() if self._low < self._high else 0.0, dim)
 
     def draw_for_validation(self, dim: int, rng: np.random.Generator) -> int:
         """One of a few levels across the range, so that runs can share a batch."""
-        return self._at(
+        return self.at(
             (math.floor(rng.random() * _VALIDATION_LEVELS) + 0.5) / _VALIDATION_LEVELS, dim
         )
 
-    def _at(self, share: float, dim: int) -> int:
+    def at(self, share: float, dim: int) -> int:
         high = max(self._low, min(self._high, self._work / dim**2))
         budget = self._low * (high / self._low) ** share
         return round(budget * (1 if self._is_fixed else dim))

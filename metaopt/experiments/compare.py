@@ -44,7 +44,7 @@ def compare(
     processes, progress = Workers(workers, ray), true_or_false("progress", progress)
     plan = Plan(methods, problems, budget, runs, seed, cec_data, controls, out=out)
     with open_journal(out, "compare", plan, processes) as journal:
-        results = run_plan(plan, processes, journal, progress, with_populations=out is not None)
+        results = run_plan(plan, processes, journal, progress, with_extra_runs=out is not None)
         if journal:
             results.save(journal.folder)  # first, so that no failure to plot loses them
             from metaopt.reports.writer import write_report  # matplotlib is slow to import

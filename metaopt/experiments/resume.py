@@ -1,7 +1,8 @@
-"""Continues a training, a search, a comparison or a league that was cut short, or trains on."""
+"""Continues a job that was cut short, or trains on."""
 
 import contextlib
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ _ARGUMENTS = {
     "tune": {"agent": str, "strategy": str, "space": {str: str}},
     "compare": _COMPARISON,
     "league": _COMPARISON,
+    "experiment": {"file": str},
 }
 
 
@@ -57,7 +59,7 @@ def resume(
     progress: bool = True,
     **again: Any,
 ) -> Path:
-    """Finish the interrupted `train`, `tune`, `compare` or `league` in `folder`, and return that.
+    """Finish the interrupted job in `folder`, and return that folder.
 
     The result is that of an uninterrupted run. A finished folder is left as it is. `workers`
     defaults to the run's own; `ray` has to be given again. `steps` is a new total for a
@@ -170,6 +172,12 @@ def _continue(
     command = journal.job.command
     if command in ("train", "tune"):
         resume_training(journal, arguments, machine, progress)
+    elif command == "experiment":
+        from metaopt.experiments.grid import experiment
+
+        journal = replace(journal, folder=journal.folder.absolute())
+        with contextlib.chdir(journal.job.directory):  # the file's paths start there
+            experiment(arguments["file"], journal, **machine, progress=progress)
     else:
         arguments |= paths_from(Path(journal.job.directory), arguments)
         controls = arguments.pop("controls")

@@ -8,6 +8,7 @@ import numpy as np
 from metaopt.experiments.best_constant import ConstantSearch
 from metaopt.experiments.journal import BatchJournal, first_values
 from metaopt.experiments.plan import Plan
+from metaopt.experiments.timing import competition_times
 from metaopt.experiments.traces import Recorder, trace_population
 from metaopt.files.fingerprints import (
     Fingerprint,
@@ -32,11 +33,12 @@ def run_plan(
     workers: Workers,
     journal: BatchJournal | None,
     progress: bool,
-    with_populations: bool = False,
+    with_extra_runs: bool = False,
 ) -> Results:
     """Make the plan's runs, but for those in the journal. An exception carries the finished ones.
 
-    With `with_populations`, each method also makes one run in 2-D, for the plot of its points.
+    With `with_extra_runs`, each method also makes one run in 2-D, for the plot of its points, and
+    on CEC problems those that time it.
     """
     runs, controls = plan.runs, plan.controls
     searches = {k: ConstantSearch(c, runs, workers, journal) for k, c in controls.searched.items()}
@@ -47,8 +49,10 @@ def run_plan(
     try:
         with workers, ProgressBar(total=total, unit="run", disable=not progress) as bar:
             collector.measure([*plan.methods, *controls.fixed], bar)
-            for method in plan.methods if with_populations else ():
-                collector.traces[method.name] = trace_population(method, runs.budget)
+            if with_extra_runs:
+                collector.traces |= competition_times(plan.methods, runs)
+                for method in plan.methods:
+                    collector.traces[method.name] |= trace_population(method, runs.budget)
             tuned = [
                 controls.tuned(name, search.run(bar, collector.tester.undercut))
                 for name, search in searches.items()

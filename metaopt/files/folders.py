@@ -15,6 +15,7 @@ from metaopt.inputs.text_files import PathLike, given_path
 
 LOCK_FILE, LEASE_FILE, JOURNAL_FOLDER = ".lock", ".lease", "resume"
 REPORT_FILE = "report.html"  # the last that a report writes
+EXPERIMENT_FILE, SUMMARY_FILE = "experiment.json", "summary.txt"
 JOB_FILE = f"{JOURNAL_FOLDER}/job.json"
 _PARTIAL = ".partial"
 _PAUSES = [0.01 * 2**k for k in range(11)]  # 20 seconds in all

@@ -9,6 +9,7 @@ import io
 import json
 import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +27,20 @@ class Unfit(Exception):
     """Why a file is not what was asked for, as the end of a sentence."""
 
 
-def write_json(path: Path, kind: str, version: int, table: Mapping[str, Any]) -> None:
-    write_whole(path, json.dumps(label(kind, version) | dict(table), indent=1) + "\n")
+def write_json(
+    path: Path, kind: str, version: int, table: Mapping[str, Any], indent: int | None = 1
+) -> None:
+    write_whole(path, json.dumps(label(kind, version) | dict(table), indent=indent) + "\n")
+
+
+def read_json(path: Path, kind: str, newest: int) -> AbstractContextManager[dict[str, Any]]:
+    """The table that was written. What the block cannot make sense of counts as damage."""
+    return parsed_json(read_bytes(path), path, kind, newest)
 
 
 @contextlib.contextmanager
-def read_json(path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
-    """The table that was written. What the block cannot make sense of counts as damage."""
-    with reading(path, kind) as content:
+def parsed_json(content: bytes, path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
+    with reading(path, kind, content):
         try:
             document = json.loads(content)
         except ValueError as error:
@@ -84,9 +91,9 @@ def without_label(table: object, source: object, kind: str, newest: int) -> dict
 
 
 @contextlib.contextmanager
-def reading(path: Path, kind: str) -> Iterator[bytes]:
+def reading(path: Path, kind: str, content: bytes | None = None) -> Iterator[bytes]:
     """The file's content. Whatever the block cannot make sense of counts as damage."""
-    content = read_bytes(path)
+    content = read_bytes(path) if content is None else content
     try:
         if not content:
             raise Unfit("it is empty")

@@ -58,10 +58,14 @@ def check_size(name: object, size: int, limit: int = MAX_STORED_BYTES) -> None:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    return decoded(read_bytes(path, limit), path)
+
+
+def decoded(content: bytes, path: object) -> str:
     """Without any byte-order mark, and with every line ending in a plain newline."""
     # A few accents are too little to guess from, so take the first encoding that is valid.
     valid = charset_normalizer.from_bytes(
-        read_bytes(path, limit),
+        content,
         cp_isolation=_ENCODINGS,
         threshold=math.inf,
         preemptive_behaviour=False,

@@ -113,11 +113,11 @@ class ProblemSet:
         instances = group.instances or TRAINING_INSTANCES
         return Problem(group.suite, function, instances[int(rng.integers(len(instances)))], dim)
 
-    def for_validation(self, size: int) -> "ProblemSet":
-        """About `size` problems from the validation instances, in the proportions of `draw`."""
+    def for_validation(self, size: int, instances: range = VALIDATION_INSTANCES) -> "ProblemSet":
+        """About `size` problems from the first of `instances`, in the proportions of `draw`."""
         return ProblemSet(
             [
-                replace(group, instances=VALIDATION_INSTANCES[: max(1, round(size * chance))])
+                replace(group, instances=instances[: max(1, round(size * chance))])
                 if group.suite.has_instances
                 else group
                 for group, chance in zip(self.groups, self._chances.tolist(), strict=True)
@@ -145,11 +145,15 @@ def _spans(numbers: Sequence[int]) -> list[list[int]]:
     return [[part[0][1], part[-1][1]] for part in (list(each) for _, each in stretches)]
 
 
-def spell_problems(groups: Sequence[dict[str, Any]]) -> str:
-    """What `describe_problems` gave, as on the command line."""
+def spell_problems(groups: Sequence[dict[str, Any]], but: range | None = None) -> str:
+    """What `describe_problems` gave, as on the command line. Instances `but` go unsaid."""
 
     def spell(spans: list[list[int]]) -> str:
         return ",".join(f"{a}-{b}" if b > a else str(a) for a, b in spans)
 
-    terms = ([group["suite"], *(key[0] + spell(group[key]) for key in _LISTS)] for group in groups)
+    usual = but and _spans(but)
+    terms = (
+        [group["suite"], *(key[0] + spell(group[key]) for key in _LISTS if group[key] != usual)]
+        for group in groups
+    )
     return " + ".join(map(":".join, terms))

@@ -16,9 +16,12 @@ from metaopt.results.intervals import allow_for_unseen, t_interval
 from metaopt.results.ranks import groups_of, ranks_among, spans_of
 from metaopt.results.results import LARGEST_ERROR
 from metaopt.results.runs_csv import PROBLEM_COLUMNS, number_rows
+from metaopt.results.runtimes import restart_shares, runtimes
 
+CROSS_SIZE = 11  # in points
 MARKER_GAP = 0.22  # along a line, as a share of the plot's diagonal
 TICK_STEPS = [1, 2, 5, 10]
+_RESTARTS_SHOWN = 100  # times the largest budget
 
 
 class Curve(NamedTuple):
@@ -26,6 +29,7 @@ class Curve(NamedTuple):
     style: dict[str, Any]
     y: Floats
     band: Floats | None = None  # its low and its high edge
+    cross: tuple[float, float] | None = None  # where its budget ends
 
 
 class Chart(NamedTuple):
@@ -42,7 +46,8 @@ class Chart(NamedTuple):
 
     @property
     def xformatter(self) -> Callable[..., str]:
-        return "{:g}".format if self.is_per_dim else EngFormatter(sep="")
+        is_plain = self.is_per_dim and self.x[0] < 1 and self.x[-1] < 1e5
+        return "{:g}".format if is_plain else EngFormatter(sep="")
 
     @property
     def band_opacity(self) -> float:
@@ -64,19 +69,20 @@ def log_error_chart(
     part, names = _select(aligned, methods, functions)
     curves = _mean_curves(aligned, part, names, partial(_score_curves, part), part.is_ranked)
     ylabel = "share of runs that ended better" if part.is_ranked else "log10 error"
-    return Chart(aligned.results.marks.astype(float), curves, ylabel, is_log=False)
+    return Chart(_marks(part), curves, ylabel, is_log=False)
 
 
 def descent_chart(aligned: AlignedResults, methods: Names | None, functions: Names | None) -> Chart:
     part, names = _select(aligned, methods, functions)
     curves = _mean_curves(aligned, part, names, lambda name: normalised_descent(part.curves(name)))
-    return Chart(aligned.results.marks.astype(float), curves, "normalised descent")
+    return Chart(_marks(part), curves, "normalised descent")
 
 
 def ecdf_chart(aligned: AlignedResults, methods: Names | None, functions: Names | None) -> Chart:
     part, names = _select(aligned, methods, functions)
     dims, curves = part.cases["dim"][:, None], []
-    x = np.geomspace(min(1, part.budget / dims.max() / 10), part.budget / dims.min(), 200)
+    per_dim = part.cases["budget"] / part.cases["dim"]
+    x = np.geomspace(min(1, per_dim.min() / 10), per_dim.max(), 200)
     counts = part.counted_targets.sum(axis=1)
     for name in names:
         hits = _hits(part, name) * part.counted_targets
@@ -86,6 +92,27 @@ def ecdf_chart(aligned: AlignedResults, methods: Names | None, functions: Names 
         curves.append(Curve(name, method_style(aligned, name), shares))
     ylabel = f"share of {' or '.join(map(str, np.unique(counts)))} targets reached"
     return Chart(x, curves, ylabel, is_per_dim=True, ylim=(-0.02, 1.02))
+
+
+def restarts_chart(
+    aligned: AlignedResults, methods: Names | None, functions: Names | None
+) -> Chart:
+    part, names = _select(aligned, methods, functions)
+    budgets = {
+        name: [each.budget / each.dim for each in runtimes(part, name).values()] for name in names
+    }
+    if not budgets[names[0]]:
+        raise InputError("restarts can be simulated only on functions with a known optimum")
+    x, curves = np.geomspace(1, _RESTARTS_SHOWN * max(1, *map(max, budgets.values())), 200), []
+    for name in names:
+        shares, end = restart_shares(part, name, x), max(1, float(np.median(budgets[name])))
+        cross = end, float(np.interp(end, x, shares))
+        curves.append(Curve(name, method_style(aligned, name), shares, cross=cross))
+    return Chart(x, curves, "share of targets reached", is_per_dim=True, ylim=(-0.02, 1.02))
+
+
+def _marks(part: AlignedResults) -> Floats:
+    return part.results.marks[part.results.marks <= part.budget].astype(float)
 
 
 def _select(
@@ -108,8 +135,8 @@ def _mean_curves(
 ) -> list[Curve]:
     intervals, extremes = [], []
     for name in names:
-        values = measure(name)
-        band = t_interval(values, part.sampling)
+        values = measure(name)[..., : len(_marks(part))]
+        band = t_interval(values, part.sampling_of(name))
         intervals.append(allow_for_unseen(band, part.problems, 0, 1) if are_ranks else band)
         extremes += [values.min(axis=(0, 1)), values.max(axis=(0, 1))]
     # Cut to its own few runs, a band would part from an equal method's far too often.

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from metaopt.files.folders import slug
+from metaopt.files.folders import slug, write_whole
 from metaopt.objectives.suites import split_label
 from metaopt.reports import behaviour, charts, layout, performance
 from metaopt.reports.panels import panel_grid
 from metaopt.reports.style import add_method_legend, set_literal_text
+from metaopt.reports.table_formats import latex_figures
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.elo import Rating
 
-_PANELS_PER_PAGE, _MOST_SEEDS_SHOWN, _MOST_POPULATIONS = 24, 6, 4
+_PANELS_PER_PAGE, _MOST_SEEDS_SHOWN, _MOST_AGENTS, _MOST_POPULATIONS = 24, 6, 4, 4
 # Each group's last function.
 _GROUPS = {
     "bbob": {"separable": 5, "moderate": 9, "ill-conditioned": 14, "multimodal": 19,
@@ -55,6 +56,12 @@ _PROGRESS = (
         "The share of pairs of a run and a target reached, for 51 targets from 1e2 to 1e-8.",
         "they are quantiles of all runs' final values",
     ),
+    _Progress(
+        "runtimes", charts.restarts_chart, "Runtime distribution with simulated restarts",
+        "A run that misses a target is followed by others on the same function, drawn at random, "
+        "until one reaches it. A cross marks the method's budget, and all beyond it is simulated.",
+        "the function is left out",
+    ),
 )  # fmt: skip
 
 
@@ -69,10 +76,12 @@ class ReportFigure(NamedTuple):
 @layout.default_style()
 def write_figures(aligned: AlignedResults, folder: Path) -> dict[str, list[dict[str, str]]]:
     """Save each as PNG and PDF. Returns what the page shows of them, by section."""
-    sections = defaultdict(list)
+    sections, captions = defaultdict(list), {}
     for each in draw_figures(aligned):
         png = base64.b64encode(layout.save(each.figure, folder, each.name)).decode()
         sections[each.section].append({"title": each.title, "caption": each.caption, "png": png})
+        captions[each.name] = f"{each.title}. {each.caption}"
+    write_whole(folder / "all.tex", latex_figures(captions))
     return sections
 
 
@@ -90,31 +99,48 @@ def write_league_figures(ratings: Sequence[Rating], folder: Path) -> None:
 def draw_figures(aligned: AlignedResults) -> Iterator[ReportFigure]:
     """One at a time, and only those that the results allow."""
     for kind in _PROGRESS if aligned.shown_with_curves else ():
-        yield from _progress(aligned, kind)
+        is_by_time = kind.chart is charts.restarts_chart
+        if not (is_by_time and aligned.best_seen.all()):
+            yield from _progress(aligned, kind, is_by_time)
     yield from _finals(aligned)
     yield from _agents(aligned)
     yield from _populations(aligned)
 
 
-def _progress(aligned: AlignedResults, kind: _Progress) -> Iterator[ReportFigure]:
-    caption = kind.caption
+def _left_out(aligned: AlignedResults, drawn: Sequence[str], needs_curves: bool = False) -> str:
+    """The end of a caption, which names every method that its figure lacks."""
+    rest = [name for name in aligned.ranked(aligned.shown) if name not in drawn]
+    bare = [name for name in rest if needs_curves and not aligned.has_curves(name)]
+    reasons = {
+        "to keep it readable": [name for name in rest if name not in bare],
+        "for lack of curves": bare + aligned.uncut,
+    }
+    text = "".join(f" Left out {why}: {', '.join(who)}." for why, who in reasons.items() if who)
+    has_more = len(aligned.groups) > len(aligned.shown)
+    return text + " Of the controls, only the best of each kind is shown, and once." * has_more
+
+
+def _progress(aligned: AlignedResults, kind: _Progress, is_by_time: bool) -> Iterator[ReportFigure]:
+    caption, names = kind.caption, [name for name in aligned.featured if aligned.has_curves(name)]
     if aligned.is_ranked:
         caption += f" Where an optimum is unknown, {kind.without_optimum}."
+    caption += _left_out(aligned, names, needs_curves=True)
     figure, ax = layout.single()
-    performance.plot_chart(ax, kind.chart, aligned)
+    performance.plot_chart(ax, kind.chart, aligned, names)
     yield ReportFigure("Overall", kind.name, kind.title, caption, figure)
 
     splits = {}  # each with its panels' functions, by their titles
-    if 1 < len(groups := _function_groups(aligned)) < len(aligned.functions):
+    groups = _function_groups(aligned.with_optimum if is_by_time else aligned)
+    if 1 < len(groups) < len(aligned.functions) + is_by_time:
         splits["group"] = groups
-    if len(aligned.functions) > 1 and kind.name != "ecdf":
+    if len(aligned.functions) > 1 and kind.name in ("log-error", "descent"):
         splits["function"] = {name: [name] for name in aligned.functions}
     for split, panels in splits.items():
         for page, start in enumerate(range(0, len(panels), _PANELS_PER_PAGE), 1):
             titles = list(panels)[start : start + _PANELS_PER_PAGE]
-            drawn = {title: kind.chart(aligned, None, panels[title]) for title in titles}
+            drawn = {title: kind.chart(aligned, names, panels[title]) for title in titles}
             figure = panel_grid(drawn, 4 if len(titles) > 6 else 3)
-            add_method_legend(figure, aligned, aligned.ranked(aligned.shown_with_curves))
+            add_method_legend(figure, aligned, aligned.ranked(names))
             name = f"{kind.name}-by-{split}" + f"-{page}" * (page > 1)
             yield ReportFigure(f"By {split}", name, f"{kind.title} by {split}", caption, figure)
 
@@ -134,24 +160,31 @@ def _finals(aligned: AlignedResults) -> Iterator[ReportFigure]:
     figure, ax = layout.single(7, 1 + 0.3 * count)
     performance.plot_final_errors(ax, aligned)
     caption = "Quartiles and extremes of all runs. The marker is the score."
+    caption += (left_out := _left_out(aligned, aligned.shown))
     title = "Final ranks" if aligned.is_ranked else "Final errors"
     yield ReportFigure("Overall", "final-errors", title, caption, figure)
     if count > 1 and len(aligned.functions) > 1:
         figure, ax = layout.single(6, 1.2 + 0.18 * count)
         performance.plot_critical_difference(ax, aligned)
         caption = "A bar joins methods whose mean ranks Nemenyi's test cannot tell apart at 5%."
+        caption += left_out
         yield ReportFigure("Overall", "critical-difference", "Critical difference", caption, figure)
 
 
 def _agents(aligned: AlignedResults) -> Iterator[ReportFigure]:
     traces = aligned.results.traces
-    for number, agent in enumerate(aligned.with_role("agent"), 1):
+    agents = aligned.with_role("agent")
+    drawn = aligned.ranked(agents)[:_MOST_AGENTS]
+    others = [name for name in agents if name not in drawn]
+    for number, agent in (pair for pair in enumerate(agents, 1) if pair[1] in drawn):
         for key, plot, name, caption in (
             ("shares", behaviour.plot_action_shares, "actions", "Among the runs still going."),
             ("embedding", behaviour.plot_embedding, "states",
              "The policy's last hidden layer on sampled test states, coloured by action."),
         ):  # fmt: skip
             members = [m for m in aligned.groups[agent].members if key in traces.get(m, {})]
+            if rest := [*members[_MOST_SEEDS_SHOWN:], *others * (agent == drawn[-1])]:
+                caption += f" No such figure shows {', '.join(rest)}."
             if members := members[:_MOST_SEEDS_SHOWN]:
                 figure, axes = layout.grid(members, 3, 1.9 if len(members) == 1 else 1.35)
                 for k, (ax, member) in enumerate(zip(axes, members, strict=True)):
@@ -159,11 +192,14 @@ def _agents(aligned: AlignedResults) -> Iterator[ReportFigure]:
                 layout.keep_outer_labels(axes)
                 file = f"{name}-{slug(number, agent)}"
                 yield ReportFigure("Behaviour", file, f"The {name} of {agent}", caption, figure)
-    if any("score" in trace for trace in traces.values()):
+    logged = [a for a in agents if "score" in traces.get(aligned.groups[a].members[0], {})]
+    if names := [name for name in logged if name in aligned.featured]:
         figure, axes = layout.grid(["validation", "training"], 2, 1.6)
-        behaviour.plot_training(axes[0], aligned, legend=False)
-        behaviour.plot_training(axes[1], aligned, measure="mean_return")
-        yield ReportFigure("Behaviour", "training", "Training", "A line per training seed.", figure)
+        behaviour.plot_training(axes[0], aligned, names, legend=False)
+        behaviour.plot_training(axes[1], aligned, names, measure="mean_return")
+        rest = [name for name in agents if name not in names]
+        caption = "A line per training seed." + f" Left out: {', '.join(rest)}." * bool(rest)
+        yield ReportFigure("Behaviour", "training", "Training", caption, figure)
 
 
 def _populations(aligned: AlignedResults) -> Iterator[ReportFigure]:
@@ -184,4 +220,6 @@ def _populations(aligned: AlignedResults) -> Iterator[ReportFigure]:
         f"{first['showcase']}, which no statistic counts. Rings are the snapshot before, and the "
         "cross is the lowest point of the contour grid."
     )
+    if rest := [name for name in aligned.listed if name not in names]:
+        caption += f" Left out: {', '.join(rest)}."
     yield ReportFigure("Behaviour", "population", "Populations in 2-D", caption, figure)

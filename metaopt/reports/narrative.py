@@ -2,6 +2,7 @@
 
 import itertools
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,14 @@ import numpy as np
 from metaopt.reports.table_formats import as_text
 from metaopt.reports.tables import score_table
 from metaopt.results.aligned import AlignedResults
+from metaopt.results.budgets import is_judged_by_best_sample
 from metaopt.results.merging import Source
 from metaopt.results.overlap import LABELS
 from metaopt.results.verdict import Finding, cases_by_overlap, verdict
 from metaopt.solvers.method import About
 from metaopt.solvers.shipped import PUBLISHED_AGENTS
+
+_MOST_LACKING = 5  # methods with a note of their own
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ def scope(aligned: AlignedResults) -> str:
     if aligned.is_ranked:
         score = "a rank from 0 to 1, the share of all runs on the same problem that ended better"
     runs, budget = counted(len(aligned.cases), "run"), counted(aligned.budget, "evaluation")
+    if (lowest := aligned.cases["budget"].min()) < aligned.budget:
+        budget = f"{lowest:,} to {budget}"
     return (
         f"{runs} per method on {counted(len(aligned.functions), 'function')}, {budget} each. "
         f"The score is {score}; lower is better."
@@ -46,14 +52,15 @@ def scope(aligned: AlignedResults) -> str:
 
 
 def judgements(aligned: AlignedResults) -> list[Judgement]:
-    found = []
+    """The best method's comes first."""
+    found = {}
     for method, findings in itertools.groupby(verdict(aligned), key=lambda each: each.method):
         *others, last = cases_by_overlap(aligned, method)
         where = " and ".join(filter(None, [", ".join(others), last]))
         where = f" on {where}" if aligned.groups[method].role == "agent" else ""
         headline = f"{method} scores {aligned.score(method):.2f}{where}. It is"
-        found.append(Judgement(headline, list(findings), _coverage(aligned, method)))
-    return found
+        found[method] = Judgement(headline, list(findings), _coverage(aligned, method))
+    return [found[method] for method in aligned.ranked(found)]
 
 
 def _coverage(aligned: AlignedResults, method: str) -> str:
@@ -67,7 +74,9 @@ def _coverage(aligned: AlignedResults, method: str) -> str:
 
 
 def caveats(aligned: AlignedResults) -> list[str]:
-    notes = [*best_seen_notes(aligned), *aligned.results.notes, *_missing_runs(aligned)]
+    notes = [*best_seen_notes(aligned), *_unequal_terms(aligned), *aligned.results.notes]
+    notes += _missing_runs(aligned)
+    unchecked = []
     for agent in aligned.with_role("agent"):
         if (seen := cases_by_overlap(aligned, agent).get(LABELS[0])) is not None:
             notes.append(
@@ -78,8 +87,11 @@ def caveats(aligned: AlignedResults) -> list[str]:
             if aligned.results.about.get(member, About()).training.get("steps") == 0:
                 notes.append(f"{member} is the untrained network, from before its first step.")
         is_published = agent in PUBLISHED_AGENTS and aligned.is_shipped(agent)
-        if not aligned.with_role("random", agent) and not is_published:
-            notes.append(f"{agent} has no controls, so these results cannot show that it learned.")
+        unchecked += [agent] * (not aligned.with_role("random", agent) and not is_published)
+    if unchecked:
+        has, it = ("have", "they") if len(unchecked) > 1 else ("has", "it")
+        names = ", ".join(unchecked)
+        notes.append(f"{names} {has} no controls, so these results cannot show that {it} learned.")
     runs = aligned.results.runs
     if len(over := np.unique(runs["method"][runs["evaluations"] > runs["budget"]])):
         notes.append(f"These used more evaluations than the budget: {', '.join(over)}.")
@@ -90,24 +102,71 @@ def caveats(aligned: AlignedResults) -> list[str]:
 
 def best_seen_notes(aligned: AlignedResults) -> list[str]:
     names = [name for name, cases in aligned.functions.items() if aligned.best_seen[cases].any()]
-    listed = ", ".join(names[:4]) + ", …" * (len(names) > 4)
     share = f"{len(names):,} of {counted(len(aligned.functions), 'function')}"
     return [
-        f"The optimum is unknown for {share} ({listed}). So scores and the verdict go by which "
-        "runs ended better, not by how much, and scores change with the line-up. Errors there "
-        "count from the best value seen, and there is no success rate, ERT or AOCC."
+        f"The optimum is unknown for {share} ({_some(names)}). So scores and the verdict go by "
+        "which runs ended better, not by how much, and scores change with the line-up. Errors "
+        "there count from the best value seen, and there is no success rate, ERT or AOCC."
     ] * bool(names)
+
+
+def _unequal_terms(aligned: AlignedResults) -> Iterator[str]:
+    """Where methods did not have the same budgets, instances or judge."""
+    cut = []
+    for name in aligned.shown:
+        every, budgets = aligned.all_runs(name), aligned.whole.runs["budget"]
+        pairs = [
+            (budgets[every[f][0]], aligned.cases["budget"][k[0]])
+            for f, k in aligned.functions.items()
+        ]
+        if most := max((own for own, common in pairs if own > common), default=0):
+            cut.append(f"{name} ({most:,})")
+    if cut or aligned.uncut:
+        yield (
+            "The budgets differ. Expected running times, shares of targets and simulated restarts "
+            "stay valid, and use every run in full. All else shows the runs as they stood at the "
+            "smallest budget on each function"
+            + f", which is unkind to a method that planned for more: {_some(cut)}" * bool(cut)
+            + "."
+        )
+    if aligned.uncut:
+        yield (
+            "These have a larger budget and no curves, so only the tables of running times and "
+            f"shares have them: {', '.join(aligned.uncut)}."
+        )
+    if not aligned.is_paired:
+        yield (
+            "The methods ran on different instances, so runs are matched by function and "
+            "dimension alone. Between such methods, intervals and tests are unpaired, and take "
+            "the instances to be alike in difficulty. Expected running times and shares of "
+            "targets use every run."
+        )
+    if is_judged_by_best_sample(aligned.whole):
+        yield (
+            "On noisy functions, COCO's data tell only the best point that a run evaluated. So "
+            "every method's error there is of that point, and not of the one that it returned."
+        )
+
+
+def _some(names: Sequence[str], most: int = 4) -> str:
+    return ", ".join(names[:most]) + ", …" * (len(names) > most)
 
 
 def _missing_runs(aligned: AlignedResults) -> list[str]:
     gaps, notes = defaultdict(list), []
     for gap in aligned.gaps:
         gaps[gap.method].append(gap)
-    for method, missing in gaps.items():
+    for method, missing in [*gaps.items()][:_MOST_LACKING]:
+        if not aligned.is_paired:
+            lacking, listed = counted(len(missing), "function"), [gap.problem for gap in missing]
+            notes.append(f"{method} lacks {lacking} that others have: {_some(listed, 3)}")
+            continue
         listed = "; ".join(f"{gap.problem} seed {gap.seeds[0]}" for gap in missing[:3])
         total = sum(len(gap.seeds) for gap in missing)
         more = "; …" * (total > len(missing[:3]))
         notes.append(f"{method} lacks {counted(total, 'run')} that others have: {listed}{more}")
+    if len(gaps) > _MOST_LACKING:
+        notes.append(f"These lack runs too: {', '.join([*gaps][_MOST_LACKING:])}.")
     if left_out := len(aligned.results.runs) - len(aligned.cases) * len(aligned.results.methods):
         notes.append(
             "So that all methods are judged on the same problems, the figures leave out "

@@ -29,7 +29,7 @@ from matplotlib.transforms import (
 
 from metaopt.kernels.arrays import Floats
 from metaopt.reports import layout
-from metaopt.reports.charts import MARKER_GAP, TICK_STEPS, Chart, Curve, first_marker
+from metaopt.reports.charts import CROSS_SIZE, MARKER_GAP, TICK_STEPS, Chart, Curve, first_marker
 from metaopt.reports.style import GRID_COLOUR, set_literal_text
 
 _MARGIN, _MOST_DECADES, _MOST_DECIMALS = 0.05, 6, 3
@@ -149,6 +149,10 @@ class Panel(Artist):
         markers = (places[:, None] + corners).reshape(-1, 2)
         codes = np.tile(np.asarray(shape.codes), len(places))
         _paint(renderer, Path(markers, codes), colour, 1, fill=to_rgba(colour))
+        if curve.cross:
+            at = self._pixels(math.log10(curve.cross[0]), 0), self._pixels(curve.cross[1], 1)
+            arms = np.array([[(-1, -1), (1, 1)], [(-1, 1), (1, -1)]]) * CROSS_SIZE / 3
+            _paint(renderer, _segments(at + arms * renderer.points_to_pixels(1.0)), colour, 1.5)
 
     def _pixels(self, values: Any, axis: int) -> Floats:
         (low, high), (start, end) = self._limits[:, axis], self._box.get_points()[:, axis]

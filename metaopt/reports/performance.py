@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Floats
 from metaopt.reports.charts import (
+    CROSS_SIZE,
     MARKER_GAP,
     TICK_STEPS,
     ChartMaker,
@@ -18,6 +19,7 @@ from metaopt.reports.charts import (
     ecdf_chart,
     first_marker,
     log_error_chart,
+    restarts_chart,
 )
 from metaopt.reports.style import (
     add_legend,
@@ -70,6 +72,18 @@ def plot_ecdf(
     plot_chart(ax, ecdf_chart, results, methods, functions, legend)
 
 
+def plot_runtimes(
+    ax: Axes,
+    results: ResultsLike,
+    methods: Names | None = None,
+    functions: Names | None = None,
+    *,
+    legend: bool = True,
+) -> None:
+    """As `plot_ecdf`, with COCO's simulated restarts. A cross marks each method's budget."""
+    plot_chart(ax, restarts_chart, results, methods, functions, legend)
+
+
 def plot_chart(
     ax: Axes,
     make: ChartMaker,
@@ -86,11 +100,13 @@ def plot_chart(
         ax.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=TICK_STEPS))
         ax.yaxis.set_major_locator(MaxNLocator("auto", steps=TICK_STEPS))
     ax.xaxis.set_major_formatter(chart.xformatter)
-    for name, style, y, _ in chart.curves:
+    for name, style, y, *_ in chart.curves:
         spacing = first_marker(len(ax.lines)), MARKER_GAP
         ax.plot(chart.x, y, label=name, markevery=spacing, **style)
     ax.set_ylim(chart.ylim or ax.get_ylim())
-    for _, style, _, band in chart.curves:
+    for _, style, _, band, cross in chart.curves:
+        if cross:
+            ax.scatter(*cross, CROSS_SIZE**2, color=style["color"], marker="x", zorder=4)
         if band is not None:
             ax.fill_between(chart.x, *band, color=style["color"], alpha=chart.band_opacity, lw=0)
     label_axes(ax, chart.xlabel, chart.ylabel)

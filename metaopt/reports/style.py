@@ -29,7 +29,10 @@ _LONGEST_LABEL, _MOST_LINES = 44, 3
 def method_style(aligned: AlignedResults, name: str, **changes: Any) -> dict[str, Any]:
     """Keywords for a method's line, the same in every plot of these results."""
     role = aligned.groups[name].role
-    return numbered_style([*aligned.shown, *aligned.groups].index(name), role) | changes
+    return (
+        numbered_style([*aligned.featured, *aligned.shown, *aligned.groups].index(name), role)
+        | changes
+    )
 
 
 def numbered_style(number: int, role: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#{}"} | {
     "_": r"\textunderscore{}", "\\": r"\textbackslash{}", "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}",
     "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}", "'": "'{}",
-    '"': r'\texttt{"}', "±": r"$\pm$", "−": "$-$",
+    '"': r'\texttt{"}', "±": r"$\pm$", "−": "$-$", "÷": r"$\div$",
 }  # fmt: skip
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0308\u030a\u030c]|[cC]\u0327")  # known to pdfLaTeX
 # A code point stands in wherever the engine or the font lacks a character.
@@ -125,8 +125,23 @@ def latex_document(tables: Sequence[Table]) -> str:
         f"\\nopagebreak\\medskip\n{{\\small\\input{{{table.name}.tex}}}}\n\n"
         for table in tables
     )
+    return _document("booktabs,longtable", "".join(sections))
+
+
+def latex_figures(captions: Mapping[str, str]) -> str:
+    """A document with each figure's PDF file, by its name, and its caption."""
+    figures = (
+        "\\begin{figure}\n\\centering\n"
+        f"\\includegraphics[width=\\linewidth,height=0.7\\textheight,keepaspectratio]{{{name}.pdf}}\n"
+        f"\\caption{{{latex_text(caption)}}}\n\\end{{figure}}\n\\clearpage\n\n"
+        for name, caption in captions.items()
+    )
+    return _document("graphicx", "".join(figures))
+
+
+def _document(packages: str, body: str) -> str:
     return (
         "\\documentclass{article}\n\\usepackage[landscape,margin=15mm]{geometry}\n"
-        "\\usepackage{booktabs,longtable}\n\\setlength{\\parindent}{0pt}\n"
-        f"\\begin{{document}}\n{''.join(sections)}\\end{{document}}\n"
+        f"\\usepackage{{{packages}}}\n\\setlength{{\\parindent}}{{0pt}}\n{_ANY_CHARACTER}\n"
+        f"\\begin{{document}}\n{body}\\end{{document}}\n"
     )

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from metaopt.engine.ledger import TARGETS, log_error
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.problem_set import spell_problems
+from metaopt.reports.benchmark_tables import benchmark_tables
+from metaopt.reports.generalisation import gap_table
 from metaopt.reports.table_formats import Table
 from metaopt.results import statistics
 from metaopt.results.aligned import AlignedResults
@@ -33,8 +34,9 @@ def all_tables(aligned: AlignedResults) -> list[Table]:
     tests = run_rank_tests(aligned)
     made = (
         score_table(aligned, aligned.shown),
-        coco_table(aligned),
         verdict_table(aligned),
+        gap_table(aligned),
+        *benchmark_tables(aligned),
         win_table(tests),
         rank_table(aligned),
         control_table(aligned),
@@ -53,7 +55,13 @@ def all_tables(aligned: AlignedResults) -> list[Table]:
 
 def score_table(aligned: AlignedResults, names: Sequence[str]) -> Table:
     names = aligned.ranked(names)
-    intervals = bootstrap_intervals([aligned.run_scores(name) for name in names], aligned.sampling)
+    if aligned.is_paired:
+        intervals = bootstrap_intervals([*map(aligned.run_scores, names)], aligned.sampling)
+    else:
+        intervals = [
+            bootstrap_intervals([aligned.run_scores(name)], aligned.sampling_of(name))[0]
+            for name in names
+        ]
     known, rows = aligned.with_optimum, []
     is_mixed = aligned.is_ranked and not aligned.best_seen.all()
     for name, (mean, low, high) in zip(names, intervals, strict=True):
@@ -77,30 +85,6 @@ def score_table(aligned: AlignedResults, names: Sequence[str]) -> Table:
          ("evaluations", ",.0f"), *[("log error", ".2f")] * is_mixed],
         rows,
     )  # fmt: skip
-
-
-def coco_table(aligned: AlignedResults) -> Table:
-    """For the suites whose scores alone would not tell how COCO judges them."""
-    rows, suites = [], aligned.cases["suite"]
-    for suite in np.unique(suites[~aligned.best_seen]).tolist():
-        part = aligned.on(np.flatnonzero((suites == suite) & ~aligned.best_seen))
-        is_noisy = not np.isnan(
-            aligned.results.best_sample[aligned.results.runs["suite"] == suite]
-        ).all()
-        is_wider = is_noisy or suite.endswith(("-mixint", "-constrained", "-largescale"))
-        for name in part.ranked(aligned.shown) if is_wider else ():
-            samples = part.best_samples(name)
-            share = (samples[..., None] <= TARGETS)[:, part.counted_targets].mean()
-            rows.append([suite, name, part.score(name), log_error(samples).mean(), share])
-    return Table(
-        "coco",
-        "As COCO judges them",
-        "The score is of the point that a method returns. The best sample is the mean log10 of the "
-        "lowest true error of any point that it evaluated, which under noise may be luck. The "
-        "share is of the targets that this reached: 51, or under constraints 41, down to 1e-6.",
-        [("suite", ""), ("method", ""), ("score", ".2f"), ("best sample", ".2f"), ("share", ".3f")],
-        rows,
-    )
 
 
 def control_table(aligned: AlignedResults) -> Table:
@@ -258,7 +242,7 @@ def function_table(aligned: AlignedResults) -> Table:
         known = part.with_optimum
         for name in aligned.shown:
             errors, area = _errors(part, name), statistics.mean_area_over_curve(known, name)
-            judged, spent = known.errors(name), known.column(name, "evaluations")
+            judged, spent = known.errors(name), known.times_to_solve(name)
             codes = np.unique(aligned.results.exposure[part.groups[name].rows])
             rows.append([
                 function, name, part.score(name), errors.mean(), _spread(errors), np.median(errors),

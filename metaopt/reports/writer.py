@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -14,7 +15,7 @@ from metaopt.reports.figures import write_figures
 from metaopt.reports.table_formats import write_tables
 from metaopt.reports.tables import all_tables
 from metaopt.results.aligned import AlignedResults
-from metaopt.results.iohprofiler import write_iohprofiler
+from metaopt.results.logs.iohprofiler import write_iohprofiler
 from metaopt.results.merging import Source, load_results
 from metaopt.results.results import Results, describe_job
 
@@ -22,7 +23,7 @@ from metaopt.results.results import Results, describe_job
 def report(results: Source | Sequence[Source], out: PathLike) -> Results:
     """Merge stored results, and write them and their report into `out`. Nothing is run.
 
-    Each of `results` is a folder written by `compare`, a runs.csv, or what `compare` returned.
+    Each of `results` is what `load_results` takes, or what `compare` returned.
     """
     check_output_folder(out)
     merged = load_results(results)
@@ -37,13 +38,9 @@ def write_report(results: Results, folder: Path) -> None:
     aligned = AlignedResults.of(results)
     write_iohprofiler(results, folder / "iohprofiler")
     write_tables(tables := all_tables(aligned), folder / "tables")
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("metaopt.reports"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    page = environment.get_template("report.html").render(
+    write_page(
+        folder,
+        "report.html",
         scope=narrative.scope(aligned),
         judgements=narrative.judgements(aligned),
         caveats=narrative.caveats(aligned),
@@ -54,4 +51,13 @@ def write_report(results: Results, folder: Path) -> None:
         spell_problems=spell_problems,
         as_json=lambda value: json.dumps(value, ensure_ascii=False),
     )
-    write_whole(folder / REPORT_FILE, page)
+
+
+def write_page(folder: Path, template: str, **content: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("metaopt.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    write_whole(folder / REPORT_FILE, environment.get_template(template).render(**content))

@@ -1,15 +1,16 @@
 """Results arranged for statistics, so that all methods are judged on the same runs.
 
-The training seeds of one recipe count as one method, and so do their controls.
+The training seeds of one recipe count as one method, and so do their controls. Budgets are cut to
+a common one. Where methods ran on different instances, their runs are matched by function alone.
 """
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import zip_longest
 
 import numpy as np
 
@@ -17,25 +18,20 @@ from metaopt.engine.ledger import TARGETS, log_error
 from metaopt.inputs.errors import InputError, choose
 from metaopt.kernels.arrays import Flags, Floats, Ints, Records
 from metaopt.optimizers.catalogue import names_optimizer, parse_optimizer
+from metaopt.results.budgets import comparable
 from metaopt.results.intervals import Sampling
 from metaopt.results.merging import Source, load_results
-from metaopt.results.ranks import ranks_by_problem, run_ranks, run_spans
+from metaopt.results.pairing import Gap, can_be_paired, match_by_function, pair_runs
+from metaopt.results.ranks import groups_of, ranks_by_problem, run_ranks, run_spans
 from metaopt.results.results import LARGEST_ERROR, Results
-from metaopt.results.runs_csv import PROBLEM_COLUMNS, number_rows, problem_name
+from metaopt.results.runs_csv import FUNCTION_COLUMNS, PROBLEM_COLUMNS, function_name, number_rows
 from metaopt.solvers.method import CONTROLS, About
 from metaopt.solvers.shipped import SHIPPED
 
 _CONTROL_NAME = re.compile(r"(.+?)/(random|blind|constant(?=-))(-.+)?")  # the agent, then the role
+_MOST_FEATURED = 12
 
 Names = str | Iterable[str]
-
-
-class Gap(NamedTuple):
-    """A method has fewer runs on a problem than another method has."""
-
-    method: str
-    problem: str
-    seeds: list[int]  # that the other method has and this one lacks
 
 
 @dataclass(frozen=True)
@@ -58,16 +54,20 @@ class AlignedResults:
     gaps: list[Gap]
     spans: Floats  # by row of the results; see `results.ranks`
     ranks: Floats  # likewise; empty if every optimum is known
+    whole: Results  # before any cut
+    is_paired: bool  # whether a case is on the same instance for all methods
+    _rows_by_function: dict[str, dict[str, Ints]] = field(default_factory=dict)  # see `all_runs`
 
     @classmethod
     def of(cls, results: "ResultsLike") -> "AlignedResults":
         if isinstance(results, AlignedResults):
             return results
-        results = results if isinstance(results, Results) else load_results(results)
-        rows, gaps = _align(results)
+        whole = results if isinstance(results, Results) else load_results(results)
+        is_paired = can_be_paired(results := comparable(whole))
+        rows, gaps = (pair_runs if is_paired else match_by_function)(results)
         spans = run_spans(results.runs, results.best_seen, results.curves)
         ranks = run_ranks(results.runs, spans) if results.best_seen.any() else np.empty(0)
-        return cls(results, _group_methods(results, rows), gaps, spans, ranks)
+        return cls(results, _group_methods(results, rows), gaps, spans, ranks, whole, is_paired)
 
     def on(self, cases: Ints) -> "AlignedResults":
         """The part on some of its cases."""
@@ -102,27 +102,62 @@ class AlignedResults:
 
     @cached_property
     def problems(self) -> Ints:
-        """A number for each case's problem."""
-        return number_rows(self.cases, PROBLEM_COLUMNS)
+        """A number for each case's problem; without pairs, for its function."""
+        return number_rows(self.cases, PROBLEM_COLUMNS if self.is_paired else FUNCTION_COLUMNS)
 
     @property
     def budget(self) -> int:
-        return int(self.cases["budget"][0])
+        """The largest, since dimensions may differ in theirs."""
+        return int(self.cases["budget"].max())
 
     @cached_property
     def _function_numbers(self) -> Ints:
-        return number_rows(self.cases, ("suite", "dim", "function"))
+        return number_rows(self.cases, FUNCTION_COLUMNS)
 
     @cached_property
     def functions(self) -> dict[str, Ints]:
         """The cases of each function; a function in another dimension counts as another."""
         cuts = np.flatnonzero(np.diff(self._function_numbers)) + 1
         parts = np.split(np.arange(len(self.cases)), cuts)
-        return {"{suite}:f{function}:d{dim}".format_map(self.cases[k[0]]): k for k in parts}
+        return {function_name(self.cases[k[0]]): k for k in parts}
 
     @cached_property
     def sampling(self) -> Sampling:
         return Sampling.of(self._function_numbers, self.cases["instance"])
+
+    def sampling_of(self, name: str) -> Sampling:
+        if self.is_paired:
+            return self.sampling
+        return Sampling.of(self._function_numbers, self._instances(name))
+
+    def are_paired(self, first: str, second: str) -> bool:
+        return self.is_paired or np.array_equal(self._instances(first), self._instances(second))
+
+    def _instances(self, name: str) -> Ints:
+        return self.results.runs["instance"][self.groups[name].rows[0]]
+
+    @cached_property
+    def uncut(self) -> list[str]:
+        """The methods in no group, since nothing shows where they stood at the common budget."""
+        methods = {*self.results.methods}
+        return [name for name in self.whole.methods if name not in methods]
+
+    @cached_property
+    def listed(self) -> list[str]:
+        """For the measures that need no common budget."""
+        return self.ranked(self.shown) + self.uncut
+
+    def all_runs(self, name: str) -> dict[str, Ints]:
+        """By function, its rows in `whole`."""
+        if name not in self._rows_by_function:
+            runs, members = (
+                self.whole.runs,
+                self.groups[name].members if name in self.groups else name,
+            )
+            rows = np.flatnonzero(np.isin(runs["method"], members))
+            parts = (rows[each] for each in groups_of(number_rows(runs[rows], FUNCTION_COLUMNS)))
+            self._rows_by_function[name] = {function_name(runs[part[0]]): part for part in parts}
+        return self._rows_by_function[name]
 
     def chosen(self, methods: Names | None, default: list[str]) -> list[str]:
         """The groups that a user names."""
@@ -143,6 +178,12 @@ class AlignedResults:
     def errors(self, name: str) -> Floats:
         return np.minimum(self.column(name, "error"), LARGEST_ERROR)
 
+    def times_to_solve(self, name: str) -> Floats:
+        """The evaluations, but for those that another tool's run spent after reaching 1e-8."""
+        rows = self.groups[name].rows
+        hits = self.results.hits[rows, -1] * np.isnan(self.results.best_sample[rows])
+        return np.where(hits > 0, hits, self.column(name, "evaluations"))
+
     def best_samples(self, name: str) -> Floats:
         """The errors that COCO judges, which differ from `errors` only under noise."""
         samples = self.results.best_sample[self.groups[name].rows]
@@ -150,9 +191,9 @@ class AlignedResults:
 
     @cached_property
     def counted_targets(self) -> Flags:
-        """By case, the `TARGETS` that count towards a share. Under constraints COCO has 41."""
-        is_constrained = np.char.endswith(self.cases["suite"], "bbob-constrained")
-        return np.arange(len(TARGETS)) < np.where(is_constrained, 41, len(TARGETS))[:, None]
+        """By case, the `TARGETS` that count towards a share."""
+        counts = [np.full(len(k), target_count(name)) for name, k in self.functions.items()]
+        return np.arange(len(TARGETS)) < np.concatenate(counts)[:, None]
 
     def log_errors(self, name: str) -> Floats:
         return log_error(self.errors(name))
@@ -203,11 +244,30 @@ class AlignedResults:
         return shown
 
     @cached_property
+    def featured(self) -> list[str]:
+        """As many of `shown` as one plot can tell apart: the best of each kind, in turns."""
+        if len(self.shown) <= _MOST_FEATURED:
+            return self.shown
+        ranked = self.ranked(self.shown_with_curves)
+        agents, baselines = (
+            [name for name in ranked if self.groups[name].role == role]
+            for role in ("agent", "baseline")
+        )
+        controls = [name for name in ranked if self.groups[name].agent in agents[:1]]
+        turns = [name for turn in zip_longest(agents, baselines, controls) for name in turn if name]
+        return [name for name in self.shown if name in turns[:_MOST_FEATURED]]
+
+    @cached_property
     def shown_with_curves(self) -> list[str]:
         return [name for name in self.shown if self.has_curves(name)]
 
 
 ResultsLike = Source | AlignedResults
+
+
+def target_count(function: str) -> int:
+    """Under constraints, COCO's targets end at 1e-6."""
+    return 41 if "bbob-constrained:" in function else len(TARGETS)
 
 
 def spelt_as_in(valid: Collection[str], kind: str, names: Names) -> list[str]:
@@ -220,42 +280,6 @@ def spelt_as_in(valid: Collection[str], kind: str, names: Names) -> list[str]:
 def _label(name: str) -> str:
     """A method with parameters, as results spell it."""
     return parse_optimizer(name).label if names_optimizer(name) and "=" in name else name
-
-
-def _align(results: Results) -> tuple[dict[str, Ints], list[Gap]]:
-    """Each method's row for each case, and the runs that are missing.
-
-    A problem gives as many cases as the method with the fewest runs on it has. Seeds that all
-    methods share are taken first; runs with other seeds are paired in order.
-    """
-    runs, names = results.runs, results.methods
-    sorted_names, method = np.unique(runs["method"], return_inverse=True)
-    problem = number_rows(runs, PROBLEM_COLUMNS)
-    seeded = number_rows(runs, (*PROBLEM_COLUMNS, "seed"))
-    order = np.lexsort((runs["seed"], -np.bincount(seeded)[seeded], problem, method))
-    shape = len(names), problem.max() + 1
-    counts = np.bincount(method * shape[1] + problem, minlength=np.prod(shape)).reshape(shape)
-    firsts = (counts.cumsum() - counts.ravel()).reshape(shape)
-
-    def rows_of(m: int, p: int) -> Ints:
-        return order[firsts[m, p] : firsts[m, p] + counts[m, p]]
-
-    gaps = []
-    for m, p in np.argwhere(counts < counts.max(axis=0)):
-        fullest = runs[rows_of(int(counts[:, p].argmax()), p)]
-        lacking = np.setdiff1d(fullest["seed"], runs["seed"][rows_of(m, p)])
-        gaps.append(Gap(str(sorted_names[m]), problem_name(fullest[0]), lacking.tolist()))
-    shared = counts.min(axis=0)
-    if not shared.any():
-        first = gaps[0]
-        raise InputError(
-            f"no problem was run by every method: {first.method} lacks {first.problem}, for one. "
-            f"The methods are {', '.join(names)}"
-        )
-    place = np.arange(len(runs)) - firsts[method[order], problem[order]]
-    kept = order[place < shared[problem[order]]].reshape(len(names), -1)
-    by_name = dict(zip(sorted_names.tolist(), kept, strict=True))
-    return {name: by_name[name] for name in names}, gaps
 
 
 def _group_methods(results: Results, rows: dict[str, Ints]) -> dict[str, MethodGroup]:
@@ -315,6 +339,8 @@ def _recipes(about: dict[str, About]) -> list[list[str]]:
 
 def _stem(members: list[str], about: dict[str, About], taken: set[str]) -> str:
     """What the members' names share, or else the kind of agent."""
+    if len(stems := {re.sub(r"-seed\d+$", "", member) for member in members}) == 1:
+        return "+".join(members) if stems & (taken - set(members)) else stems.pop()
     endings = [member.rpartition("/")[2] for member in members]  # as in seed0/ppo and seed1/ppo
     prefix = os.path.commonprefix(endings)  # noqa: RUF071 (names, not paths)
     shared = re.sub(r"([-_/ ](seed|s))?[-_/ ]*\d*$", "", prefix)

@@ -103,6 +103,12 @@ def t_interval(values: Floats, sampling: Sampling, alpha: float = ALPHA) -> Inte
     return Interval(mean, mean - half, mean + half)
 
 
+def unpaired_interval(first: Interval, second: Interval) -> Interval:
+    """For the first mean less the second, of independent samples. Each keeps its quantile."""
+    mean, half = first.mean - second.mean, np.hypot(*(e.high - e.mean for e in (first, second)))
+    return Interval(mean, mean - half, mean + half)
+
+
 def small_sample_factor(values: Floats, sampling: Sampling) -> float:
     """Student's quantile over the normal one: how much too narrow a percentile interval is."""
     margin, error = _margins(values, sampling, ALPHA)

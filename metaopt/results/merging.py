@@ -22,9 +22,13 @@ from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.kernels.arrays import Ints, Records
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.suites import SUITES, split_label
+from metaopt.results.budgets import check_budgets, marks_for, on_marks
+from metaopt.results.logs.folders import Logs, read_logs, with_budgets
+from metaopt.results.logs.runs import as_results
 from metaopt.results.results import (
     PER_RUN,
     POLICY_PART,
+    TIMES,
     Results,
     Trace,
     measure_from_best_seen,
@@ -46,38 +50,52 @@ from metaopt.solvers.shipped import EARLIER_POLICIES, LEARNED, policy_digest
 Source = PathLike | Results
 
 _STRAY = ' .,;:!?"`“”'  # not ' * or +, which tell variants apart
+_BYTES_PER_MARK = 24  # of a curve, and the copies that a report makes
 _CLOSE = 0.7  # difflib's ratio; bbbo against bbob has 0.75
 
 
 def load_results(*results: Source | Sequence[Source]) -> Results:
-    """Read and merge folders written by `compare` and bare runs.csv files, or lists of them."""
+    """Read and merge folders written by `compare`, bare runs.csv files, and the data folders of
+    COCO and IOHprofiler, which may be packed. Each argument may also be a list of these.
+    """
     sources = [s for each in results for s in (each if isinstance(each, list | tuple) else [each])]
     if not sources:
         raise InputError("name at least one folder of results or runs.csv")
-    parts: list[Results] = []
+    read: list[Results | Logs] = []
     for number, source in enumerate(sources, 1):
         if isinstance(source, Results):
-            parts.append(replace(source, source=f"results {number}"))
+            read.append(replace(source, source=f"results {number}"))
         else:
-            parts.append(replace(read_results(given_path("results", source)), source=str(source)))
-        require_memory(results_needs(sum(len(part.runs) for part in parts)))
-    _check_one_budget(parts)
-    parts = _in_one_spelling(_without_stray_marks(parts))
+            path = given_path("results", source)
+            read.append(read_logs(path) or replace(read_results(path), source=str(source)))
+        require_memory(results_needs(sum(len(part.runs) for part in read)))
+    parts = _in_one_spelling(_without_stray_marks(_on_common_marks(read)))
     fingerprints = _common_fingerprints(parts)
     parts = [_apart_from_ours(part, parts) for part in parts]
-    merged = _each_run_once(_join(_with_seeds_in_names(_with_policies_apart(parts))))
+    check_budgets(parts := _with_seeds_in_names(_with_policies_apart(parts)))
+    merged = _each_run_once(_join(parts))
     measure_from_best_seen(merged)
     return replace(merged, notes=tuple(dict.fromkeys(merged.notes)), fingerprints=fingerprints)
 
 
-def _check_one_budget(parts: Sequence[Results]) -> None:
-    sources: dict[int, str] = {}
-    for part in parts:
-        for budget in np.unique(part.runs["budget"]).tolist():
-            sources.setdefault(budget, part.source)
-    if len(sources) > 1:
-        listed = ", ".join(f"{budget:,} in {source}" for budget, source in sources.items())
-        raise InputError(f"cannot pool different budgets ({listed}); report each budget alone")
+def _on_common_marks(read: Sequence[Results | Logs]) -> list[Results]:
+    """Logs become arrays only now, so that they are known at each mark of the other parts."""
+    stored = [part for part in read if isinstance(part, Results)]
+    logs = with_budgets([part for part in read if isinstance(part, Logs)])
+    budgets = {run.budget or 1 for each in logs for run in each.runs}
+    marks = [part.marks for part in stored] + ([marks_for(budgets)] if logs else [])
+    common, parts = np.unique(np.concatenate(marks)), []
+    require_memory({"the curves": _BYTES_PER_MARK * len(common) * sum(len(p.runs) for p in read)})
+    # Problems that came through ioh or cocoex have the library in their name.
+    suites = {suite for part in stored for suite in _names(part, "suite")}
+    wrapped = {re.sub("^(ioh|coco)-(?=bbob)", "", suite): suite for suite in sorted(suites)}
+    for part in read:
+        if isinstance(part, Logs):
+            source, runs, notes = logs.pop(0)
+            part = replace(as_results(runs, common), source=source, notes=notes)
+            part = renamed(part, {}, {a: b for a, b in wrapped.items() if a not in suites})
+        parts.append(on_marks(part, common))
+    return parts
 
 
 def _without_stray_marks(parts: list[Results]) -> list[Results]:
@@ -97,7 +115,7 @@ def _without_stray_marks(parts: list[Results]) -> list[Results]:
         names = [{a: b for a, b in each.items() if name_key(a) != name_key(b)} for each in meant]
         pairs = ", ".join(f"{old!r} as {new}" for each in names for old, new in each.items())
         note = f"These names were read without their stray marks: {pairs}."
-        return _renamed(part, names[0], names[1], [note]) if pairs else part
+        return renamed(part, names[0], names[1], [note]) if pairs else part
 
     parts = [part if part.about else corrected(part) for part in parts]
     _refuse_mistyped_suites(parts)
@@ -155,7 +173,7 @@ def _in_one_spelling(parts: list[Results]) -> list[Results]:
     suites = _respellings(name for part in ordered for name in _names(part, "suite"))
     pairs = ", ".join(f"{old} as {new}" for old, new in (methods | suites).items())
     note = f"Names that differ only in letter case, or in - and _, count as one: {pairs}."
-    return [_renamed(part, methods, suites, [note]) for part in parts] if pairs else parts
+    return [renamed(part, methods, suites, [note]) for part in parts] if pairs else parts
 
 
 def _respellings(names: Iterable[str]) -> dict[str, str]:
@@ -205,8 +223,8 @@ def _apart_from_ours(part: Results, parts: Sequence[Results]) -> Results:
                 f"stands apart as {names[name]}."
             )
         elif others and not ours:
-            notes.append(f"The runs of {name} in several CSV files count as one method's.")
-    return _renamed(part, names, notes=notes)
+            notes.append(f"The runs of {name} in several files count as one method's.")
+    return renamed(part, names, notes=notes)
 
 
 def _is_ours(part: Results, name: str) -> bool:
@@ -236,7 +254,7 @@ def _with_policies_apart(parts: list[Results]) -> list[Results]:
             family = [old for old in parts[k].methods if old.partition("/")[0] == LEARNED]
             names = {old: name + old.removeprefix(LEARNED) for old in [LEARNED, *family]}
             note = f"{name} is the policy that {LEARNED} was in release {release}."
-            parts[k] = _renamed(parts[k], names, notes=[note])
+            parts[k] = renamed(parts[k], names, notes=[note])
     return parts
 
 
@@ -270,11 +288,11 @@ def _with_seeds_in_names(parts: list[Results]) -> list[Results]:
         for k, seed in seeds.items():
             family = [old for old, each in parts[k].about.items() if name in (old, each.agent)]
             seeded = {old: f"{name}-seed{seed}{old.removeprefix(name)}" for old in family}
-            parts[k] = _renamed(parts[k], seeded)
+            parts[k] = renamed(parts[k], seeded)
     return parts
 
 
-def _renamed(
+def renamed(
     part: Results,
     methods: Mapping[str, str],
     suites: Mapping[str, str] = {},
@@ -301,7 +319,9 @@ def _join(parts: Sequence[Results]) -> Results:
     for part in parts:
         notes += part.notes
         jobs += [job for job in part.jobs if job not in jobs]
-        traces |= {name: trace for name, trace in part.traces.items() if name not in traces}
+        for name, trace in part.traces.items():
+            times = {key: each for key, each in trace.items() if key.startswith(TIMES)}
+            traces[name] = times | traces.get(name, trace)
         for name, each in part.about.items():
             if about.setdefault(name, each).training.get("weights") != each.training.get("weights"):
                 notes.append(

@@ -52,6 +52,7 @@ RUNS_FILE, CURVES_FILE = "runs.csv", "curves.npz"
 TRACES_FILE, ABOUT_FILE = "traces.npz", "results.json"
 PER_RUN = ("curves", "hits", "seconds", "exposure", "best_seen", "best_sample")
 POLICY_PART = "its policy"  # of the fingerprint of `learned`, in a runs.csv that is named alone
+TIMES = "times on "  # and a function's name: the key of CEC's T0, T1 and T2 in a trace
 LARGEST_ERROR = 1e100  # stands in for infinity, so that means and variances stay finite
 
 _LIBRARIES = ("numpy", "scipy", "numba", "torch", "gymnasium", "matplotlib")
@@ -96,7 +97,7 @@ class Results:
         cls, runs: Records, best_seen: Flags | None = None, best_sample: Floats | None = None
     ) -> "Results":
         """Runs of which only the final figures are known."""
-        count, marks = len(runs), curve_marks(int(runs["budget"][0]))
+        count, marks = len(runs), curve_marks(int(runs["budget"].max()))
         curves, hits = np.full((count, len(marks)), np.nan), np.zeros((count, len(TARGETS)), int)
         best_seen = np.zeros(count, np.bool_) if best_seen is None else best_seen
         seconds, exposure = np.full(count, np.nan), np.full(count, -1)
@@ -106,6 +107,11 @@ class Results:
     @property
     def methods(self) -> list[str]:
         return list(dict.fromkeys(self.runs["method"].tolist()))
+
+    @property
+    def is_logged(self) -> Flags:
+        """The runs that were read from COCO's or IOHprofiler's data."""
+        return np.isnan(self.seconds) & ~np.isnan(self.curves[:, -1])
 
     def scores(self) -> dict[str, float]:
         """Each method's mean log10 error, with errors kept in [1e-8, 1e100]. Lower is better.
@@ -186,11 +192,13 @@ def _set_errors(results: Results, rows: Ints, errors: Floats) -> None:
     old, curves = results.runs["error"][rows, None], results.curves[rows]
     is_moved = (old != errors[:, None]) & ~np.isnan(curves)
     curves = np.where(is_moved, excess(curves, old) + errors[:, None], curves)
+    is_kept = np.isnan(results.seconds[rows]) & ~is_moved.any(axis=1)  # a log's hits are exact
     results.curves[rows] = curves
     results.runs["error"][rows] = errors
     # No run knew its targets, so a hit is dated to the first mark that shows it.
     is_hit = curves[:, :, None] <= TARGETS
-    results.hits[rows] = results.marks[is_hit.argmax(axis=1)] * is_hit[:, -1]
+    hits = results.marks[is_hit.argmax(axis=1)] * is_hit[:, -1]
+    results.hits[rows[~is_kept]] = hits[~is_kept]
 
 
 def describe_job(**settings: Any) -> dict[str, Any]:

@@ -23,7 +23,8 @@ COLUMNS: dict[str, type] = {
     "error": np.float64,
 }  # fmt: skip
 KEY = ["method", "suite", "function", "instance", "dim", "seed"]  # identifies a run
-PROBLEM_COLUMNS = ("suite", "dim", "function", "instance")
+FUNCTION_COLUMNS = ("suite", "dim", "function")
+PROBLEM_COLUMNS = (*FUNCTION_COLUMNS, "instance")
 
 # A further column, where some optimum is unknown: what each error counts from.
 _REFERENCE, _REFERENCES = "reference", ("optimum", "best-seen")
@@ -54,6 +55,11 @@ def number_rows(runs: Records, columns: tuple[str, ...]) -> Ints:
 
 def problem_name(run: np.void) -> str:
     return f"{run['suite']}:f{run['function']}:i{run['instance']}:d{run['dim']}"
+
+
+def function_name(run: np.void) -> str:
+    """A function in another dimension counts as another."""
+    return f"{run['suite']}:f{run['function']}:d{run['dim']}"
 
 
 def run_keys(runs: Records) -> list[tuple]:

@@ -43,7 +43,11 @@ def expected_running_time(errors: Floats, evaluations: Floats) -> float:
 
 def mean_area_over_curve(aligned: AlignedResults, name: str) -> float:
     """NaN if some run has no curve, or if there are no runs."""
-    areas = area_over_curve(aligned.curves(name), aligned.results.marks)
+    curves, budgets = aligned.curves(name), aligned.cases["budget"]
+    areas = np.zeros(curves.shape[:2])
+    for budget in np.unique(budgets):
+        count, cases = np.searchsorted(aligned.results.marks, budget, "right"), budgets == budget
+        areas[:, cases] = area_over_curve(curves[:, cases, :count], aligned.results.marks[:count])
     return float(areas.mean()) if areas.size else math.nan
 
 

@@ -1,13 +1,20 @@
 """Whether an agent beats its controls and the best baseline."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from metaopt.kernels.arrays import Floats, Ints
+from metaopt.kernels.arrays import Ints
 from metaopt.results.aligned import AlignedResults, ResultsLike
-from metaopt.results.intervals import ALPHA, Interval, allow_for_unseen, t_interval
+from metaopt.results.intervals import (
+    ALPHA,
+    Interval,
+    allow_for_unseen,
+    t_interval,
+    unpaired_interval,
+)
 from metaopt.results.overlap import LABELS
 from metaopt.results.ranks import groups_of
 from metaopt.results.statistics import LOG_ROUNDING, across_seeds, rank_sums, sign_flip_tail
@@ -21,6 +28,7 @@ KINDS = {
     "other": "the best other method",
 }
 DECADES, SHARE = "decades", "share"
+_SMALLEST_P = 1e-12
 _LEAST_GAIN = 0.005  # a smaller one is printed as nothing
 
 
@@ -48,6 +56,10 @@ class Finding:
         rival = KINDS[self.kind]
         if self.kind not in ("random", "blind"):
             rival += f" ({self.rival.rpartition('/constant-')[2]})"
+        return self.against(rival)
+
+    def against(self, rival: str) -> str:
+        """In words, with this name for the rival."""
         if not np.isfinite(self.low):
             return f"not distinguishable from {rival}: one run gives no interval, nor do two"
         if self.unit == SHARE:
@@ -88,6 +100,21 @@ def judge(aligned: AlignedResults, agent: str) -> list[Finding]:
     return [_against_best(aligned, agent, kind, names) for kind, names in rivals.items() if names]
 
 
+def versus(aligned: AlignedResults, method: str, rival: str) -> Finding:
+    """For two methods that were named before any of these runs was seen."""
+    return _against_best(aligned, method, "other", [rival])
+
+
+def p_value(aligned: AlignedResults, method: str, rival: str) -> float:
+    """Two-sided: the level at which the interval of their difference just reaches 0."""
+    low, high = _SMALLEST_P, 1.0
+    while high > 1.001 * low:
+        level = math.sqrt(low * high)
+        interval = gain_interval(aligned, method, rival, level)
+        low, high = (level, high) if interval.low <= 0 <= interval.high else (low, level)
+    return high
+
+
 def _against_best(
     aligned: AlignedResults, method: str, kind: str, rivals: Sequence[str], picked_from: int = 1
 ) -> Finding:
@@ -99,8 +126,8 @@ def _against_best(
     """
     gains = {rival: aligned.gains(method, rival) for rival in aligned.ranked(rivals)}
     below, above = ALPHA / picked_from, ALPHA / len(rivals)
-    low = min(float(_interval(aligned, each, below).low) for each in gains.values())
-    highs = {r: float(_interval(aligned, each, above).high) for r, each in gains.items()}
+    low = min(float(gain_interval(aligned, method, rival, below).low) for rival in gains)
+    highs = {r: float(gain_interval(aligned, method, r, above).high) for r in gains}
     high, level = min(highs.values()), ALPHA / max(2, picked_from)
     if low > 0 and not all(_is_ahead(aligned, method, rival, level) for rival in gains):
         low = 0.0
@@ -111,8 +138,15 @@ def _against_best(
     return Finding(method, kind, best, float(gains[best].mean()), low, high, unit)
 
 
-def _interval(aligned: AlignedResults, gains: Floats, alpha: float) -> Interval:
-    interval = t_interval(gains, aligned.sampling, alpha)
+def gain_interval(aligned: AlignedResults, method: str, rival: str, alpha: float) -> Interval:
+    if aligned.are_paired(method, rival):
+        interval = t_interval(aligned.gains(method, rival), aligned.sampling_of(method), alpha)
+    else:
+        scores = [
+            t_interval(aligned.log_errors(name), aligned.sampling_of(name), alpha)
+            for name in (rival, method)
+        ]
+        interval = unpaired_interval(*scores)
     if aligned.is_ranked:
         return allow_for_unseen(interval, aligned.problems, -0.5, 0.5)
     if interval.high - interval.low >= _LEAST_GAIN:
@@ -133,9 +167,9 @@ def _is_ahead(aligned: AlignedResults, method: str, rival: str, level: float) ->
     if gains.mean() < _LEAST_GAIN or across_seeds(aligned, method, rival) > ALPHA:
         return False
     gains[np.abs(gains) < (1e-12 if aligned.is_ranked else LOG_ROUNDING)] = 0
-    if 0.5 ** np.count_nonzero(gains) <= level:
-        return sign_flip_tail(gains, aligned.sampling, level, LOG_ROUNDING) <= level
-    # Too few pairs differ for that test ever to pass, so runs meet all others on their problem.
+    if aligned.are_paired(method, rival) and 0.5 ** np.count_nonzero(gains) <= level:
+        return sign_flip_tail(gains, aligned.sampling_of(method), level, LOG_ROUNDING) <= level
+    # Without pairs, or with too few that differ, each run meets all others on its problem.
     ours, theirs = aligned.run_spans(method), aligned.run_spans(rival)
     return bool(rank_sums(ours, theirs, groups_of(aligned.problems))[0] <= level)
 

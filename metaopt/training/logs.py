@@ -1,5 +1,6 @@
 """A training's logs: written as CSV tables and TensorBoard events, and read back for plots."""
 
+import contextlib
 import math
 import time
 import warnings
@@ -92,6 +93,8 @@ def read_history(folder: Path) -> Trace:
                 history[column] = _curve(path, column)
         except InputError as error:  # the checkpoints are as good without it
             warnings.warn(f"{error}; its curve is left out", stacklevel=2)
+    with contextlib.suppress(InputError):  # random actions on the same runs, to measure a gap by
+        history["random_score"] = _curve(folder / VALIDATION_FILE, "score/random-actions")[:1]
     return history
 
 

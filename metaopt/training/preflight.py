@@ -107,8 +107,9 @@ def require_room_to_tune(
     )
 
 
-def _hold_to_code(learner: Learner, journal: Journal) -> None:
-    config, run = learner.config, learner.config.run
+def user_parts(config: Config) -> dict[str, Any]:
+    """The settings that may name a user's code."""
+    run = config.run
     names = {f"the {key}": getattr(run, key) for key in ("actions", "features", "reward")}
     names["the agent"] = config.agent
     if is_reference(config.learning.network):
@@ -116,7 +117,16 @@ def _hold_to_code(learner: Learner, journal: Journal) -> None:
     if run.pool:
         names["the pool's size"] = str(len(run.pool))
         names |= {f"the pool's member {k}": name for k, name in enumerate(run.pool, 1)}
-    journal.hold_to_code(lambda: {key: _part_fingerprint(name) for key, name in names.items()})
+    return names
+
+
+def part_fingerprints(config: Config) -> Fingerprints:
+    return {key: _part_fingerprint(name) for key, name in user_parts(config).items()}
+
+
+def _hold_to_code(learner: Learner, journal: Journal) -> None:
+    run = learner.config.run
+    journal.hold_to_code(functools.partial(part_fingerprints, learner.config))
     if run.baselines:
         baselines = _baselines_as_they_began(cast(OptimizerTask, learner.task), journal)
         listed = Fingerprint({"their names": digest([each.name for each in baselines])})

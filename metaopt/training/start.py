@@ -11,7 +11,7 @@ from typing import Any
 from metaopt.agents.catalogue import AgentLike
 from metaopt.agents.config import MACHINE_SETTINGS, Config, RunSettings, make_config, stored_config
 from metaopt.files.folders import JOB_FILE
-from metaopt.files.journal import Job, Journal, new_journal
+from metaopt.files.journal import Job, Journal, is_unfinished, new_journal, reopened_journal
 from metaopt.inputs.errors import InputError, true_or_false
 from metaopt.inputs.text_files import PathLike
 from metaopt.training.tuning import TuningConfig, make_tuning_config, stored_tuning_config
@@ -53,6 +53,15 @@ def tune(
     resolved = make_tuning_config(strategy, settings, config)
     _warn_if_nobody_is_replaced(resolved)
     return _start(resolved, out, progress, settings)
+
+
+def train_or_go_on(config: Config, folder: Path) -> None:
+    """For a folder that holds nothing, or an unfinished training with this very config."""
+    if not is_unfinished(folder):
+        _start(config, folder, False, {})
+        return
+    with reopened_journal(folder, lambda job: None) as journal:
+        _run(config, journal, False)
 
 
 def resume_training(

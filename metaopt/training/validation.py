@@ -1,7 +1,7 @@
-"""The runs on which an agent for metaopt's environments is validated, and their figures."""
+"""The runs on which an agent or a baseline's parameters are judged before any test."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,15 +10,15 @@ from metaopt.engine.ledger import excess, log_error
 from metaopt.envs.episodes import Budgets
 from metaopt.kernels.arrays import Floats, Records, record_type
 from metaopt.objectives.problem import TARGET_ERROR
-from metaopt.objectives.problem_set import Group, ProblemSet
+from metaopt.objectives.problem_set import VALIDATION_INSTANCES, Group, ProblemSet
 from metaopt.results.ranks import ranks_among, spans_of
-from metaopt.results.results import LARGEST_ERROR, collect_results
+from metaopt.results.results import LARGEST_ERROR, Results, collect_results
 from metaopt.solvers.method import Method
 from metaopt.solvers.tester import run_methods
 from metaopt.workers.pool import Workers
 
 # Where a problem has no instances to set validation apart from a test, the seeds do.
-_FIRST_SEED_WITHOUT_INSTANCES = 10**9
+_SEEDS_PER_INSTANCE = 10**6
 _RUN = record_type(
     best=np.float64,
     error=np.float64,
@@ -42,12 +42,13 @@ class Validation:
         size: int,
         rivals: Sequence[Method],
         workers: Workers,
+        instances: range = VALIDATION_INSTANCES,
     ) -> None:
-        problems = problems.for_validation(size)
+        problems = problems.for_validation(size, instances)
         self._sets, self.rivals, self._workers = _by_budget(problems, budgets), rivals, workers
         self._repeats = max(1, size // len(problems.problems()))
         has_instances = all(group.suite.has_instances for group in problems.groups)
-        self._seed = 0 if has_instances else _FIRST_SEED_WITHOUT_INSTANCES
+        self._seed = 0 if has_instances else _SEEDS_PER_INSTANCE * instances[0]
 
     @cached_property
     def rival_runs(self) -> dict[str, Records]:
@@ -59,18 +60,26 @@ class Validation:
         return first == second
 
     def run(self, method: Method) -> Records:
+        return self.run_all([method])[0]
+
+    def run_all(self, methods: Sequence[Method]) -> Records:
+        """A row of runs for each method."""
         parts = []
-        for budget, problems in self._sets.items():
-            results = collect_results(
-                run_methods([method], problems, budget, self._repeats, self._seed, self._workers)
-            )
+        for results in self.results(methods):
             part = np.zeros(len(results.runs), _RUN)
             for column in ("best", "error", "evaluations"):
                 part[column] = results.runs[column]
             part["drop"] = excess(results.curves[:, 0], part["error"])
             part["best_seen"] = results.best_seen
-            parts.append(part)
-        return np.concatenate(parts)
+            parts.append(part.reshape(len(methods), -1))
+        return np.hstack(parts)
+
+    def results(self, methods: Sequence[Method]) -> Iterator[Results]:
+        """For each budget."""
+        for budget, problems in self._sets.items():
+            yield collect_results(
+                run_methods(methods, problems, budget, self._repeats, self._seed, self._workers)
+            )
 
     def figures(self, runs: Records) -> dict[str, float]:
         errors = np.minimum(runs["error"], LARGEST_ERROR)

@@ -23,7 +23,7 @@ from metaopt import plots
 from metaopt.cli.main import main
 from metaopt.engine.engine import Engine
 from metaopt.reports.style import COLOURS
-from metaopt.results.iohprofiler import write_iohprofiler
+from metaopt.results.logs.iohprofiler import write_iohprofiler
 from metaopt.solvers.lookup import find_method
 
 NAMES = ["<b>a&b</b>", "=1+1", "50%_$x$", "算法"]

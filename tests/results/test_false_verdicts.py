@@ -15,7 +15,7 @@ import metaopt
 from metaopt.reports import tables
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.elo import rate
-from metaopt.results.iohprofiler import write_iohprofiler
+from metaopt.results.logs.iohprofiler import write_iohprofiler
 
 NAMES = ["a", "b", "a/random", "a/constant-1", "a/constant-2"]
 PATHS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/verdict_rates.py"))
