@@ -34,35 +34,38 @@ MADDE_SCORES = {
 }  # fmt: skip
 
 
-def published_rows(folder: Path, method: str) -> Iterator[tuple[str, np.ndarray, np.ndarray, str]]:
-    """A function, the best ERTs of 2009, the method's as multiples of those, and its successes."""
+def published_rows(folder: Path, method: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    """A function, the best ERTs of 2009 as printed, and the method's cells."""
     for page in sorted(folder.glob("*.html")):
         for table in page.read_text(encoding="utf-8").split("<table")[1:]:
             head, *rows = table.split("<tr>")[1:]
             title = re.search(r"f(\d+), (\d+)-D", head)
             for row in rows:
-                name = re.sub("<.*?>", "", row.partition("</th>")[0]).split()[0]
-                if title and name == method:
-                    best = re.findall(r"<td>1e-?\d<br>(.*?)</td>", head.replace("&infin;", "inf"))
-                    keys = re.findall(r'customkey="(.*?)">(.*?)</td>', row)
-                    ratios = [np.inf if "&infin;" in text else float(key) for key, text in keys[:7]]
-                    function = f"bbob:f{title[1]}:d{title[2]}"
-                    yield function, np.array(best, float), np.array(ratios), keys[7][1]
+                if title and re.match(rf"\s*<th>{re.escape(method)}[ -]", row):
+                    best = re.findall(r"<td>1e-?\d<br>(.*?)</td>", head)
+                    yield f"bbob:f{title[1]}:d{title[2]}", best, re.findall("<td(.*?)</td>", row)
+
+
+def agrees(ours: float, best: str, cell: str) -> bool:
+    """A cell's sorting key is the ERT over the best one, which is printed to 2 digits if large."""
+    if "&infin;" in cell:
+        return ours == np.inf
+    key = float(re.findall(r'customkey="(.*?)"', cell)[0])
+    return bool(np.isclose(ours / float(best), key, rtol=0.05 * ("e" in best), atol=1e-6))
 
 
 def check_coco(archive: Path) -> None:
     aligned = AlignedResults.of(metaopt.load_results(archive))
     ((method, ours),) = ((name, runtimes(aligned, name)) for name in aligned.groups)
     agreeing, total, odd = 0, 0, []
-    for function, best, ratios, solved in published_rows(archive.parent, method):
+    for function, best, cells in published_rows(archive.parent, method):
         if each := ours.get(function):
-            # Where no entrant of 2009 reached a target, the table has the ERT itself.
-            theirs = ratios * np.where(np.isfinite(best), best, 1)
-            same = np.isclose(each.expected()[:7], theirs, rtol=1e-4, atol=0)
-            same = np.append(same, solved == f"{each.successes}/{len(each.spent)}")
-            agreeing, total = agreeing + same.sum(), total + len(same)
-            odd += [function] * (not same.all())
-    print(f"{archive.name}: {agreeing:,} of {total:,} figures agree", *odd[:8])
+            figures = zip(each.expected()[:7], best, cells, strict=False)
+            same = [agrees(*figure) for figure in figures if "customkey" in figure[2]]  # not blank
+            same.append(cells[-1].endswith(f">{each.successes}/{len(each.spent)}"))
+            agreeing, total = agreeing + sum(same), total + len(same)
+            odd += [function] * (not all(same))
+    print(f"{archive.name}: {agreeing:,} of {total:,} figures agree", *odd)
 
 
 def check_iohprofiler(folder: Path) -> None:
@@ -70,7 +73,7 @@ def check_iohprofiler(folder: Path) -> None:
     runs = results.runs
     hits = results.hits[(runs["method"] == "RLS") & (runs["function"] == 1) & (runs["dim"] == 16)]
     page = (folder / "R.md").read_text(encoding="utf-8")
-    rows = re.findall(r"\d+: +RLS +(\d+) (?: +[\d.]+){12} +([\d.]+) +25 +1$", page, re.MULTILINE)
+    rows = re.findall(r"\d+: +RLS +(\d+)(?: +[\d.]+){12} +([\d.]+) +25 +1$", page, re.MULTILINE)
     for value, theirs in dict(rows).items():
         # OneMax has whole values, up to 16. Some of its errors fall between two targets.
         if len(same := np.flatnonzero(np.floor(TARGETS) == 16 - int(value))):

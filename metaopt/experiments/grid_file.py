@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,8 +24,7 @@ from metaopt.inputs.errors import (
     whole_number,
 )
 from metaopt.inputs.limits import MAX_CELLS, MAX_SEED
-from metaopt.inputs.settings import as_list
-from metaopt.inputs.text_files import at_key, checked_table, read_toml
+from metaopt.inputs.text_files import at_key, checked_table, given_path, read_toml
 from metaopt.objectives.parsing import problems_text, read_set
 from metaopt.optimizers.catalogue import split_methods
 from metaopt.solvers.lookup import find_methods
@@ -72,12 +71,13 @@ def read_grid(path: Path, may_import: bool = True) -> Grid:
 
     @contextlib.contextmanager
     def at(key: str) -> Iterator[None]:
-        with located(path), at_key(path, key):
+        with located(path), at_key(path, "".join(key.split())):
             yield
 
     if not may_import:
-        for table in _tables_in(given | {"methods": given.get("tuned")}):
-            require_code_loaded(table, path)
+        for key, text in _texts_in(given):
+            module = text if key == "problems" else re.sub(r"[^\s,]*?(\w+)\.py:", r"\1:", text)
+            require_code_loaded({key: module}, path)
     with at("base"):
         base = _settings("base", given.get("base", {}))
     factors = {}
@@ -126,20 +126,17 @@ def usual_budget(config: Config) -> int:
     return Budgets(run.budget, run.budget_per_dim, run.work_limit).at(0.5, dims[len(dims) // 2])
 
 
-def _tables_in(table: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    """Each way in which the file can name a setting, and so some code."""
-    yield table
-    for key, value in table.items():
-        if fold(key) == "config":
-            files = value.values() if isinstance(value, dict) else as_list(value)
-            yield from (
-                read_toml(Path(e), FORMAT) for e in files if isinstance(e, str) and e != _UNSET
-            )
-        if isinstance(value, dict):
-            yield from _tables_in(value)
-            yield from ({"problems" if key == "tests" else key: each} for each in value.values())
-        elif isinstance(value, list):
-            yield from ({key: each} for each in value)
+def _texts_in(given: object, keys: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
+    """Each text, with each setting that it may be a value of."""
+    if isinstance(given, dict):
+        for key, value in given.items():
+            yield from _texts_in(value, [*keys[-1:], fold(key)])
+    elif isinstance(given, list):
+        yield from (pair for each in given for pair in _texts_in(each, keys))
+    elif isinstance(given, str) and "config" in keys and fold(given) != _UNSET:
+        yield from _texts_in(read_toml(given_path("config", given), FORMAT))
+    elif isinstance(given, str):
+        yield from (({"tests": "problems", "tuned": "methods"}.get(k, k), given) for k in keys)
 
 
 def _table(name: str, given: object) -> Table:

@@ -2,6 +2,7 @@
 
 import functools
 import posixpath
+import re
 import tarfile
 import zipfile
 from collections.abc import Callable
@@ -29,7 +30,7 @@ class FileTree:
                     self._readers[name] = functools.partial(read_bytes, path)
         else:
             self._unpack()
-        self.names = sorted(self._readers)
+        self.names = sorted(self._readers, key=_numbers_in_order)
         self._by_lower_case = {name.lower(): name for name in self.names}
 
     def path(self, name: str) -> Path:
@@ -61,13 +62,13 @@ class FileTree:
                 self._readers[name] = functools.partial(bytes, read())
 
         try:
-            if zipfile.is_zipfile(self.root):
+            if self.root.suffix.lower() == ".zip":
                 with zipfile.ZipFile(self.root) as zipped:
                     for each in zipped.infolist():
                         add(each.filename, each.file_size, functools.partial(zipped.read, each))
             else:
                 # To the very end, where the compressed stream has its checksum.
-                with tarfile.open(self.root, ignore_zeros=True) as tar:
+                with tarfile.open(name=self.root, encoding="utf-8", ignore_zeros=True) as tar:
                     for member in tar:
                         if member.isfile() and (file := tar.extractfile(member)):
                             add(member.name, member.size, file.read)
@@ -80,3 +81,7 @@ class FileTree:
 
 def _normal(name: str) -> str:
     return posixpath.normpath(name.replace("\\", "/")).lstrip("/")
+
+
+def _numbers_in_order(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

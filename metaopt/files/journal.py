@@ -170,8 +170,8 @@ def is_unfinished(folder: Path) -> bool:
 
 
 def resume_hint(error: BaseException) -> str:
-    """How to go on after this error, as the end of a line; or nothing."""
-    return "".join(f"; {n}" for n in getattr(error, "__notes__", ()) if n.startswith(_HINT))
+    """How to go on with the outermost job after this error, as the end of a line; or nothing."""
+    return "".join([f"; {n}" for n in getattr(error, "__notes__", ()) if n.startswith(_HINT)][-1:])
 
 
 def remove_saved_work(folder: Path) -> None:

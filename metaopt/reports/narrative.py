@@ -88,10 +88,11 @@ def caveats(aligned: AlignedResults) -> list[str]:
                 notes.append(f"{member} is the untrained network, from before its first step.")
         is_published = agent in PUBLISHED_AGENTS and aligned.is_shipped(agent)
         unchecked += [agent] * (not aligned.with_role("random", agent) and not is_published)
-    if unchecked:
-        has, it = ("have", "they") if len(unchecked) > 1 else ("has", "it")
-        names = ", ".join(unchecked)
-        notes.append(f"{names} {has} no controls, so these results cannot show that {it} learned.")
+    if len(unchecked) > 2:
+        unchecked = [f"Each of {', '.join(unchecked)}"]
+    notes += [
+        f"{a} has no controls, so these results cannot show that it learned." for a in unchecked
+    ]
     runs = aligned.results.runs
     if len(over := np.unique(runs["method"][runs["evaluations"] > runs["budget"]])):
         notes.append(f"These used more evaluations than the budget: {', '.join(over)}.")

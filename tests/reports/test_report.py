@@ -22,7 +22,9 @@ import metaopt
 from metaopt import plots
 from metaopt.cli.main import main
 from metaopt.engine.engine import Engine
+from metaopt.reports.figures import draw_figures
 from metaopt.reports.style import COLOURS
+from metaopt.results.aligned import AlignedResults
 from metaopt.results.logs.iohprofiler import write_iohprofiler
 from metaopt.solvers.lookup import find_method
 
@@ -75,7 +77,7 @@ def test_the_page_stands_alone_and_keeps_names_plain(folder):
     assert set(NAMES) <= set(page.texts)
     assert not page.tags & {"b", "script"}
     assert all(link.startswith(("data:", "#")) for link in page.links)
-    assert sum(link.startswith("data:image") for link in page.links) == 14
+    assert sum(link.startswith("data:image") for link in page.links) == 16
     text = "".join(page.texts)
     assert text.index("random actions") < text.index("Scores")
     assert f"numpy {np.__version__}" in text and "seeds 0 to 1" in text and "gae_lambda" in text
@@ -102,7 +104,11 @@ def test_chromium_shows_it_without_errors_or_requests(folder, tmp_path):
 def test_file_names_are_safe(folder):
     assert all(re.fullmatch(r"\w[\w.-]*", path.name, re.ASCII) for path in folder.rglob("*"))
     stems = [{path.stem for path in folder.glob(f"figures/*.{kind}")} for kind in ("png", "pdf")]
-    assert stems[0] == stems[1] >= {"descent", "ecdf-by-group", "critical-difference", "population"}
+    assert (
+        stems[0]
+        == stems[1]
+        >= {"descent", "runtimes-by-group", "critical-difference", "population"}
+    )
 
 
 def test_csv_holds_no_formula(folder, results):
@@ -134,6 +140,29 @@ def test_latex_compiles_and_keeps_names_plain(folder, tmp_path):
     text = run(to_text, "all.pdf", "-", cwd=tables).stdout
     for name in ("<b>a&b</b>", "=1+1", "50%", "$x$", "[U+7B97][U+6CD5]"):
         assert name in text
+
+
+def test_the_figures_compile_with_their_captions(folder, tmp_path):
+    figures = shutil.copytree(folder / "figures", tmp_path / "figures")
+    run(program("pdflatex"), "-halt-on-error", "all.tex", cwd=figures, errors="replace", input="")
+    assert (
+        "simulated restarts. A run" in run(program("pdftotext"), "all.pdf", "-", cwd=figures).stdout
+    )
+
+
+def test_a_caption_names_each_method_that_its_figure_lacks(tmp_path):
+    many = [f"de:population={size}" for size in range(10, 26)]
+    ours = metaopt.compare(many, "bbob:f1:i1:d2", 100, progress=False)
+    ours.take(np.arange(3)).save(tmp_path)
+    (file := tmp_path / "theirs.csv").write_text(
+        (tmp_path / "runs.csv").read_text().replace("de:", "x")
+    )
+    aligned = AlignedResults.of(metaopt.load_results(ours, file))
+    for each in draw_figures(aligned):
+        legend = each.figure.axes[0].get_legend()
+        drawn = {text.get_text() for text in legend.get_texts()} if legend else {*aligned.shown}
+        assert {*re.findall(r"\S+=\d+", each.caption)} == {*aligned.shown} - drawn
+        assert len(drawn) == 12 or not legend
 
 
 def test_plot_labels_are_plain(folder):

@@ -16,7 +16,14 @@ from metaopt.files.folders import write_whole
 from metaopt.inputs.errors import InputError, located
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.results.logs.runs import LoggedRun, best_so_far, folders_of, logged_steps, write_record
-from metaopt.results.logs.text import Block, Entry, Listed, data_lines, finished_blocks, read_blocks
+from metaopt.results.logs.text import (
+    IndexEntry,
+    Listed,
+    RunBlock,
+    data_lines,
+    listed_blocks,
+    read_blocks,
+)
 from metaopt.results.results import Results
 
 _NOISY = range(101, 131)
@@ -29,38 +36,40 @@ _HEADER = (
 )
 
 
-def read_coco(files: FileTree, entry: Entry, notes: list[str]) -> list[LoggedRun]:
+def read_coco(files: FileTree, entry: IndexEntry, notes: list[str]) -> list[LoggedRun]:
     with located(files.path(entry.index)):
         function, dim = entry.number("funcId"), entry.number("DIM", 1)
     suite = entry.header.get("suite", "bbob")
     suite = "bbob-noisy" if suite == "bbob" and function in _NOISY else suite
-    by_level = _read_data(files, entry.data, entry, notes)
-    by_count = [(run, block._replace(rows=block.rows[:0])) for run, block in by_level]
+    by_level, by_count = _read_data(files, entry.data, entry, notes), list[Floats]()
     if (timed := files.beside("", entry.data[:-3] + "tdat")) in files:
-        by_count = _read_data(files, timed, entry, [])
+        by_count = [block.rows for _, block in _read_data(files, timed, entry, [])]
     else:
         notes.append(f"{files.path(timed)} is missing, so its runs' curves are coarser.")
     runs = []
-    for number, ((listed, levels), (_, counted)) in enumerate(zip(by_level, by_count, strict=True)):
+    for number, (listed, levels) in enumerate(by_level):
+        counted = by_count[number] if number < len(by_count) else levels.rows[:0]
         # An error may have been rounded down onto a target, which only the .dat file can confirm.
-        counted.rows[np.isin(counted.rows[:, 2], _POWERS_OF_TEN), 2] *= 1 + _ROUNDING
-        rows = np.vstack([levels.rows, counted.rows])
+        counted[np.isin(counted[:, 2], _POWERS_OF_TEN), 2] *= 1 + _ROUNDING
+        rows = np.vstack([levels.rows, counted])
         if rows[:, 0].max() < (listed.evaluations or 0):
-            fault = "cut short" if timed in files else "missing"
             raise InputError(
-                f"{files.path(timed)} is {fault}: nothing shows how run {number + 1} ended after "
-                f"{listed.evaluations:,} evaluations"
+                f"{files.path(timed)} is {'cut short' if timed in files else 'missing'}: nothing "
+                f"shows how run {number + 1} ended after {listed.evaluations:,} evaluations"
             )
-        if (np.fmin.reduce(rows[:, 2]) <= TARGETS).sum() > (
-            np.fmin.reduce(levels.rows[:, 2]) <= TARGETS
-        ).sum():
+        if listed.evaluations and _reached(counted).max(initial=0) > _reached(levels.rows).max():
             raise InputError(
                 f"{files.path(entry.data)} is cut short: run {number + 1} lacks its last targets"
             )
         # COCO adds the calls of the constraints, as metaopt does. Old data have an error there.
         is_new = entry.header.get("data_format", "").startswith("bbob-new")
         calls = rows[:, 0] + (rows[:, 1] if is_new else 0)
-        counts, errors = best_so_far(calls, rows[:, 2])
+        # As in COCO, the .dat file alone dates the targets: in some archives the two disagree.
+        known, best = best_so_far(levels.rows[:, 0], -_reached(levels.rows))
+        is_borne_out = (
+            _reached(rows) <= -np.append(0, best)[known.searchsorted(rows[:, 0], "right")]
+        )
+        counts, errors = best_so_far(calls[is_borne_out], rows[is_borne_out, 2])
         final, found = max(errors[-1], 0.0), _OPTIMUM.search(levels.header)
         is_noisy = suite == "bbob-noisy"
         runs.append(
@@ -74,14 +83,19 @@ def read_coco(files: FileTree, entry: Entry, notes: list[str]) -> list[LoggedRun
     return runs
 
 
+def _reached(rows: Floats) -> Ints:
+    """How many targets each row's error meets."""
+    return (rows[:, 2:3] <= TARGETS).sum(axis=1)
+
+
 def _read_data(
-    files: FileTree, name: str, entry: Entry, notes: list[str]
-) -> list[tuple[Listed, Block]]:
+    files: FileTree, name: str, entry: IndexEntry, notes: list[str]
+) -> list[tuple[Listed, RunBlock]]:
     lines = data_lines(files, name, entry.index)
     if any("algorithm type = best" in line for line in lines[:3]):
         raise InputError(f"{files.path(name)} holds COCO's virtual best algorithm, and no runs")
     blocks = read_blocks(lines, files.path(name), lambda word: word[0] == "%", _COLUMNS)
-    return finished_blocks(blocks, entry.runs, files, name, notes)
+    return listed_blocks(blocks, entry.runs, files.path(name), notes)
 
 
 def write_coco(results: Results, out: Path) -> None:

@@ -23,7 +23,7 @@ from metaopt.results.logs.runs import (
     LoggedRun,
     with_record,
 )
-from metaopt.results.logs.text import Entry, read_info
+from metaopt.results.logs.text import IndexEntry, read_info
 from metaopt.results.results import CURVES_FILE, RUNS_FILE
 from metaopt.solvers.run_list import results_needs
 
@@ -92,7 +92,7 @@ def _refuse_our_results(files: FileTree) -> None:
         raise InputError(f"{files.root} holds metaopt's results, in {found}; {unpack}{advice}")
 
 
-def _read_entry(files: FileTree, entry: Entry, notes: list[str]) -> list[LoggedRun]:
+def _read_entry(files: FileTree, entry: IndexEntry, notes: list[str]) -> list[LoggedRun]:
     is_info = entry.index.lower().endswith(".info")
     start = files.read(entry.data).lstrip(b"\xef\xbb\xbf \r\n")[:1] if entry.data in files else b""
     read = read_coco if is_info and start == b"%" else read_iohprofiler

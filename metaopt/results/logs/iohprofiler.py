@@ -5,7 +5,6 @@ A .dat file has a row for each of a run's improvements. On BBOB its values are e
 
 import itertools
 import json
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,7 +22,7 @@ from metaopt.inputs.limits import MAX_BUDGET
 from metaopt.inputs.text_files import decoded
 from metaopt.kernels.arrays import Floats, Ints
 from metaopt.results.logs.runs import LoggedRun, best_so_far, folders_of, logged_steps, write_record
-from metaopt.results.logs.text import Entry, Listed, data_lines, finished_blocks, read_blocks
+from metaopt.results.logs.text import IndexEntry, Listed, data_lines, listed_blocks, read_blocks
 from metaopt.results.results import LARGEST_ERROR, Results
 from metaopt.solvers.method import About
 
@@ -48,7 +47,7 @@ _INDEX_SHAPE = {
 }  # fmt: skip
 
 
-def read_json_index(files: FileTree, index: str) -> Iterator[Entry]:
+def read_json_index(files: FileTree, index: str) -> Iterator[IndexEntry]:
     """In the terms of an .info file."""
     # ioh writes C's names for these, and a path as Windows spells it.
     text = decoded(files.read(index), files.path(index))
@@ -61,10 +60,10 @@ def read_json_index(files: FileTree, index: str) -> Iterator[Entry]:
     keys = {"suite": "suite", "funcid": "function_id", "funcname": "function_name"}
     header = {key: str(table.get(name, "")) for key, name in keys.items()}
     header |= {"algid": table["algorithm"]["name"], "maximization": str(table["maximization"])}
-    entries: dict[str, Entry] = {}
+    entries: dict[str, IndexEntry] = {}
     for scenario in table["scenarios"]:
         data = files.beside(index, scenario["path"])
-        entry = Entry(index, header | {"dim": str(scenario["dimension"])}, data, [])
+        entry = IndexEntry(index, header | {"dim": str(scenario["dimension"])}, data, [])
         with located(files.path(index)):
             entries.setdefault(data, entry).runs.extend(map(_listed, scenario["runs"]))
     return iter(entries.values())
@@ -76,7 +75,7 @@ def _listed(run: dict[str, Any]) -> Listed:
     return Listed(instance, max(spent, found_at), run["best"]["y"], found_at)
 
 
-def read_iohprofiler(files: FileTree, entry: Entry, notes: list[str]) -> list[LoggedRun]:
+def read_iohprofiler(files: FileTree, entry: IndexEntry, notes: list[str]) -> list[LoggedRun]:
     with located(files.path(entry.index)):
         dim = entry.number("DIM", 1)
         suite, function, has_optimum = _problem(entry)
@@ -88,6 +87,9 @@ def read_iohprofiler(files: FileTree, entry: Entry, notes: list[str]) -> list[Lo
     if "f2" in names:  # iohinspector's name for a second objective
         raise InputError(f"{source}: these runs have several objectives, and metaopt takes one")
     columns += [names.index(_TRANSFORMED_COLUMN)] if _TRANSFORMED_COLUMN in names else []
+    # A row that was cut within a number could pass for a better one.
+    if len(lines) > 1 and not re.search(rb"(\s|\.\d{5}\S*)$", files.read(entry.data)[-99:]):
+        raise InputError(f"{source} is cut short in its last line")
     first_word = header.split()[0]
     blocks = read_blocks(lines, source, first_word.__eq__, max(columns) + 1)
     if (stated := entry.header.get("maximization")) is None:
@@ -95,7 +97,7 @@ def read_iohprofiler(files: FileTree, entry: Entry, notes: list[str]) -> list[Lo
     else:
         is_maximised = stated.upper().startswith("T")
     runs, sign = [], -1.0 if is_maximised else 1.0
-    for listed, block in finished_blocks(blocks, entry.runs, files, entry.data, notes):
+    for listed, block in listed_blocks(blocks, entry.runs, source, notes):
         with located(f"{source}, run {len(runs) + 1}"):
             counts, values = _steps(listed, block.rows[:, 0], sign * block.rows[:, columns], sign)
         spent = max(listed.evaluations or 0, int(block.rows[:, 0].max()))
@@ -106,7 +108,7 @@ def read_iohprofiler(files: FileTree, entry: Entry, notes: list[str]) -> list[Lo
     return runs
 
 
-def _problem(entry: Entry) -> tuple[str, int, bool]:
+def _problem(entry: IndexEntry) -> tuple[str, int, bool]:
     """The suite, the function, and whether ioh logs its errors rather than its values."""
     suite, name = entry.header.get("suite", ""), entry.header.get("funcname", "")
     if not (given := entry.header.get("funcid", "0")).isdecimal():  # early versions took any word
@@ -125,17 +127,21 @@ def _problem(entry: Entry) -> tuple[str, int, bool]:
 
 
 def _steps(listed: Listed, counts: Floats, values: Floats, sign: float) -> tuple[Ints, Floats]:
-    """The index holds the best value too. That is a check, and in JSON it has all its digits."""
-    final, lowest = sign * listed.final, np.fmin.reduce(values)
-    if listed.found_at is None:
-        if not np.isclose(lowest, final, rtol=1e-4, atol=1e-8, equal_nan=True).any():
+    """The index holds the best value logged. That is a check, and in JSON it has all its digits."""
+    final, found_at = sign * listed.final, listed.found_at
+    if found_at is None:
+        is_logged = np.isclose(values, final, rtol=1e-4, atol=1e-8, equal_nan=True).any()
+        if listed.evaluations and not is_logged:
             raise InputError(f"it is cut short, or lacks the value {listed.final:g} of its index")
         return best_so_far(counts, values[:, 0])
-    is_logged = math.isclose(lowest[0], final, rel_tol=1e-9, abs_tol=2 * _ROUNDING)
-    if not is_logged and (counts.max() < listed.found_at or lowest[0] < final):
+    logged = values[:, 0]
+    is_final = np.isclose(logged, final, rtol=1e-9, atol=_ROUNDING)
+    # A run's last point is written whatever the logger's trigger, and the index may not know it.
+    is_odd = (logged < final) & ~is_final & (counts < max(counts.max(), found_at + 1))
+    if is_odd.any() or (counts.max() < found_at and not is_final.any()):
         raise InputError(f"it is cut short, or does not end at {listed.final:g} as its index does")
-    known = np.where(counts < listed.found_at, np.fmax(values[:, 0], final), final)
-    return best_so_far(np.append(counts, listed.found_at), np.append(known, final))
+    known = np.where(is_final, np.where(counts < found_at, np.fmax(logged, final), final), logged)
+    return best_so_far(np.append(counts, found_at), np.append(known, final))
 
 
 def write_iohprofiler(results: Results, out: Path) -> None:

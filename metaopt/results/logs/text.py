@@ -25,7 +25,7 @@ class Listed(NamedTuple):
     found_at: int | None = None  # the evaluation that gave `final`
 
 
-class Entry(NamedTuple):
+class IndexEntry(NamedTuple):
     """What an index says of one data file."""
 
     index: str  # the name of that file
@@ -39,9 +39,13 @@ class Entry(NamedTuple):
         return whole_number(key, self.header[key.lower()], low, MAX_BUDGET)
 
 
-def read_info(files: FileTree, index: str) -> Iterator[Entry]:
+def read_info(files: FileTree, index: str) -> Iterator[IndexEntry]:
     """Each dimension has a header, a comment, and a line with a data file and its runs."""
-    text, header, entries = decoded(files.read(index), files.path(index)), {}, dict[str, Entry]()
+    text, header, entries = (
+        decoded(files.read(index), files.path(index)),
+        {},
+        dict[str, IndexEntry](),
+    )
     is_open = False  # a header awaits its data
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         with located(f"{files.path(index)}, line {number}"):
@@ -55,7 +59,7 @@ def read_info(files: FileTree, index: str) -> Iterator[Entry]:
                 for word in filter(None, map(str.strip, line.split(","))):
                     if word.lower().endswith("dat") and header:
                         data = files.beside(index, word)
-                        entry = entries.setdefault(data, Entry(index, header, data, []))
+                        entry = entries.setdefault(data, IndexEntry(index, header, data, []))
                     elif entry and "=" not in word:
                         entry.runs.append(_listed(word))
                     elif not entry:
@@ -75,7 +79,7 @@ def _listed(word: str) -> Listed:
     return Listed(instance, count, read_number("a run's value", found[3]))
 
 
-class Block(NamedTuple):
+class RunBlock(NamedTuple):
     header: str
     rows: Floats
 
@@ -88,7 +92,7 @@ def data_lines(files: FileTree, name: str, index: str) -> list[str]:
 
 def read_blocks(
     lines: list[str], source: object, is_header: Callable[[str], bool], width: int
-) -> list[Block]:
+) -> list[RunBlock]:
     """The first `width` columns, of which the very first counts evaluations."""
     blocks: list[tuple[str, list[list[float]]]] = []
     for number, line in enumerate(lines, 1):
@@ -105,23 +109,21 @@ def read_blocks(
             expected = f"a row of at least {width} numbers" if blocks else "a header"
             raise InputError(f"{source}, line {number}: expected {expected}, not {brief(line)}")
         blocks[-1][1].append(row)
-    return [Block(header, np.array(rows)) for header, rows in blocks if rows]
+    return [RunBlock(header, np.array(rows)) for header, rows in blocks if rows]
 
 
-def finished_blocks(
-    blocks: list[Block], runs: list[Listed], files: FileTree, name: str, notes: list[str]
-) -> list[tuple[Listed, Block]]:
-    """Each finished run with its block. A killed experiment leaves one more, which is noted."""
+def listed_blocks(
+    blocks: list[RunBlock], runs: list[Listed], source: object, notes: list[str]
+) -> list[tuple[Listed, RunBlock]]:
+    """Each run with its block. What a killed experiment left is noted."""
     listed = [run for run in runs if run.evaluations != 0]
-    finished = [(run, k) for k, run in enumerate(listed) if run.evaluations]
-    if finished and finished[-1][1] >= len(blocks):
+    if any(run.evaluations for run in listed[len(blocks) :]):
         raise InputError(
-            f"{files.path(name)} is cut short: it holds {len(blocks):,} of the {len(finished):,} "
-            "runs that its index lists"
+            f"{source} is cut short: it holds {len(blocks):,} of the {len(listed):,} runs that its "
+            "index lists"
         )
-    if left_out := max(len(blocks), len(listed)) - len(finished):
-        notes.append(
-            f"{files.path(name)} has {left_out:,} run{'s' * (left_out > 1)} that its index does "
-            "not list as finished, and that the results leave out."
-        )
-    return [(run, blocks[k]) for run, k in finished]
+    if len(blocks) > len(listed):
+        notes.append(f"{source} goes on after the last run in its index; the rest is left out.")
+    elif not all(run.evaluations for run in listed):
+        notes.append(f"{source} has an unfinished run, which counts as far as it got, as in COCO.")
+    return list(zip(listed, blocks, strict=False))
