@@ -13,7 +13,7 @@ import numpy as np
 from metaopt.files.folders import REPORT_FILE, SUMMARY_FILE, slug, write_whole
 from metaopt.reports import layout, narrative
 from metaopt.reports.generalisation import gap_table, trained_on, training_scores
-from metaopt.reports.style import label_axes, label_rows, numbered_style
+from metaopt.reports.style import label_axes, label_rows, numbered_style, row_places
 from metaopt.reports.table_formats import Table, as_text, write_tables
 from metaopt.reports.tables import verdict_table
 from metaopt.reports.writer import write_page, write_report
@@ -27,7 +27,7 @@ Tests = Mapping[str, AlignedResults]  # by the test set's name
 Levels = Mapping[str, Mapping[str, str]]  # by variant, then factor; the base comes first
 
 _WRITTEN_ANEW = ("tests", "tables", "figures")
-_FIGURE = "Each variant's score with its 95% interval. Small dots are its training seeds."
+_FIGURE = "Each score with its 95% interval. Small dots are training seeds. The base is on top."
 
 
 def write_experiment(
@@ -145,11 +145,11 @@ def _joined(tables: Mapping[str, Table]) -> Table:
 @layout.default_style()
 def _draw_scores(tests: Tests, names: Sequence[str], folder: Path) -> bytes:
     figure, axes = layout.grid([*tests], 3)
-    lines = math.ceil(len(tests) / 3)
-    figure.set_figheight(lines * (0.8 + 0.3 * len(names)))
+    rows = row_places(names)
+    figure.set_figheight(math.ceil(len(tests) / 3) * (1.1 + 0.3 * rows[-1]))
     for number, (ax, aligned) in enumerate(zip(axes, tests.values(), strict=True)):
-        for row, name in enumerate(names):
-            style, score = numbered_style(0 if row else 1, "agent"), _score(aligned, name)
+        for row, name in zip(rows, names, strict=True):
+            style, score = numbered_style(int(name == names[0]), "agent"), _score(aligned, name)
             seeds = aligned.run_scores(name).mean(axis=1)
             ax.plot(seeds, np.full(len(seeds), row + 0.22), ".", color="#777777", markersize=4)
             ax.plot([score.low, score.high], [row, row], color=style["color"])

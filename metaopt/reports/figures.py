@@ -12,7 +12,7 @@ from metaopt.files.folders import slug, write_whole
 from metaopt.objectives.suites import split_label
 from metaopt.reports import behaviour, charts, layout, performance
 from metaopt.reports.panels import panel_grid
-from metaopt.reports.style import add_method_legend, set_literal_text
+from metaopt.reports.style import add_method_legend, row_places, set_literal_text
 from metaopt.reports.table_formats import latex_figures
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.elo import Rating
@@ -156,15 +156,15 @@ def _function_groups(aligned: AlignedResults) -> dict[str, list[str]]:
 
 
 def _finals(aligned: AlignedResults) -> Iterator[ReportFigure]:
-    count = len(aligned.shown)
-    figure, ax = layout.single(7, 1 + 0.3 * count)
+    count, rows = len(aligned.shown), row_places(aligned.shown)[-1] + 1
+    figure, ax = layout.single(7, 1 + 0.3 * rows)
     performance.plot_final_errors(ax, aligned)
     caption = "Quartiles and extremes of all runs. The marker is the score."
     caption += (left_out := _left_out(aligned, aligned.shown))
     title = "Final ranks" if aligned.is_ranked else "Final errors"
     yield ReportFigure("Overall", "final-errors", title, caption, figure)
     if count > 1 and len(aligned.functions) > 1:
-        figure, ax = layout.single(6, 1.2 + 0.18 * count)
+        figure, ax = layout.single(6, 1.2 + 0.18 * rows)
         performance.plot_critical_difference(ax, aligned)
         caption = "A bar joins methods whose mean ranks Nemenyi's test cannot tell apart at 5%."
         caption += left_out

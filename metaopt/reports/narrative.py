@@ -155,13 +155,11 @@ def _some(names: Sequence[str], most: int = 4) -> str:
 
 def _missing_runs(aligned: AlignedResults) -> list[str]:
     gaps, notes = defaultdict(list), []
-    for gap in aligned.gaps:
+    if not aligned.is_paired and (lacking := [*dict.fromkeys(g.problem for g in aligned.gaps)]):
+        notes.append(f"Not every method ran {counted(len(lacking), 'function')}: {_some(lacking)}")
+    for gap in aligned.gaps if aligned.is_paired else ():
         gaps[gap.method].append(gap)
     for method, missing in [*gaps.items()][:_MOST_LACKING]:
-        if not aligned.is_paired:
-            lacking, listed = counted(len(missing), "function"), [gap.problem for gap in missing]
-            notes.append(f"{method} lacks {lacking} that others have: {_some(listed, 3)}")
-            continue
         listed = "; ".join(f"{gap.problem} seed {gap.seeds[0]}" for gap in missing[:3])
         total = sum(len(gap.seeds) for gap in missing)
         more = "; …" * (total > len(missing[:3]))

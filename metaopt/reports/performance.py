@@ -28,12 +28,15 @@ from metaopt.reports.style import (
     label_rows,
     method_style,
     numbered_style,
+    row_places,
     set_literal_text,
 )
 from metaopt.results.aligned import AlignedResults, Names, ResultsLike
 from metaopt.results.elo import Rating
 from metaopt.results.intervals import ALPHA
 from metaopt.results.statistics import friedman, function_standings
+
+_LONGEST = 52  # characters in a line of a critical-difference diagram's labels
 
 
 def plot_log_error(
@@ -124,7 +127,7 @@ def plot_final_errors(
     aligned = AlignedResults.of(results)
     part = aligned.on_functions(functions)
     names = part.ranked(aligned.chosen(methods, aligned.shown))
-    for row, name in enumerate(names):
+    for row, name in zip(row_places(names), names, strict=True):
         style, scores = method_style(aligned, name), part.run_scores(name)
         low, first, median, third, high = np.quantile(scores, np.linspace(0, 1, 5))
         ax.hlines([row, row], [low, third], [first, high], color=style["color"])
@@ -156,17 +159,17 @@ def plot_critical_difference(ax: Axes, results: ResultsLike, methods: Names | No
         depth = 0.6 + 0.35 * level
         ax.plot(ranks[[first, last]], [depth, depth], color="#444444", linewidth=3.5, zorder=4)
     top, margin = 1.1 + 0.35 * len(joined), 0.04 * count
-    for place, (rank, column) in enumerate(zip(ranks, order, strict=True)):
-        is_left = place < count / 2
-        depth = top + (place if is_left else count - 1 - place)
+    texts, half = [f"{names[k]} ({test.mean_ranks[k]:.2f})" for k in order], (count + 1) // 2
+    left, right = row_places(texts[:half], _LONGEST), row_places(texts[half:][::-1], _LONGEST)
+    depths = top + np.append(left, right[::-1])
+    for place, (rank, column, depth) in enumerate(zip(ranks, order, depths, strict=True)):
+        is_left = place < half
         end, style = 1 - margin if is_left else count + margin, method_style(aligned, names[column])
         ax.plot([rank, rank, end], [0, depth, depth], markevery=[2], clip_on=False, **style)
         side, offset = ("right", -6) if is_left else ("left", 6)
         label = ax.annotate("", (end, depth), (offset, 0), textcoords="offset points", ha=side)
-        set_literal_text(label, f"{names[column]} ({rank:.2f})", longest=52).set(
-            va="center", fontsize=9
-        )
-    ax.set(xlim=(1 - margin, count + margin), ylim=(top + count / 2, 0), yticks=[])
+        set_literal_text(label, texts[place], _LONGEST).set(va="center", fontsize=9)
+    ax.set(xlim=(1 - margin, count + margin), ylim=(depths.max() + 1, 0), yticks=[])
     ax.set_xlabel(f"mean rank (critical difference {test.critical_difference:.2f})")
     ax.xaxis.set_major_locator(MaxNLocator(15, integer=True))
     ax.xaxis.tick_top()
@@ -183,7 +186,7 @@ def cliques(ranks: Floats, difference: float) -> list[tuple[int, int]]:
 def plot_ratings(ax: Axes, ratings: Sequence[Rating]) -> None:
     """Each player's rating and its 95% interval."""
     styles = _styles(ratings)
-    for row, each in enumerate(ratings):
+    for row, each in zip(row_places([each.method for each in ratings]), ratings, strict=True):
         style = styles[each.training or each.method]
         ax.hlines(row, each.low, each.high, color=style["color"], linewidth=2)
         ax.plot(each.rating, row, **style)

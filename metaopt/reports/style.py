@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
+from metaopt.kernels.arrays import Floats
 from metaopt.results.aligned import AlignedResults
 from metaopt.solvers.method import CONTROLS
 
@@ -62,15 +64,21 @@ def add_method_legend(owner: Axes | Figure, aligned: AlignedResults, names: Sequ
     add_legend(owner, handles, names)
 
 
+def row_places(names: Sequence[str], longest: int = _LONGEST_LABEL) -> Floats:
+    """The middle of each name's row: 0, 1, …, but with more room for a name of several lines."""
+    heights = np.array([max(1.0, 0.8 * len(_lines(name, longest))) for name in names])
+    return heights.cumsum() - heights / 2 - 0.5
+
+
 def label_rows(ax: Axes, names: Sequence[str]) -> None:
-    """Name the rows 0, 1, … from the top down."""
-    ticks = ax.set_yticks(range(len(names)))
+    """Name the rows from the top down."""
+    ticks = ax.set_yticks(places := row_places(names))
     labels = [
         set_literal_text(tick.label1, name).get_text()
         for tick, name in zip(ticks, names, strict=True)
     ]
     ax.set_yticklabels(labels)
-    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.set_ylim(places[-1] + 0.6, -0.6)
 
 
 def label_axes(ax: Axes, xlabel: str, ylabel: str) -> None:
@@ -81,10 +89,7 @@ def label_axes(ax: Axes, xlabel: str, ylabel: str) -> None:
 
 def set_literal_text(text: Text, words: str, longest: int = _LONGEST_LABEL) -> Text:
     """Show `words` as typed: no maths, and a code point where no installed font has the glyph."""
-    words = _shortened(" ".join(words.split()), _MOST_LINES * longest)
-    # A long list of parameters is wrapped: two labels may differ only in its middle.
-    lines = re.findall(rf".{{1,{longest}}}(?:,|$)|.+", words)
-    words = "\n".join(_shortened(line.strip(), longest + 1) for line in lines)
+    words = "\n".join(_lines(words, longest))
     families = {letter: _family_with(letter) for letter in words if not letter.isascii()}
     if families:
         text.set_fontfamily(list(dict.fromkeys([_BASE_FONT, *filter(None, families.values())])))
@@ -92,6 +97,13 @@ def set_literal_text(text: Text, words: str, longest: int = _LONGEST_LABEL) -> T
     text.set_parse_math(False)
     text.set_usetex(False)
     return text
+
+
+def _lines(words: str, longest: int) -> list[str]:
+    words = _shortened(" ".join(words.split()), _MOST_LINES * longest)
+    # A long list of parameters is wrapped: two labels may differ only in its middle.
+    lines = re.findall(rf".{{1,{longest}}}(?:,|$)|.{{1,{longest}}} |.+", words)
+    return [_shortened(line.strip(), longest + 1) for line in lines]
 
 
 def _shortened(words: str, longest: int) -> str:

@@ -1,6 +1,7 @@
 """Finds the logged runs in a folder or an archive, and names their methods, seeds and budgets."""
 
 import posixpath
+import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
@@ -29,7 +30,7 @@ from metaopt.solvers.run_list import results_needs
 
 _ENDINGS = (".info", ".json", ".dat", ".tdat", RECORD_FILE, CURVES_FILE)
 _UNNAMED = ("", "ALG", "algorithm_name", "not-specified", "PUT ALGORITHM NAME")  # the tools' own
-_MOST_WARNINGS = 5
+_MOST_NOTES, _MOST_NAMED = 3, 6
 
 
 class Logs(NamedTuple):
@@ -60,6 +61,7 @@ def read_logs(path: Path) -> Logs | None:
     if not indices:
         return None
     runs, notes, listed = list[LoggedRun](), list[str](), set[str]()
+    pooled: dict[str, str] = {}  # a note, by method
     homes: dict[tuple, str] = {}  # the folder of a method's first run on each problem
     for index in indices:
         read = read_info if index.lower().endswith(".info") else read_json_index
@@ -70,13 +72,18 @@ def read_logs(path: Path) -> Logs | None:
             home = posixpath.dirname(index)
             for run in (run for run in found_runs if run.seed is None):
                 if homes.setdefault((run.method, *run.problem), home) != home:
-                    notes.append(f"Several folders in {path} hold {run.method}; they count as one.")
+                    pooled[run.method] = f"{path} has {run.method} in several folders, as repeats."
     for name in () if is_alone else sorted({*data} - listed):
         notes.append(f"No index lists {files.path(name)}, so the results leave it out.")
     if not runs:
         raise InputError(f"{path} holds no finished run{f': {notes[0]}' if notes else ''}")
-    if len(notes := [*dict.fromkeys(notes)]) > _MOST_WARNINGS:
-        notes[_MOST_WARNINGS:] = [f"{path} has {len(notes) - _MOST_WARNINGS:,} more such faults."]
+    if len(notes := [*dict.fromkeys(notes)]) > _MOST_NOTES:
+        others = re.findall(r"[^/\\ ]+\.t?dat\b", " ".join(notes[_MOST_NOTES - 1 :]))
+        named = ", ".join(others[:_MOST_NAMED]) + ", …" * (len(others) > _MOST_NAMED)
+        notes[_MOST_NOTES - 1 :] = [
+            f"{path} has {len(notes) - _MOST_NOTES + 1:,} more such faults: {named}"
+        ]
+    notes += pooled.values()
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return Logs(str(path), _with_seeds(runs), (*notes,))
