@@ -23,6 +23,7 @@ JOBS = {
     "tune": f"tune pb2 {SMALL} --steps 30000 --members 3 --workers 2",
     "compare": "compare learned de jso cma-es --problems bbob:i1-3:d5 --budget 3e4 --workers 2"
     " --no-controls",
+    "experiment": "experiment runs/ablation.toml",
 }
 
 
@@ -47,6 +48,7 @@ def _kills_until_finished(words: list[str], out: Path, whole: float, seed: int) 
     rng, kills = np.random.default_rng(seed), 0
     while True:
         has_begun = (out / "resume/job.json").exists() or any(out.glob("*.csv"))
+        has_begun &= words[0] != "experiment"  # which its own command finishes
         process = _start(["resume", str(out)] if has_begun else [*words, "--out", str(out)])
         try:
             errors = process.communicate(timeout=rng.uniform(0.1, 0.5 + kills / 20) * whole)[1]

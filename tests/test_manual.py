@@ -40,12 +40,13 @@ def theirs(tmp_path_factory):
     with pytest.MonkeyPatch.context() as monkeypatch:
         shrink_jobs(monkeypatch)
         metaopt.compare("pso", "bbob:d10", 20_000, out=folder)
+    metaopt.export("coco", folder, folder / "exported")
     return folder / "runs.csv"
 
 
 @pytest.fixture
 def reader(theirs, tmp_path, monkeypatch):
-    """In a clone that also has `cec-data`, with cec2021:f2:d10, and another tool's `theirs.csv`."""
+    """In a clone that also has `cec-data`, with cec2021:f2:d10, `theirs.csv` and `exdata`."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [str(tmp_path), str(tmp_path / "problems"), *sys.path])
     for folder in "runs", "problems":
@@ -53,6 +54,7 @@ def reader(theirs, tmp_path, monkeypatch):
     Path("metaopt/solvers").mkdir(parents=True)
     shutil.copy(ROOT / "metaopt/solvers/learned.pt", "metaopt/solvers")
     shutil.copy(theirs, "theirs.csv")
+    shutil.copytree(theirs.with_name("exported"), "exdata/my-algorithm")
     Path("cec-data").mkdir()
     np.savetxt("cec-data/shift_data_2.txt", np.ones((1, 100)))
     np.savetxt("cec-data/M_2_D10.txt", np.eye(10))

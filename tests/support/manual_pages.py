@@ -4,7 +4,7 @@
 |---|---|
 | `python` | run; a page's blocks share their names |
 | `sh`, `bash` | expanded by bash, and each command is then run or checked: see `Reader.command` |
-| `toml` | read as a problem set, a search's config or a training config, according to its keys |
+| `toml` | read as a problem set, an experiment, or a tuning's or training's config |
 | `csv`, `json` | read as results; parsed |
 | `text` | nothing: it is output, or a pattern |
 
@@ -30,6 +30,7 @@ from markdown_it import MarkdownIt
 import metaopt
 from metaopt.agents.config import make_config
 from metaopt.cli.main import main
+from metaopt.experiments.grid_file import read_grid
 from metaopt.training.tuning import make_tuning_config
 
 ROOT = Path(__file__).parents[2]
@@ -74,6 +75,8 @@ def read_any_toml(file):
     table = tomllib.loads(Path(file).read_text(encoding="utf-8"))
     if "suites" in table or isinstance(table.get("problems"), list):
         return metaopt.problem_set(file)
+    if "tests" in table:
+        return read_grid(Path(file)).variants[0].config
     if table.keys() & {"space", "members"}:
         return make_tuning_config("pbt", {}, file)
     return make_config(table.get("agent", "ppo"), {}, file)

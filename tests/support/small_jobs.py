@@ -2,11 +2,16 @@
 
 import functools
 import inspect
+import tomllib
+from pathlib import Path
 
 import gymnasium
+import tomli_w
 
 import metaopt
 from metaopt.agents.config import make_config
+from metaopt.experiments.configure import tuning_space
+from metaopt.experiments.grid_file import read_grid
 from metaopt.training.tuning import make_tuning_config
 
 MOST_IN_TRAINING = {
@@ -74,6 +79,28 @@ def _small_headroom(function):
     return run
 
 
+def _small_configure(function):
+    def run(method, problems, budget, **keywords):
+        tuning_space(method, metaopt.problem_set(problems), budget, keywords.get("space"))
+        return function(method, "bbob:f1:d2", 200, **keywords | {"trials": 2} | THIS_PROCESS)
+
+    return run
+
+
+def _small_experiment(function):
+    def run(file, out, **keywords):
+        read_grid(Path(file))
+        table = tomllib.loads(Path(file).read_text(encoding="utf-8"))
+        table["base"] |= {"steps": 60, "envs": 2, "epochs": 1, "budget": 300, "validations": 1}
+        table["base"] |= {"validation_episodes": 2, "problems": "bbob:f1:d2"}
+        table |= {"seeds": 1, "trials": 1, "runs": 1, "controls": False}
+        table["tests"] = {"small": "bbob:f3:i1:d2"}
+        (small := Path("small-experiment.toml")).write_text(tomli_w.dumps(table), encoding="utf-8")
+        return function(small, out, **keywords | THIS_PROCESS)
+
+    return run
+
+
 def shrink_jobs(monkeypatch):
     """Also starts no process for a search's members, and leaves the folders' figures out."""
     for name, small in {
@@ -82,6 +109,8 @@ def shrink_jobs(monkeypatch):
         "compare": _small_comparison(metaopt.compare),
         "league": _small_comparison(metaopt.league),
         "resume": _small_resume(metaopt.resume),
+        "configure": _small_configure(metaopt.configure),
+        "experiment": _small_experiment(metaopt.experiment),
         "headroom": _small_headroom(metaopt.headroom),
     }.items():
         monkeypatch.setitem(vars(metaopt), name, small)
