@@ -138,7 +138,8 @@ def tuning_space(
 
 def _range(field: dataclasses.Field[Any], dim: int, budget: int) -> Range:
     """The allowed values, less those too far from the default to be of use."""
-    rules, default = field.metadata, field.default
+    default: Any = field.default
+    rules = field.metadata
     low, high = rules["low"], rules["high"]
     if rules["choices"]:
         return Range("list", rules["choices"])

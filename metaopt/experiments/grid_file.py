@@ -224,13 +224,13 @@ def _variants(base: Table, factors: dict[str, dict[str, Table]]) -> Iterator[Var
         yield Variant(name or config.agent.rpartition(":")[2], levels, config)
 
 
-def _test_set(name: str, given: object, runs: object, variants: Sequence[Variant]) -> GridTest:
-    table = given if isinstance(given, dict) else {"problems": given}
+def _test_set(name: str, given: object, runs: Any, variants: Sequence[Variant]) -> GridTest:
+    table: Table = given if isinstance(given, dict) else {"problems": given}
     table = {"runs": runs} | by_proper_name("key", table, _TEST_KEYS)
     if "problems" not in table:
         raise InputError("it needs problems")
     base = variants[0].config.run
-    if not (budget := table.get("budget", base.budget)) and "budget" not in table:
+    if (budget := table.get("budget", base.budget)) is None:
         raise InputError("it needs a budget, since that of the training depends on the dimension")
     problems = read_set(table["problems"], table.get("cec_data", base.cec_data))
     listed = RunList(problems, budget, table["runs"])

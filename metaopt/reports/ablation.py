@@ -86,7 +86,7 @@ def ablation_table(tests: Tests, levels: Levels) -> Table:
     (base, *others), rows = levels, list[list[Any]]()
     for test, aligned in tests.items():
         has_seeds = len(aligned.groups[base].members) > 1
-        p_values = holm([p_value(aligned, name, base) for name in others]) if others else []
+        p_values = holm([p_value(aligned, name, base) for name in others]).tolist()
         for name, p in zip(levels, [math.nan, *p_values], strict=True):
             compared: list[Any] = ["", "", "", "", "the base"]
             if name != base:
@@ -153,7 +153,7 @@ def _draw_scores(tests: Tests, names: Sequence[str], folder: Path) -> bytes:
             seeds = aligned.run_scores(name).mean(axis=1)
             ax.plot(seeds, np.full(len(seeds), row + 0.22), ".", color="#777777", markersize=4)
             ax.plot([score.low, score.high], [row, row], color=style["color"])
-            ax.plot(score.mean, row, **style | {"markersize": 6})
+            ax.plot(score.mean, row, "o", color=style["color"])
         label_rows(ax, names)
         ax.tick_params(labelleft=number % 3 == 0)
         label_axes(ax, "score", "")

@@ -111,7 +111,7 @@ def cec_rankings(aligned: AlignedResults) -> Iterator[Table]:
     ):  # fmt: skip
         if len(cases := np.flatnonzero((families == family) & ~aligned.best_seen)):
             scores = score(aligned.on(cases), names).reshape(len(names), -1).round(9)
-            rows = [
+            rows: list[list] = [
                 [name, 1 + np.count_nonzero(scores[:, -1] > figures[-1]), *figures]
                 for name, figures in zip(names, scores, strict=True)
             ]

@@ -47,7 +47,7 @@ class Runtimes(NamedTuple):
 
     @property
     def successes(self) -> int:
-        return np.count_nonzero(self.hits[:, -1] != np.inf)
+        return int(np.sum(self.hits[:, -1] != np.inf))
 
     def share(self, targets: int, within: float = math.inf) -> float:
         """Of the first so many targets. NaN beyond the budget, or if nothing dates the hits."""
@@ -66,7 +66,7 @@ class Runtimes(NamedTuple):
         runs, goals = np.indices((count * math.ceil(_FEWEST_SIMULATED / count), targets))
         runs, goals, hits = runs.ravel() % count, goals.ravel(), self.hits[:, :targets]
         times, lost = np.full(len(runs), np.inf), np.zeros(len(runs))
-        going = np.flatnonzero(np.isfinite(hits).any(axis=0)[goals])
+        going = np.flatnonzero(np.isfinite(hits.min(axis=0)[goals]))
         while len(going):
             times[going] = lost[going] + hits[runs[going], goals[going]]
             lost[going] += self.spent[runs[going]]

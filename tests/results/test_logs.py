@@ -268,6 +268,11 @@ def test_the_standard_files_alone_hold_every_hit(tool, tmp_path):
     assert back.curves.tolist() == ours.curves.tolist()
 
 
+def test_a_stored_export_keeps_its_record():
+    (run,) = metaopt.load_results(Path(__file__).parents[1] / "data/export").runs
+    assert run.item()[:8] == ("de", "bbob", 1, 70_000, 2, 7, 20, 20)
+
+
 def saved(results, folder):
     results.save(folder / "saved")
     return folder / "saved"

@@ -37,7 +37,7 @@ _HEADER = (
 
 
 def read_coco(files: FileTree, entry: IndexEntry, notes: list[str]) -> list[LoggedRun]:
-    with located(files.path(entry.index)):
+    with located(files.path(entry.listed_in)):
         function, dim = entry.number("funcId"), entry.number("DIM", 1)
     suite = entry.header.get("suite", "bbob")
     suite = "bbob-noisy" if suite == "bbob" and function in _NOISY else suite
@@ -65,7 +65,7 @@ def read_coco(files: FileTree, entry: IndexEntry, notes: list[str]) -> list[Logg
         is_new = entry.header.get("data_format", "").startswith("bbob-new")
         calls = rows[:, 0] + (rows[:, 1] if is_new else 0)
         # As in COCO, the .dat file alone dates the targets: in some archives the two disagree.
-        known, best = best_so_far(levels.rows[:, 0], -_reached(levels.rows))
+        known, best = best_so_far(levels.rows[:, 0], -_reached(levels.rows).astype(float))
         is_borne_out = (
             _reached(rows) <= -np.append(0, best)[known.searchsorted(rows[:, 0], "right")]
         )
@@ -91,7 +91,7 @@ def _reached(rows: Floats) -> Ints:
 def _read_data(
     files: FileTree, name: str, entry: IndexEntry, notes: list[str]
 ) -> list[tuple[Listed, RunBlock]]:
-    lines = data_lines(files, name, entry.index)
+    lines = data_lines(files, name, entry.listed_in)
     if any("algorithm type = best" in line for line in lines[:3]):
         raise InputError(f"{files.path(name)} holds COCO's virtual best algorithm, and no runs")
     blocks = read_blocks(lines, files.path(name), lambda word: word[0] == "%", _COLUMNS)

@@ -100,15 +100,15 @@ def _refuse_our_results(files: FileTree) -> None:
 
 
 def _read_entry(files: FileTree, entry: IndexEntry, notes: list[str]) -> list[LoggedRun]:
-    is_info = entry.index.lower().endswith(".info")
+    is_info = entry.listed_in.lower().endswith(".info")
     start = files.read(entry.data).lstrip(b"\xef\xbb\xbf \r\n")[:1] if entry.data in files else b""
     read = read_coco if is_info and start == b"%" else read_iohprofiler
     runs = read(files, entry, notes)
-    if (name := files.beside(entry.index, RECORD_FILE)) in files:
+    if (name := files.beside(entry.listed_in, RECORD_FILE)) in files:
         with parsed_json(files.read(name), files.path(name), RECORD_KIND, RECORD_FORMAT) as record:
             known = {files.beside(name, data): each for data, each in record["files"].items()}
             runs = with_record(runs, known[entry.data]) if entry.data in known else runs
-    return [_with_names(run, files, entry.index) for run in runs]
+    return [_with_names(run, files, entry.listed_in) for run in runs]
 
 
 def _with_names(run: LoggedRun, files: FileTree, index: str) -> LoggedRun:

@@ -58,7 +58,7 @@ def read_json_index(files: FileTree, index: str) -> Iterator[IndexEntry]:
     except (ValueError, Unfit, RecursionError) as error:
         raise InputError(f"{files.path(index)} is damaged or cut short: {error}") from None
     keys = {"suite": "suite", "funcid": "function_id", "funcname": "function_name"}
-    header = {key: str(table.get(name, "")) for key, name in keys.items()}
+    header = {key: str(table.get(name, "")).strip() for key, name in keys.items()}
     header |= {"algid": table["algorithm"]["name"], "maximization": str(table["maximization"])}
     entries: dict[str, IndexEntry] = {}
     for scenario in table["scenarios"]:
@@ -76,10 +76,10 @@ def _listed(run: dict[str, Any]) -> Listed:
 
 
 def read_iohprofiler(files: FileTree, entry: IndexEntry, notes: list[str]) -> list[LoggedRun]:
-    with located(files.path(entry.index)):
+    with located(files.path(entry.listed_in)):
         dim = entry.number("DIM", 1)
         suite, function, has_optimum = _problem(entry)
-    lines, source = data_lines(files, entry.data, entry.index), files.path(entry.data)
+    lines, source = data_lines(files, entry.data, entry.listed_in), files.path(entry.data)
     header = next((line for line in lines if line.strip()), "evaluations raw_y")
     names = [quoted or plain for quoted, plain in re.findall(r'"(.*?)"|(\S+)', header.lower())]
     if not (columns := [names.index(name) for name in _VALUE_COLUMNS if name in names][:1]):
@@ -96,7 +96,7 @@ def read_iohprofiler(files: FileTree, entry: IndexEntry, notes: list[str]) -> li
         is_maximised = any(each.rows[-1, columns[0]] > each.rows[0, columns[0]] for each in blocks)
     else:
         is_maximised = stated.upper().startswith("T")
-    runs, sign = [], -1.0 if is_maximised else 1.0
+    runs, sign = list[LoggedRun](), -1.0 if is_maximised else 1.0
     for listed, block in listed_blocks(blocks, entry.runs, source, notes):
         with located(f"{source}, run {len(runs) + 1}"):
             counts, values = _steps(listed, block.rows[:, 0], sign * block.rows[:, columns], sign)

@@ -28,7 +28,7 @@ class Listed(NamedTuple):
 class IndexEntry(NamedTuple):
     """What an index says of one data file."""
 
-    index: str  # the name of that file
+    listed_in: str  # the name of the index
     header: dict[str, str]  # by keys in lower case
     data: str
     runs: list[Listed]
