@@ -1,7 +1,7 @@
 """`experiment`: trains a grid of variants, tests them beside baselines, and writes one report.
 
 Its work is cut into *cells*: a training, a baseline's tuning, or one method's runs on one test set.
-A cell is stored under a digest of all that decides its outcome. So a second call finds what is
+A cell is stored under a digest of its settings and a user's code. So a second call finds what is
 done, however the file was rearranged, and never takes a cell whose settings or code have changed.
 """
 
@@ -13,10 +13,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from metaopt.experiments.compare import compare
 from metaopt.experiments.configure import configure
 from metaopt.experiments.grid_file import Grid, GridTest, Variant, read_grid, usual_budget
-from metaopt.files.fingerprints import Fingerprints
+from metaopt.experiments.plan import Plan
+from metaopt.experiments.run import run_plan
+from metaopt.files.fingerprints import Fingerprints, subject
 from metaopt.files.folders import EXPERIMENT_FILE, check_output_folder, locked, slug
 from metaopt.files.formats import check_shape, read_json, write_json
 from metaopt.files.journal import Job, Journal, digest, is_unfinished, until_finished
@@ -139,10 +140,8 @@ def _tune(method: str, problems: ProblemSet, budget: int, trials: int, file: Pat
 
 def _test(entrant: _Entrant, test: GridTest, folder: Path) -> None:
     runs, controls = test.runs, entrant.with_controls
-    compare(
-        [entrant.method], runs.problems, runs.budget, runs=runs.repeats, workers=1,
-        controls=controls, progress=False,
-    ).save(folder)  # fmt: skip
+    plan = Plan([entrant.method], runs.problems, runs.budget, runs.repeats, 0, None, controls)
+    run_plan(plan, Workers(1), None, progress=False, with_extra_runs=True).save(folder)
 
 
 def _key(*parts: Any) -> str:
@@ -281,7 +280,9 @@ class _Cells:
                 part = replace(part, about={name: replace(part.about[name], recipe="")})
             names = {old: entrant.shown + old.removeprefix(name) for old in part.methods}
             notes = tuple(note.replace(name, entrant.shown, 1) for note in part.notes)
-            parts.append(renamed(replace(part, notes=notes), names))
+            keys = {subject("method", name): subject("method", entrant.shown)}
+            fingerprints = {keys.get(key, key): each for key, each in part.fingerprints.items()}
+            parts.append(renamed(replace(part, notes=notes, fingerprints=fingerprints), names))
         return load_results(parts)
 
     def rows(self, entrants: Sequence[_Entrant]) -> list[tuple[str, dict[str, str], str]]:

@@ -74,7 +74,8 @@ def share_table(aligned: AlignedResults) -> Table:
     steps = [10**k for k in range(1, int(math.log10(most) + 1e-9) + 1)]
     rows = [
         [
-            name, dim, sum(len(each.spent) for each, _ in part), max(e.budget for e, _ in part),
+            name, dim, len(part), sum(len(each.spent) for each, _ in part),
+            max(e.budget for e, _ in part),
             *(np.mean([e.share(n, step * dim) for e, n in part]) for step in [*steps, math.inf]),
         ]
         for (dim, name), part in sorted(parts.items(), key=lambda pair: pair[0][0])
@@ -83,9 +84,9 @@ def share_table(aligned: AlignedResults) -> Table:
         "shares",
         "Shares of targets",
         "The share of COCO's targets that all of a method's runs reached within so many "
-        "evaluations, where D is the dimension. Functions weigh alike. Only the last column "
-        "depends on each method's own budget.",
-        [("method", ""), ("D", "d"), ("runs", ",d"), ("budget", ",d"),
+        "evaluations, where D is the dimension. Functions weigh alike, so compare only rows that "
+        "have as many. The last column alone depends on each method's own budget.",
+        [("method", ""), ("D", "d"), ("functions", ",d"), ("runs", ",d"), ("budget", ",d"),
          *((f"{step:,} D", ".3f") for step in steps), ("at its end", ".3f")],
         rows,
     )  # fmt: skip

@@ -130,6 +130,12 @@ def _unequal_terms(aligned: AlignedResults) -> Iterator[str]:
             + f", which is unkind to a method that planned for more: {_some(cut)}" * bool(cut)
             + "."
         )
+    if aligned.is_by_targets:
+        yield (
+            "Where a longer run was not recorded at just that budget, each method's error is the "
+            "last of COCO's targets that it had reached, or 158 if none. Scores are then coarser, "
+            "and tell the same as shares of targets."
+        )
     if aligned.uncut:
         yield (
             "These have a larger budget and no curves, so only the tables of running times and "
@@ -169,8 +175,9 @@ def _missing_runs(aligned: AlignedResults) -> list[str]:
     if left_out := len(aligned.results.runs) - len(aligned.cases) * len(aligned.results.methods):
         notes.append(
             "So that all methods are judged on the same problems, the figures leave out "
-            f"{counted(left_out, 'run')} without a counterpart. A report's tables/missing.csv "
-            "lists what is missing."
+            f"{counted(left_out, 'run')} without a counterpart."
+            + " A report's tables/missing.csv lists what is missing."
+            * aligned.is_paired
         )
     return notes
 

@@ -19,6 +19,7 @@ from metaopt.results.intervals import ALPHA, Interval, allow_for_unseen, bootstr
 from metaopt.results.overlap import LABELS
 from metaopt.results.ranks import groups_of
 from metaopt.results.runs_csv import PROBLEM_COLUMNS, number_rows, problem_name
+from metaopt.results.runtimes import runtimes
 from metaopt.results.verdict import Finding, cases_by_overlap, judge, verdict
 from metaopt.solvers.method import CONTROLS
 
@@ -236,25 +237,24 @@ def error_table(aligned: AlignedResults, tests: Tests) -> Table:
 
 
 def function_table(aligned: AlignedResults) -> Table:
-    rows = []
+    rows, times = [], {name: runtimes(aligned, name) for name in aligned.shown}
     for function, cases in aligned.functions.items():
         part = aligned.on(cases)
         known = part.with_optimum
         for name in aligned.shown:
             errors, area = _errors(part, name), statistics.mean_area_over_curve(known, name)
-            judged, spent = known.errors(name), known.times_to_solve(name)
+            ert = times[name][function].expected()[-1] if function in times[name] else math.nan
             codes = np.unique(aligned.results.exposure[part.groups[name].rows])
             rows.append([
                 function, name, part.score(name), errors.mean(), _spread(errors), np.median(errors),
-                statistics.success_rate(judged), statistics.expected_running_time(judged, spent),
-                area,
+                statistics.success_rate(known.errors(name)), ert, area,
                 ", ".join(LABELS[code] for code in codes if code >= 0),
             ])  # fmt: skip
     return Table(
         "functions",
         "Measures per function",
         "Mean, std and median are of the final error. ERT is the expected running time to 1e-8, "
-        "in evaluations."
+        "in evaluations, from all of a method's runs in full."
         + " The score is a rank only where the function's optimum is unknown." * aligned.is_ranked,
         [("function", ""), ("method", ""), ("score", ".2f"), ("mean", ".2e"), ("std", ".2e"),
          ("median", ".2e"), ("success", ".0%"), ("ERT", ",.0f"), ("AOCC", ".3f"),

@@ -56,6 +56,7 @@ class AlignedResults:
     ranks: Floats  # likewise; empty if every optimum is known
     whole: Results  # before any cut
     is_paired: bool  # whether a case is on the same instance for all methods
+    is_by_targets: bool  # see `budgets.comparable`
     _rows_by_function: dict[str, dict[str, Ints]] = field(default_factory=dict)  # see `all_runs`
 
     @classmethod
@@ -63,11 +64,21 @@ class AlignedResults:
         if isinstance(results, AlignedResults):
             return results
         whole = results if isinstance(results, Results) else load_results(results)
-        is_paired = can_be_paired(results := comparable(whole))
+        results, is_by_targets = comparable(whole)
+        is_paired = can_be_paired(results)
         rows, gaps = (pair_runs if is_paired else match_by_function)(results)
         spans = run_spans(results.runs, results.best_seen, results.curves)
         ranks = run_ranks(results.runs, spans) if results.best_seen.any() else np.empty(0)
-        return cls(results, _group_methods(results, rows), gaps, spans, ranks, whole, is_paired)
+        return cls(
+            results,
+            _group_methods(results, rows),
+            gaps,
+            spans,
+            ranks,
+            whole,
+            is_paired,
+            is_by_targets,
+        )
 
     def on(self, cases: Ints) -> "AlignedResults":
         """The part on some of its cases."""

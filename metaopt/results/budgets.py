@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,19 @@ from metaopt.engine.ledger import TARGETS, curve_marks, excess
 from metaopt.inputs.errors import InputError
 from metaopt.kernels.arrays import Flags, Floats, Ints
 from metaopt.objectives.problem import TARGET_ERROR
+from metaopt.results.ranks import groups_of
 from metaopt.results.results import PER_RUN, Results, measure_from_best_seen
 from metaopt.results.runs_csv import FUNCTION_COLUMNS, function_name, number_rows
 
 _MARKS_IN_A_DECADE, _ROWS_AT_ONCE = 40, 256
+EXACT = (
+    "exact in "  # and a dimension: the key of the marks that a logged method's trace vouches for
+)
+_NO_TARGET = TARGETS[0] ** 2 / TARGETS[1]  # the error of a run that has reached none: one step up
+
+
+def exact_key(dim: int) -> str:
+    return f"{EXACT}{dim}-D"
 
 
 def marks_for(budgets: Iterable[int]) -> Ints:
@@ -63,26 +72,55 @@ def check_budgets(parts: Sequence[Results]) -> None:
         )
 
 
-def comparable(results: Results) -> Results:
+class Comparable(NamedTuple):
+    results: Results
+    is_by_targets: bool = False  # on some function, an error is the last target that was reached
+
+
+def comparable(results: Results) -> Comparable:
     """The runs as they stood at each function's common budget, judged by what all of them show.
 
     A method is left out if it has no curves that would tell where it stood then.
     """
+    is_bare, names = np.isnan(results.curves[:, -1]), results.runs["method"]
     if (is_by_sample := _known_by_best_sample(results)).any():
         results = _copy(results)
         results.runs["error"][is_by_sample] = results.best_sample[is_by_sample]
         steps = np.minimum(last_target(results.hits, results.marks), results.curves[:, :1])
         has_ended = results.marks >= results.runs["evaluations"][:, None]
         curves = np.where(has_ended, results.best_sample[:, None], steps)
-        redrawn = is_by_sample & ~results.is_logged & ~np.isnan(results.curves[:, -1])
-        results.curves[redrawn] = curves[redrawn]
+        results.curves[is_by_sample & ~is_bare] = curves[is_by_sample & ~is_bare]
     if np.array_equal(budgets := _common_budgets(results), results.runs["budget"]):
-        return results
-    names, is_over = results.runs["method"], results.runs["evaluations"] > budgets
-    is_unknown = is_over & (budgets < results.runs["budget"]) & np.isnan(results.curves[:, -1])
-    if is_unknown.any() and len(kept := np.flatnonzero(~np.isin(names, names[is_unknown]))):
-        return comparable(results.take(kept))
-    return _cut(results, budgets)
+        return Comparable(results)
+    is_over = (results.runs["evaluations"] > budgets) & (budgets < results.runs["budget"])
+    if (is_unknown := is_over & is_bare).any():
+        return comparable(results.take(np.flatnonzero(~np.isin(names, names[is_unknown]))))
+    cut, is_vague = _cut(results, budgets), is_over & (is_by_sample | ~_is_exact(results, budgets))
+    if len(odd := np.flatnonzero(is_vague & results.best_seen)):
+        raise InputError(
+            f"{function_name(results.runs[odd[0]])} has no known optimum, and nothing shows where "
+            f"{names[odd[0]]} stood there after {budgets[odd[0]]:,} evaluations; report each "
+            "budget alone"
+        )
+    # The last value known before the cut would count against the longer runs alone. Hitting
+    # times are exact, so every run on such a function goes by those.
+    functions = number_rows(results.runs, FUNCTION_COLUMNS)
+    rows = np.flatnonzero(np.isin(functions, functions[is_vague]))
+    met = (np.fmin(cut.best_sample, cut.runs["error"])[rows, None] <= TARGETS).sum(axis=1)
+    cut.runs["error"][rows] = np.append(_NO_TARGET, TARGETS)[met]
+    is_noisy = rows[~np.isnan(cut.best_sample[rows])]
+    cut.best_sample[is_noisy] = cut.runs["error"][is_noisy]
+    return Comparable(cut, bool(len(rows)))
+
+
+def _is_exact(results: Results, counts: Ints) -> Flags:
+    """Whether each run's curve was recorded at its count, rather than carried on from before."""
+    runs, is_logged, exact = results.runs, results.is_logged, np.zeros(len(counts), np.bool_)
+    for rows in groups_of(2 * number_rows(runs, ("method", "dim", "budget")) + is_logged):
+        method, dim, budget = runs[["method", "dim", "budget"]][rows[0]].item()
+        logged = results.traces.get(method, {}).get(exact_key(dim), counts[:0])
+        exact[rows] = np.isin(counts[rows], logged if is_logged[rows[0]] else curve_marks(budget))
+    return exact
 
 
 def is_judged_by_best_sample(results: Results) -> bool:

@@ -22,7 +22,7 @@ from metaopt.inputs.text_files import PathLike, given_path
 from metaopt.kernels.arrays import Ints, Records
 from metaopt.objectives.problem import TARGET_ERROR
 from metaopt.objectives.suites import SUITES, split_label
-from metaopt.results.budgets import check_budgets, marks_for, on_marks
+from metaopt.results.budgets import EXACT, check_budgets, marks_for, on_marks
 from metaopt.results.logs.folders import Logs, read_logs, with_budgets
 from metaopt.results.logs.runs import as_results
 from metaopt.results.results import (
@@ -320,8 +320,7 @@ def _join(parts: Sequence[Results]) -> Results:
         notes += part.notes
         jobs += [job for job in part.jobs if job not in jobs]
         for name, trace in part.traces.items():
-            times = {key: each for key, each in trace.items() if key.startswith(TIMES)}
-            traces[name] = times | traces.get(name, trace)
+            traces[name] = _joined_trace(traces.get(name, trace), trace)
         for name, each in part.about.items():
             if about.setdefault(name, each).training.get("weights") != each.training.get("weights"):
                 notes.append(
@@ -332,6 +331,14 @@ def _join(parts: Sequence[Results]) -> Results:
         notes.append("The jobs ran different versions of metaopt.")
     arrays: Any = {n: np.concatenate([getattr(p, n) for p in parts]) for n in ("runs", *PER_RUN)}
     return replace(parts[0], about=about, traces=traces, jobs=(*jobs,), notes=(*notes,), **arrays)
+
+
+def _joined_trace(first: Trace, later: Trace) -> Trace:
+    """What is by dimension adds up."""
+    joined = {key: each for key, each in later.items() if key.startswith((TIMES, EXACT))} | first
+    for key in (key for key in later if key.startswith(EXACT)):
+        joined[key] = np.intersect1d(joined[key], later[key])
+    return joined
 
 
 def _each_run_once(results: Results) -> Results:

@@ -10,6 +10,7 @@ import importlib.metadata
 import platform
 import subprocess
 import sys
+import warnings
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ from metaopt.objectives.problem_set import PROBLEMS_SHAPE
 from metaopt.results.ranks import run_ranks, run_spans
 from metaopt.results.runs_csv import (
     COLUMNS,
+    FUNCTION_COLUMNS,
     PROBLEM_COLUMNS,
     find_runs,
     number_rows,
@@ -117,7 +119,15 @@ class Results:
         """Each method's mean log10 error, with errors kept in [1e-8, 1e100]. Lower is better.
 
         If some optimum is unknown, it is the mean share of runs on a problem that ended better.
+        Every run counts to its end. `summary` has the scores on shared problems and budgets.
         """
+        functions = number_rows(self.runs, FUNCTION_COLUMNS)
+        if number_rows(self.runs, (*FUNCTION_COLUMNS, "budget")).max() > functions.max():
+            warnings.warn(
+                "each score is after its method's own budget, and those differ; "
+                "`metaopt.summary` compares them at a common one",
+                stacklevel=2,
+            )
         each, names = log_error(np.minimum(self.runs["error"], LARGEST_ERROR)), self.runs["method"]
         if self.best_seen.any():
             each = run_ranks(self.runs, run_spans(self.runs, self.best_seen, self.curves))

@@ -33,14 +33,6 @@ def success_rate(errors: Floats) -> float:
     return float(np.mean(errors <= TARGET_ERROR)) if errors.size else math.nan
 
 
-def expected_running_time(errors: Floats, evaluations: Floats) -> float:
-    """All evaluations spent, divided by the number of runs that reached the target."""
-    if not errors.size:
-        return math.nan
-    successes = np.count_nonzero(errors <= TARGET_ERROR)
-    return float(evaluations.sum(dtype=float) / successes) if successes else math.inf
-
-
 def mean_area_over_curve(aligned: AlignedResults, name: str) -> float:
     """NaN if some run has no curve, or if there are no runs."""
     curves, budgets = aligned.curves(name), aligned.cases["budget"]

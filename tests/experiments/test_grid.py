@@ -1,6 +1,7 @@
 """Experiments: their grid, their cells and their report."""
 
 import csv
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -151,6 +152,15 @@ def test_a_second_call_makes_only_what_was_added_or_changed(first, made, tmp_pat
     monkeypatch.setattr(module.paid, "__code__", (lambda p: 2.0 * (p.after < p.before)).__code__)
     metaopt.experiment(file, out, workers=1, progress=False)
     assert len(made) == 4 and all("paid" in name for name in made)
+
+
+def test_a_baseline_that_was_tuned_otherwise_is_not_merged_as_the_same(first, tmp_path):
+    out = shutil.copytree(first / "out", tmp_path / "out")
+    (file,) = out.glob("tuned/*.json")
+    file.write_text(re.sub('cma-es:[^"]*', "cma-es:sigma=0.321", file.read_text()))
+    metaopt.experiment("grid.toml", out, workers=1, progress=False)
+    with pytest.raises(InputError, match="cma-es-tuned is not the same"):
+        metaopt.load_results(first / "out/tests/02-larger", out / "tests/01-b-held-out-b")
 
 
 def test_resuming_imports_nothing_that_the_file_names(first, tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from report_data import made_up
 import metaopt
 from metaopt import InputError
 from metaopt.cli.main import main
+from metaopt.results.aligned import AlignedResults
 from metaopt.solvers.lookup import find_method
 
 TARGETS = 10.0 ** np.linspace(2, -8, 51)
@@ -220,6 +221,27 @@ def test_iohs_logger_with_another_trigger_and_more_columns(tmp_path):
     problem.reset(), logger.close()
     results = metaopt.load_results(tmp_path)
     assert results.runs[["method", "evaluations", "error"]].tolist() == [("ioh_data", 5, 0.25)]
+
+
+def test_a_maximised_problem_whose_errors_ioh_logs(tmp_path):
+    ioh = pytest.importorskip("ioh")
+    logger = ioh.logger.Analyzer(root=str(tmp_path), algorithm_name="ES[mu=1, inf]")
+    (problem := ioh.get_problem(1104, 1, 2, ioh.ProblemClass.CEC2013)).attach_logger(logger)
+    best = max(map(problem, np.random.default_rng(0).uniform(-4, 4, (20, 2))))
+    problem.reset(), logger.close()
+    (run,) = metaopt.load_results(tmp_path).runs[["method", "error"]].tolist()
+    assert run == ("ES[mu=1, inf]", pytest.approx(problem.optimum.y - best))
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_log_is_cut_exactly_where_it_has_the_value(logged, tool, tmp_path):
+    """COCO records at 100 times the dimension, and ioh at every gain."""
+    folder, sides = logged[tool]
+    ours = metaopt.compare(["de"], "bbob:f1,8,15:i1-2:d3", 300, runs=1, progress=False)
+    aligned = AlignedResults.of(saved(metaopt.load_results(ours, folder), tmp_path))
+    assert aligned.errors("pycma")[0] == pytest.approx(
+        [e[:300].min() for e in sides.values()], abs=1e-9
+    )
 
 
 def test_cocos_constraint_calls_count_as_ours_do(tmp_path, monkeypatch):

@@ -36,7 +36,9 @@ def test_measures_per_function():
     assert (row["mean"], row["median"]) == pytest.approx((11 / 4, 0.5))
     assert row["std"] == pytest.approx(math.sqrt((2 * 2.75**2 + 1.75**2 + 7.25**2) / 3))
     assert (row["success"], row["ERT"]) == (0.5, 260 / 2)
-    assert statistics.expected_running_time(np.ones(2), np.ones(2)) == math.inf
+    assert (
+        tables.function_table(AlignedResults.of(made_up({"a": [[[0, 0]]]}))).rows[0][7] == math.inf
+    )
 
 
 def test_area_over_the_curve():

@@ -10,6 +10,7 @@ import metaopt
 from metaopt.reports.tables import all_tables
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.competitions import cec2021_scores, cec2022_scores
+from metaopt.results.merging import renamed
 from metaopt.results.runtimes import Runtimes, restart_shares
 
 SET = "bbob:f1,8,15:i1-4:d2"
@@ -32,11 +33,37 @@ def test_a_longer_run_is_judged_as_a_shorter_one_would_have_been(through, tmp_pa
     mixed, equal = tables(given, rival), tables(run("de", 400), rival)
     for name in "verdict", "errors", "rank-tests":
         assert mixed[name] == equal[name]
+    assert [row["ERT"] for row in mixed["functions"] if row["method"] == "de"] == [
+        row["1e-8"] for row in tables(longer)["ert"]
+    ]
     assert [row for row in mixed["ert"] if row["method"] == "de"] == tables(longer)["ert"]
     shares = {row["method"]: row for row in mixed["shares"]}
     assert np.isnan(shares["pso"]["1,000 D"])
     assert shares["de"]["1,000 D"] == pytest.approx(np.mean(longer.hits > 0))
     assert "The budgets differ" in metaopt.summary(metaopt.load_results(given, rival))
+
+
+@pytest.mark.parametrize("through", [None, "coco", "iohprofiler"])
+@pytest.mark.parametrize("problems", [SET, "bbob-noisy:f101,107:i1-4:d2"])
+def test_a_cut_between_two_marks_favours_neither(through, problems, tmp_path):
+    longer, shorter = run("de", 20_000, problems), run("de", 1_150, problems)
+    shorter = renamed(shorter, {"de": "same"})
+    given = metaopt.export(through, longer, tmp_path / "out") if through else longer
+    (finding,) = metaopt.verdict(merged := metaopt.load_results(given, shorter))
+    assert finding.gain == 0 and "last of COCO's targets" in metaopt.summary(merged)
+    share = np.mean(shorter.hits > 0)
+    assert tables(merged)["scores"][0]["score"] == pytest.approx(2.2 - 10.2 * share)
+    with pytest.warns(UserWarning, match="own budget"):
+        merged.scores()
+
+
+def test_without_an_optimum_only_an_exact_cut_is_made():
+    own = metaopt.function_problem(lambda x: 7 + x @ x, [(-1, 2)] * 2)
+    longer = run("de", 1_000, own)
+    same, off = (renamed(run("de", budget, own), {"de": "same"}) for budget in (300, 305))
+    assert metaopt.verdict([longer, same])[0].gain == 0
+    with pytest.raises(metaopt.InputError, match="where de stood there after 305"):
+        metaopt.verdict([longer, off])
 
 
 def test_a_csv_with_a_larger_budget_enters_only_what_stays_valid(tmp_path):

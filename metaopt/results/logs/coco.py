@@ -77,7 +77,7 @@ def read_coco(files: FileTree, entry: IndexEntry, notes: list[str]) -> list[Logg
                 entry.header.get("algid", ""), suite, function, listed.instance, dim,
                 int(calls.max()), counts, errors,
                 best=float(found[1]) + errors[-1] if found and not is_noisy else math.nan,
-                best_sample=final if is_noisy else math.nan,
+                best_sample=final if is_noisy else math.nan, exact_at=calls.astype(np.int64),
             )
         )  # fmt: skip
     return runs

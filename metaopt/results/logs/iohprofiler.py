@@ -30,7 +30,7 @@ _LAYOUT_VERSION = "0.3.18"  # readers go by the version of ioh whose layout this
 _LARGEST_ID = 2**16 - 1  # of a function or an instance, in iohinspector
 _VALUE_COLUMNS = ("raw_y_best", "raw_y", "best-so-far f(x)")
 _TRANSFORMED_COLUMN = "best af(x)+b"
-_CONSTANTS = {"inf": "Infinity", "nan": "NaN"}
+_CONSTANTS = {"inf": "Infinity", "nan": "NaN", "-nan": "NaN"}
 _ROUNDING = 1e-10  # today's data have ten decimals
 # ioh names the suite only if a run was started through one, so BBOB shows by these names.
 _BBOB = (
@@ -49,10 +49,10 @@ _INDEX_SHAPE = {
 
 def read_json_index(files: FileTree, index: str) -> Iterator[IndexEntry]:
     """In the terms of an .info file."""
-    # ioh writes C's names for these, and a path as Windows spells it.
     text = decoded(files.read(index), files.path(index))
-    text = re.sub(r"(?<=[ \[-])(inf|nan)(?=[,\]}])", lambda word: _CONSTANTS[word[0]], text)
-    text = re.sub(r"\\(?=IOHprofiler_)", "/", text).replace("-NaN", "NaN")
+    # ioh writes C's names for numbers that are not finite, and a path as Windows spells it.
+    text = re.sub(r'"[^"\n]*"|-?nan|inf', lambda word: _CONSTANTS.get(word[0], word[0]), text)
+    text = re.sub(r"\\(?=IOHprofiler_)", "/", text)
     try:
         check_shape(table := json.loads(text), _INDEX_SHAPE)
     except (ValueError, Unfit, RecursionError) as error:
@@ -96,15 +96,14 @@ def read_iohprofiler(files: FileTree, entry: IndexEntry, notes: list[str]) -> li
         is_maximised = any(each.rows[-1, columns[0]] > each.rows[0, columns[0]] for each in blocks)
     else:
         is_maximised = stated.upper().startswith("T")
-    runs, sign = list[LoggedRun](), -1.0 if is_maximised else 1.0
+    runs, sign = list[LoggedRun](), -1.0 if is_maximised and not has_optimum else 1.0
     for listed, block in listed_blocks(blocks, entry.runs, source, notes):
         with located(f"{source}, run {len(runs) + 1}"):
             counts, values = _steps(listed, block.rows[:, 0], sign * block.rows[:, columns], sign)
         spent = max(listed.evaluations or 0, int(block.rows[:, 0].max()))
         labels = entry.header.get("algid", ""), suite, function, listed.instance, dim
         run = LoggedRun(*labels, spent, counts, values)
-        is_error = has_optimum and not is_maximised
-        runs.append(run if is_error else replace(run, best=values[-1], best_seen=True))
+        runs.append(run if has_optimum else replace(run, best=values[-1], best_seen=True))
     return runs
 
 
@@ -121,7 +120,7 @@ def _problem(entry: IndexEntry) -> tuple[str, int, bool]:
         return "ma-bbob", 1, True
     if suite.upper() == "SBOX":
         return "ioh-sbox", function, True
-    if name.startswith(("ManyAffine", "CEC2022")):  # three of the latter are not the official ones
+    if name.startswith(("ManyAffine", "CEC2013", "CEC2022")):  # the last is not quite the official
         return f"ioh-{name}", function, True
     return suite or name or "unnamed", function, False
 
@@ -139,7 +138,10 @@ def _steps(listed: Listed, counts: Floats, values: Floats, sign: float) -> tuple
     # A run's last point is written whatever the logger's trigger, and the index may not know it.
     is_odd = (logged < final) & ~is_final & (counts < max(counts.max(), found_at + 1))
     if is_odd.any() or (counts.max() < found_at and not is_final.any()):
-        raise InputError(f"it is cut short, or does not end at {listed.final:g} as its index does")
+        raise InputError(
+            f"it does not end at {listed.final:g} as its index does; it is cut short, or its "
+            "logger lacked the trigger ON_IMPROVEMENT"
+        )
     known = np.where(is_final, np.where(counts < found_at, np.fmax(logged, final), final), logged)
     return best_so_far(np.append(counts, found_at), np.append(known, final))
 

@@ -5,6 +5,7 @@ other readers ignore.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from metaopt.engine.ledger import TARGETS, excess
+from metaopt.engine.ledger import TARGETS, curve_marks, excess
 from metaopt.files.folders import slug
 from metaopt.files.formats import Unfit, check_shape, write_json
 from metaopt.kernels.arrays import Floats, Ints
-from metaopt.results.budgets import targets_hit
+from metaopt.results.budgets import exact_key, targets_hit
 from metaopt.results.ranks import groups_of
-from metaopt.results.results import LARGEST_ERROR, Results
+from metaopt.results.results import LARGEST_ERROR, Results, Trace
 from metaopt.results.runs_csv import number_rows, runs_table
 
 RECORD_FILE, RECORD_KIND, RECORD_FORMAT = "metaopt.record", "record of an export", 1
@@ -27,7 +28,7 @@ _JUST_BELOW = 1 - 1e-9  # a target, which other programs may round differently
 _RECORD_SHAPE = {
     "method": str, "suite": str, "function": int, "instance": [int], "seed": [int],
     "budget": [int], "evaluations": [int], "best": [str], "error": [str], "best_sample": [str],
-    "best_seen": [bool], "has_curve": [bool],
+    "best_seen": [bool], "has_curve": [bool], "is_logged": [bool],
 }  # fmt: skip
 
 
@@ -48,6 +49,7 @@ class LoggedRun:
     best_sample: float = math.nan
     best_seen: bool = False
     has_curve: bool = True
+    exact_at: Ints | None = None  # the counts at which its best is known, if not at all of them
     seed: int | None = None
     budget: int | None = None
 
@@ -71,6 +73,7 @@ def as_results(runs: Sequence[LoggedRun], marks: Ints) -> Results:
         lowest[run.problem] = min(run.best, lowest.get(run.problem, math.inf))
     rows, curves = [], np.full((len(runs), len(marks)), np.nan)
     hits = np.zeros((len(runs), len(TARGETS)), np.int64)
+    traces: dict[str, Trace] = defaultdict(dict)
     for k, run in enumerate(runs):
         errors = np.maximum(run.values, 0.0)
         error = errors[-1] if math.isnan(run.error) else run.error
@@ -83,12 +86,16 @@ def as_results(runs: Sequence[LoggedRun], marks: Ints) -> Results:
             first = (errors < LARGEST_ERROR).argmax()
             curves[k] = errors[np.maximum(np.searchsorted(run.counts, marks, "right") - 1, first)]
             curves[k, marks >= min(run.evaluations, marks[-1])] = error
+            exact = traces[run.method].setdefault(key := exact_key(run.dim), marks)
+            if run.exact_at is not None:
+                is_known = np.isin(exact, run.exact_at, kind="sort") | (exact >= run.evaluations)
+                traces[run.method][key] = exact[is_known]
         rows.append(
             (run.method, *run.problem, run.seed, run.budget, run.evaluations, run.best, error)
         )
     best_seen = np.array([run.best_seen for run in runs])
     bare = Results.bare(runs_table(rows), best_seen, np.array([run.best_sample for run in runs]))
-    return replace(bare, marks=marks, curves=curves, hits=hits)
+    return replace(bare, marks=marks, curves=curves, hits=hits, traces=dict(traces))
 
 
 def logged_steps(results: Results, rows: Ints) -> Iterator[tuple[list[int], list[float]]]:
@@ -128,7 +135,7 @@ def folders_of(results: Results) -> Iterator[tuple[str, dict[int, dict[int, Ints
 
 def write_record(results: Results, files: dict[str, Ints], folder: Path) -> None:
     """`files` has the rows that each data file holds."""
-    record = {}
+    record, is_logged = {}, results.is_logged
     for name, rows in files.items():
         runs = results.runs[rows]
         figures = {"best": runs["best"], "error": runs["error"]}
@@ -138,6 +145,7 @@ def write_record(results: Results, files: dict[str, Ints], folder: Path) -> None
             | {key: runs[key].tolist() for key in ("instance", "seed", "budget", "evaluations")}
             | {key: [*map(repr, each.tolist())] for key, each in figures.items()}
             | {"best_seen": results.best_seen[rows].tolist()}
+            | {"is_logged": is_logged[rows].tolist()}
             | {"has_curve": (~np.isnan(results.curves[rows, -1])).tolist()}
         )
     write_json(folder / RECORD_FILE, RECORD_KIND, RECORD_FORMAT, {"files": record}, indent=None)
@@ -154,5 +162,6 @@ def with_record(runs: Sequence[LoggedRun], record: dict[str, Any]) -> list[Logge
         facts |= {key: record[key][k] for key in ("instance", "seed", "budget")}
         facts |= {key: record[key][k] for key in ("best_seen", "has_curve")}
         facts |= {key: float(record[key][k]) for key in ("best", "error", "best_sample")}
-        known.append(replace(run, **facts))
+        marks = run.counts[:0] if record["is_logged"][k] else curve_marks(facts["budget"])
+        known.append(replace(run, **facts, exact_at=marks))
     return known
