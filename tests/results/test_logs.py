@@ -283,7 +283,7 @@ def test_the_standard_files_alone_hold_every_hit(tool, tmp_path):
     assert (
         main(["export", tool.upper(), str(saved(ours, tmp_path)), "--out", f"{tmp_path}/out"]) == 0
     )
-    next(tmp_path.glob("out/*/metaopt.record")).unlink()
+    next(tmp_path.glob("out/*/metaopt-record.txt")).unlink()
     back = metaopt.load_results(tmp_path / "out")
     assert back.hits.tolist() == ours.hits.tolist()
     assert back.runs["error"].tolist() == ours.runs["error"].tolist()

@@ -85,7 +85,7 @@ def test_each_dimension_may_have_its_budget():
 
 def test_a_method_that_solved_everything_sets_no_budget(tmp_path):
     quick = metaopt.export("coco", run("bfgs", 400, "bbob:f1:d2"), tmp_path / "out")
-    next(quick.glob("*/metaopt.record")).unlink()  # so its budget seems to be its longest run
+    next(quick.glob("*/metaopt-record.txt")).unlink()  # so its budget seems to be its longest run
     assert "400 evaluations each" in metaopt.summary([quick, run("de", 400, "bbob:f1:d2")])
 
 
@@ -111,7 +111,7 @@ def test_runs_on_other_instances_keep_the_level_of_the_verdict():
 def test_noisy_runs_meet_cocos_by_their_best_samples(tmp_path):
     ours = run("de", 300, "bbob-noisy:f107:i1-3:d2")
     copy = metaopt.export("coco", ours, tmp_path / "out")
-    next(copy.glob("*/metaopt.record")).unlink()
+    next(copy.glob("*/metaopt-record.txt")).unlink()
     theirs = metaopt.load_results(copy)
     theirs.runs["method"] = "it"
     assert (ours.runs["error"] > ours.best_sample).any()

@@ -22,7 +22,7 @@ from metaopt.results.ranks import groups_of
 from metaopt.results.results import LARGEST_ERROR, Results, Trace
 from metaopt.results.runs_csv import number_rows, runs_table
 
-RECORD_FILE, RECORD_KIND, RECORD_FORMAT = "metaopt.record", "record of an export", 1
+RECORD_FILE, RECORD_KIND, RECORD_FORMAT = "metaopt-record.txt", "record of an export", 1
 _JUST_BELOW = 1 - 1e-9  # a target, which other programs may round differently
 # Of one data file's runs. Figures are text, since JSON has no NaN or infinity.
 _RECORD_SHAPE = {
