@@ -274,9 +274,8 @@ class _Cells:
             except InputError as error:
                 cause = str(error).partition("; ")[0]
                 raise InputError(f"{cause}; delete {place}, and it is made again") from None
-            if any(
-                entrant.method is each for each in self._grid.baselines
-            ):  # which is no seed of any variant
+            # An agent among the baselines is no further seed of any variant.
+            if any(entrant.method is each for each in self._grid.baselines):
                 part = replace(part, about={name: replace(part.about[name], recipe="")})
             names = {old: entrant.shown + old.removeprefix(name) for old in part.methods}
             notes = tuple(note.replace(name, entrant.shown, 1) for note in part.notes)

@@ -48,7 +48,8 @@ def write_experiment(
         _joined({name: gap_table(each) for name, each in tests.items()}),
         Table("tuned", "Tuned baselines",
               "Each was tuned on training instances. The scores are on validation instances, and "
-              "the defaults stay if the tuning does not beat them there.",
+              "the defaults stay if the tuning does not beat them there. A problem without other "
+              "instances is itself tuned on, with other seeds.",
               [("method", ""), ("tuned on", ""), ("budget", ",d"), ("defaults", ".2f"),
                ("tuned", ".2f"), ("parameters", "")], tuned),
         Table("trainings", "Trainings", "", [("method", ""), ("folders", "")], folders),
