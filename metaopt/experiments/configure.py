@@ -19,7 +19,7 @@ from metaopt.inputs.errors import InputError, brief, fold, true_or_false, unknow
 from metaopt.inputs.limits import MAX_SEED, MAX_TRIALS
 from metaopt.inputs.text_files import PathLike
 from metaopt.kernels.arrays import Floats
-from metaopt.objectives.parsing import ProblemsLike, read_set, unread_data
+from metaopt.objectives.parsing import ProblemsLike, read_set_strictly
 from metaopt.objectives.problem_set import TRAINING_INSTANCES, VALIDATION_INSTANCES, ProblemSet
 from metaopt.optimizers.base import OptimizerParams
 from metaopt.optimizers.catalogue import OPTIMIZERS, names_optimizer, parse_optimizer, spell
@@ -87,9 +87,7 @@ def configure(
     they are. `space` names the ones to tune and their ranges, as for `tune`.
     """
     processes, progress = Workers(workers, ray), true_or_false("progress", progress)
-    runs = RunList(read_set(problems, cec_data), budget)
-    if fault := unread_data(runs.problems, cec_data):
-        raise InputError(fault)
+    runs = RunList(read_set_strictly(problems, cec_data), budget)
     trials, seed = checked_trials(trials), whole_number("seed", seed, 0, MAX_SEED)
     default, search_space = tuning_space(method, runs.problems, runs.budget, space)
     processes.fit(runs, trials * _RUNS * runs.budget)

@@ -10,10 +10,10 @@ from metaopt.agents.config import RunSettings, storable
 from metaopt.envs.episodes import make_actions
 from metaopt.envs.registry import ACTION_OPTIONS, find_entry
 from metaopt.experiments.best_constant import ConstantSearch
-from metaopt.inputs.errors import InputError, by_proper_name, true_or_false
+from metaopt.inputs.errors import by_proper_name, true_or_false
 from metaopt.inputs.text_files import PathLike
 from metaopt.kernels.arrays import Floats
-from metaopt.objectives.parsing import ProblemsLike, read_set, unread_data
+from metaopt.objectives.parsing import ProblemsLike, read_set_strictly
 from metaopt.reports.table_formats import Table, as_text
 from metaopt.results.aligned import AlignedResults
 from metaopt.results.intervals import ALPHA, t_interval
@@ -92,9 +92,7 @@ def headroom(
     entry, processes = find_entry(env), Workers(workers, ray)
     options = storable(by_proper_name("option", options, [*ACTION_OPTIONS, "actions"]))
     options = RunSettings(entry.name, entry.version, **options).action_options
-    problems = read_set(entry.problems if problems is None else problems, cec_data)
-    if fault := unread_data(problems, cec_data):
-        raise InputError(fault)
+    problems = read_set_strictly(entry.problems if problems is None else problems, cec_data)
     run_list = RunList(problems, entry.budget if budget is None else budget, runs, seed)
     is_shown = true_or_false("progress", progress)
     return _summary(*_measure(entry.id, options, run_list, processes, is_shown))

@@ -9,7 +9,7 @@ from metaopt.files.journal import Journal
 from metaopt.inputs.errors import InputError, true_or_false
 from metaopt.inputs.text_files import PathLike
 from metaopt.kernels.arrays import Floats
-from metaopt.objectives.parsing import ProblemsLike, read_set, unread_data
+from metaopt.objectives.parsing import ProblemsLike, read_set_strictly
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES, describe_problems
 from metaopt.solvers.controls import (
     Blind,
@@ -51,9 +51,7 @@ class Plan:
         methods = listed_methods(methods)
         # What the journal stores as text, to make this plan again.
         self.given = {"methods": methods, "problems": problems, "cec_data": cec_data}
-        self.runs = RunList(read_set(problems, cec_data), budget, runs, seed)
-        if fault := unread_data(self.runs.problems, cec_data):
-            raise InputError(fault)
+        self.runs = RunList(read_set_strictly(problems, cec_data), budget, runs, seed)
         self.stored_problems = describe_problems(self.runs.problems, DEFAULT_TEST_INSTANCES)
         began = out.job.inputs if isinstance(out, Journal) else {}
         policy = began.get(POLICY_INPUT, "")

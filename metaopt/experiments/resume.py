@@ -25,7 +25,7 @@ from metaopt.files.journal import (
 from metaopt.inputs.errors import InputError, by_proper_name, fold, true_or_false
 from metaopt.inputs.references import NotAskedFor, is_reference
 from metaopt.inputs.text_files import PathLike, given_path
-from metaopt.objectives.parsing import problem_set, read_set, unread_data
+from metaopt.objectives.parsing import problem_set, read_set_strictly
 from metaopt.objectives.problem_set import DEFAULT_TEST_INSTANCES, describe_problems, spell_problems
 from metaopt.results.elo import LEAGUE_FILE
 from metaopt.results.results import Results, read_results
@@ -161,8 +161,7 @@ def _arguments(journal: Journal, again: dict[str, Any]) -> dict[str, Any]:
     arguments |= {key: as_text(key, value) for key, value in again.items()}
     if "cec_data" in again:
         found = arguments | paths_from(Path(journal.job.directory), arguments)
-        if fault := unread_data(read_set(found["problems"], found["cec_data"]), found["cec_data"]):
-            raise InputError(fault)
+        read_set_strictly(found["problems"], found["cec_data"])
     return arguments
 
 

@@ -9,7 +9,6 @@ import io
 import json
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -33,14 +32,15 @@ def write_json(
     write_whole(path, json.dumps(label(kind, version) | dict(table), indent=indent) + "\n")
 
 
-def read_json(path: Path, kind: str, newest: int) -> AbstractContextManager[dict[str, Any]]:
-    """The table that was written. What the block cannot make sense of counts as damage."""
-    return parsed_json(read_bytes(path), path, kind, newest)
-
-
 @contextlib.contextmanager
-def parsed_json(content: bytes, path: Path, kind: str, newest: int) -> Iterator[dict[str, Any]]:
-    with reading(path, kind, content):
+def read_json(
+    path: Path, kind: str, newest: int, content: bytes | None = None
+) -> Iterator[dict[str, Any]]:
+    """The table that was written. What the block cannot make sense of counts as damage.
+
+    `content` stands for a file that lies in an archive.
+    """
+    with reading(path, kind, content) as content:
         try:
             document = json.loads(content)
         except ValueError as error:
@@ -94,10 +94,17 @@ def without_label(table: object, source: object, kind: str, newest: int) -> dict
 def reading(path: Path, kind: str, content: bytes | None = None) -> Iterator[bytes]:
     """The file's content. Whatever the block cannot make sense of counts as damage."""
     content = read_bytes(path) if content is None else content
-    try:
+    with making_sense(path, kind):
         if not content:
             raise Unfit("it is empty")
         yield content
+
+
+@contextlib.contextmanager
+def making_sense(path: Path, kind: str) -> Iterator[None]:
+    """Turns any failure into the error that this file is damaged."""
+    try:
+        yield
     except (InputError, MemoryError):
         raise
     except Exception as error:  # parsers raise nearly anything on foreign bytes

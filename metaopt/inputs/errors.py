@@ -8,7 +8,7 @@ import numbers
 import re
 import reprlib
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, cast
 
@@ -34,6 +34,10 @@ def located(place: object) -> Iterator[None]:
 def brief(value: object) -> str:
     """A value for a message: on one line, and cut short if it is long."""
     return " ".join(reprlib.repr(value).split())
+
+
+def first_few(names: Sequence[str], most: int = 4) -> str:
+    return ", ".join(names[:most]) + ", …" * (len(names) > most)
 
 
 def fold(name: str) -> str:
@@ -70,7 +74,7 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
     names = {fold(option): option for option in valid}
     if nearest := difflib.get_close_matches(fold(str(name)), names, n=1, cutoff=0.5):
         return InputError(f"unknown {kind} {name!r}; did you mean {names[nearest[0]]!r}?")
-    listed = ", ".join(list(names.values())[:_MOST_LISTED]) + ", …" * (len(names) > _MOST_LISTED)
+    listed = first_few([*names.values()], _MOST_LISTED)
     return InputError(f"unknown {kind} {name!r}; choose from {listed}")
 
 

@@ -36,7 +36,7 @@ _MOST_PIECES_OF_A_PATH = 9
 
 def problem_set(problems: ProblemsLike, cec_data: PathLike | None = None) -> ProblemSet:
     """The set that `problems` describes. `cec_data` is the folder of official CEC files."""
-    if fault := unread_data(found := read_set(problems, cec_data), cec_data):
+    if fault := _unread_data(found := read_set(problems, cec_data), cec_data):
         warnings.warn(fault, stacklevel=2)  # a stored config may name it, and must still open
     return found
 
@@ -45,7 +45,14 @@ def read_set(problems: ProblemsLike, cec_data: PathLike | None) -> ProblemSet:
     return problems if isinstance(problems, ProblemSet) else ProblemSet(_groups(problems, cec_data))
 
 
-def unread_data(problems: ProblemSet, cec_data: PathLike | None) -> str | None:
+def read_set_strictly(problems: ProblemsLike, cec_data: PathLike | None) -> ProblemSet:
+    """For a new job, which refuses CEC data that it would not read."""
+    if fault := _unread_data(found := read_set(problems, cec_data), cec_data):
+        raise InputError(fault)
+    return found
+
+
+def _unread_data(problems: ProblemSet, cec_data: PathLike | None) -> str | None:
     """What is wrong, if no problem reads that folder."""
     if cec_data is None:
         return None

@@ -39,6 +39,8 @@ class _Progress(NamedTuple):
     title: str
     caption: str
     without_optimum: str  # what the caption adds then
+    has_panel_per_function: bool = True
+    needs_optimum: bool = False
 
 
 _PROGRESS = (
@@ -54,13 +56,13 @@ _PROGRESS = (
     _Progress(
         "ecdf", charts.ecdf_chart, "Runtime distribution",
         "The share of pairs of a run and a target reached, for 51 targets from 1e2 to 1e-8.",
-        "they are quantiles of all runs' final values",
+        "they are quantiles of all runs' final values", has_panel_per_function=False,
     ),
     _Progress(
         "runtimes", charts.restarts_chart, "Runtime distribution with simulated restarts",
         "A run that misses a target is followed by others on the same function, drawn at random, "
         "until one reaches it. A cross marks the method's budget, and all beyond it is simulated.",
-        "the function is left out",
+        "the function is left out", has_panel_per_function=False, needs_optimum=True,
     ),
 )  # fmt: skip
 
@@ -99,9 +101,8 @@ def write_league_figures(ratings: Sequence[Rating], folder: Path) -> None:
 def draw_figures(aligned: AlignedResults) -> Iterator[ReportFigure]:
     """One at a time, and only those that the results allow."""
     for kind in _PROGRESS if aligned.shown_with_curves else ():
-        is_by_time = kind.chart is charts.restarts_chart
-        if not (is_by_time and aligned.best_seen.all()):
-            yield from _progress(aligned, kind, is_by_time)
+        if not (kind.needs_optimum and aligned.best_seen.all()):
+            yield from _progress(aligned, kind)
     yield from _finals(aligned)
     yield from _agents(aligned)
     yield from _populations(aligned)
@@ -120,7 +121,7 @@ def _left_out(aligned: AlignedResults, drawn: Sequence[str], needs_curves: bool 
     return text + " Of the controls, only the best of each kind is shown, and once." * has_more
 
 
-def _progress(aligned: AlignedResults, kind: _Progress, is_by_time: bool) -> Iterator[ReportFigure]:
+def _progress(aligned: AlignedResults, kind: _Progress) -> Iterator[ReportFigure]:
     caption, names = kind.caption, [name for name in aligned.featured if aligned.has_curves(name)]
     if aligned.is_ranked:
         caption += f" Where an optimum is unknown, {kind.without_optimum}."
@@ -130,10 +131,10 @@ def _progress(aligned: AlignedResults, kind: _Progress, is_by_time: bool) -> Ite
     yield ReportFigure("Overall", kind.name, kind.title, caption, figure)
 
     splits = {}  # each with its panels' functions, by their titles
-    groups = _function_groups(aligned.with_optimum if is_by_time else aligned)
-    if 1 < len(groups) < len(aligned.functions) + is_by_time:
+    groups = _function_groups(aligned.with_optimum if kind.needs_optimum else aligned)
+    if 1 < len(groups) < len(aligned.functions) + kind.needs_optimum:
         splits["group"] = groups
-    if len(aligned.functions) > 1 and kind.name in ("log-error", "descent"):
+    if len(aligned.functions) > 1 and kind.has_panel_per_function:
         splits["function"] = {name: [name] for name in aligned.functions}
     for split, panels in splits.items():
         for page, start in enumerate(range(0, len(panels), _PANELS_PER_PAGE), 1):

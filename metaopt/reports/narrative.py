@@ -2,11 +2,12 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from metaopt.inputs.errors import first_few
 from metaopt.reports.table_formats import as_text
 from metaopt.reports.tables import score_table
 from metaopt.results.aligned import AlignedResults
@@ -105,7 +106,7 @@ def best_seen_notes(aligned: AlignedResults) -> list[str]:
     names = [name for name, cases in aligned.functions.items() if aligned.best_seen[cases].any()]
     share = f"{len(names):,} of {counted(len(aligned.functions), 'function')}"
     return [
-        f"The optimum is unknown for {share} ({_some(names)}). So scores and the verdict go by "
+        f"The optimum is unknown for {share} ({first_few(names)}). So scores and the verdict go by "
         "which runs ended better, not by how much, and scores change with the line-up. Errors "
         "there count from the best value seen, and there is no success rate, ERT or AOCC."
     ] * bool(names)
@@ -114,7 +115,7 @@ def best_seen_notes(aligned: AlignedResults) -> list[str]:
 def _unequal_terms(aligned: AlignedResults) -> Iterator[str]:
     """Where methods did not have the same budgets, instances or judge."""
     cut = []
-    for name in aligned.shown:
+    for name in aligned.shown if aligned.results is not aligned.whole else ():
         every, budgets = aligned.all_runs(name), aligned.whole.runs["budget"]
         pairs = [
             (budgets[every[f][0]], aligned.cases["budget"][k[0]])
@@ -127,7 +128,7 @@ def _unequal_terms(aligned: AlignedResults) -> Iterator[str]:
             "The budgets differ. Expected running times, shares of targets and simulated restarts "
             "stay valid, and use every run in full. All else shows the runs as they stood at the "
             "smallest budget on each function"
-            + f", which is unkind to a method that planned for more: {_some(cut)}" * bool(cut)
+            + f", which is unkind to a method that planned for more: {first_few(cut)}" * bool(cut)
             + "."
         )
     if aligned.is_by_targets:
@@ -155,14 +156,12 @@ def _unequal_terms(aligned: AlignedResults) -> Iterator[str]:
         )
 
 
-def _some(names: Sequence[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + ", …" * (len(names) > most)
-
-
 def _missing_runs(aligned: AlignedResults) -> list[str]:
     gaps, notes = defaultdict(list), []
     if not aligned.is_paired and (lacking := [*dict.fromkeys(g.problem for g in aligned.gaps)]):
-        notes.append(f"Not every method ran {counted(len(lacking), 'function')}: {_some(lacking)}")
+        notes.append(
+            f"Not every method ran {counted(len(lacking), 'function')}: {first_few(lacking)}"
+        )
     for gap in aligned.gaps if aligned.is_paired else ():
         gaps[gap.method].append(gap)
     for method, missing in [*gaps.items()][:_MOST_LACKING]:

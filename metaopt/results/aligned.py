@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class AlignedResults:
     whole: Results  # before any cut
     is_paired: bool  # whether a case is on the same instance for all methods
     is_by_targets: bool  # see `budgets.comparable`
-    _rows_by_function: dict[str, dict[str, Ints]] = field(default_factory=dict)  # see `all_runs`
+    memo: dict[tuple, Any] = field(default_factory=dict)  # of `whole`, so all parts share it
 
     @classmethod
     def of(cls, results: "ResultsLike") -> "AlignedResults":
@@ -160,15 +161,12 @@ class AlignedResults:
 
     def all_runs(self, name: str) -> dict[str, Ints]:
         """By function, its rows in `whole`."""
-        if name not in self._rows_by_function:
-            runs, members = (
-                self.whole.runs,
-                self.groups[name].members if name in self.groups else name,
-            )
-            rows = np.flatnonzero(np.isin(runs["method"], members))
+        if (key := ("rows", name)) not in self.memo:
+            runs, group = self.whole.runs, self.groups.get(name)
+            rows = np.flatnonzero(np.isin(runs["method"], group.members if group else name))
             parts = (rows[each] for each in groups_of(number_rows(runs[rows], FUNCTION_COLUMNS)))
-            self._rows_by_function[name] = {function_name(runs[part[0]]): part for part in parts}
-        return self._rows_by_function[name]
+            self.memo[key] = {function_name(runs[part[0]]): part for part in parts}
+        return self.memo[key]
 
     def chosen(self, methods: Names | None, default: list[str]) -> list[str]:
         """The groups that a user names."""
@@ -350,10 +348,10 @@ def _recipes(about: dict[str, About]) -> list[list[str]]:
 
 def _stem(members: list[str], about: dict[str, About], taken: set[str]) -> str:
     """What the members' names share, or else the kind of agent."""
-    if len(stems := {re.sub(r"-seed\d+$", "", member) for member in members}) == 1:
-        return "+".join(members) if stems & (taken - set(members)) else stems.pop()
     endings = [member.rpartition("/")[2] for member in members]  # as in seed0/ppo and seed1/ppo
     prefix = os.path.commonprefix(endings)  # noqa: RUF071 (names, not paths)
     shared = re.sub(r"([-_/ ](seed|s))?[-_/ ]*\d*$", "", prefix)
+    if len(stems := {re.sub(r"-seed\d+$", "", member) for member in members}) == 1:
+        shared = stems.pop()  # whole, since it may hold a slash, as rand/1 does
     stem = shared or about[members[0]].training["config"]["agent"]
     return "+".join(members) if stem in taken - set(members) else stem

@@ -14,10 +14,9 @@ from metaopt.results.ranks import groups_of
 from metaopt.results.results import PER_RUN, Results, measure_from_best_seen
 from metaopt.results.runs_csv import FUNCTION_COLUMNS, function_name, number_rows
 
-_MARKS_IN_A_DECADE, _ROWS_AT_ONCE = 40, 256
-EXACT = (
-    "exact in "  # and a dimension: the key of the marks that a logged method's trace vouches for
-)
+_MARKS_IN_A_DECADE = 40
+# With a dimension, the key in a logged method's trace of the marks at which its curves are exact.
+EXACT = "exact in "
 _NO_TARGET = TARGETS[0] ** 2 / TARGETS[1]  # the error of a run that has reached none: one step up
 
 
@@ -35,8 +34,18 @@ def marks_for(budgets: Iterable[int]) -> Ints:
 
 def targets_hit(hits: Ints, marks: Ints) -> Ints:
     """By run and mark, how many of `TARGETS` had been reached."""
-    parts = np.split(hits, range(_ROWS_AT_ONCE, len(hits), _ROWS_AT_ONCE))
-    return np.vstack([((p[..., None] > 0) & (p[..., None] <= marks)).sum(axis=1) for p in parts])
+    # A hit counts from its first mark on. Those of no mark go into a last column.
+    firsts = np.where(hits > 0, marks.searchsorted(hits), len(marks))
+    shape = len(hits), len(marks) + 1
+    places = firsts + shape[1] * np.arange(len(hits))[:, None]
+    return (
+        np.bincount(places.ravel(), minlength=shape[0] * shape[1]).reshape(shape)[:, :-1].cumsum(1)
+    )
+
+
+def targets_met(errors: Floats) -> Ints:
+    """How many of `TARGETS` each error meets."""
+    return (errors[:, None] <= TARGETS).sum(axis=1)
 
 
 def last_target(hits: Ints, marks: Ints) -> Floats:
@@ -82,7 +91,7 @@ def comparable(results: Results) -> Comparable:
 
     A method is left out if it has no curves that would tell where it stood then.
     """
-    is_bare, names = np.isnan(results.curves[:, -1]), results.runs["method"]
+    is_bare, names = ~results.has_curve, results.runs["method"]
     if (is_by_sample := _known_by_best_sample(results)).any():
         results = _copy(results)
         results.runs["error"][is_by_sample] = results.best_sample[is_by_sample]
@@ -106,7 +115,7 @@ def comparable(results: Results) -> Comparable:
     # times are exact, so every run on such a function goes by those.
     functions = number_rows(results.runs, FUNCTION_COLUMNS)
     rows = np.flatnonzero(np.isin(functions, functions[is_vague]))
-    met = (np.fmin(cut.best_sample, cut.runs["error"])[rows, None] <= TARGETS).sum(axis=1)
+    met = targets_met(np.fmin(cut.best_sample, cut.runs["error"])[rows])
     cut.runs["error"][rows] = np.append(_NO_TARGET, TARGETS)[met]
     is_noisy = rows[~np.isnan(cut.best_sample[rows])]
     cut.best_sample[is_noisy] = cut.runs["error"][is_noisy]

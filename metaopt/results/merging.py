@@ -342,7 +342,7 @@ def _joined_trace(first: Trace, later: Trace) -> Trace:
 
 
 def _each_run_once(results: Results) -> Results:
-    keys, has_curve = results.runs[KEY].tolist(), ~np.isnan(results.curves[:, -1])
+    keys, has_curve = results.runs[KEY].tolist(), results.has_curve
     kept: dict[tuple, int] = {}
     for row, key in enumerate(keys):
         if has_curve[row] > has_curve[kept.setdefault(key, row)]:

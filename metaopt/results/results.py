@@ -111,9 +111,13 @@ class Results:
         return list(dict.fromkeys(self.runs["method"].tolist()))
 
     @property
+    def has_curve(self) -> Flags:
+        return ~np.isnan(self.curves[:, -1])
+
+    @property
     def is_logged(self) -> Flags:
         """The runs that were read from COCO's or IOHprofiler's data."""
-        return np.isnan(self.seconds) & ~np.isnan(self.curves[:, -1])
+        return np.isnan(self.seconds) & self.has_curve
 
     def scores(self) -> dict[str, float]:
         """Each method's mean log10 error, with errors kept in [1e-8, 1e100]. Lower is better.

@@ -89,6 +89,8 @@ def restart_shares(aligned: AlignedResults, name: str, per_dim: Floats) -> Float
     """The share of targets reached with restarts, within so many evaluations per dimension."""
     shares = []
     for function, each in runtimes(aligned, name).items():
-        times = each.simulated(target_count(function), per_dim[-1] * each.dim)
-        shares.append(np.searchsorted(np.sort(times) / each.dim, per_dim, "right") / len(times))
+        if (key := ("restarts", name, function, per_dim.tobytes())) not in aligned.memo:
+            times = np.sort(each.simulated(target_count(function), per_dim[-1] * each.dim))
+            aligned.memo[key] = np.searchsorted(times / each.dim, per_dim, "right") / len(times)
+        shares.append(aligned.memo[key])
     return np.mean(shares, axis=0)

@@ -12,7 +12,7 @@ from metaopt.agents.catalogue import AgentLike
 from metaopt.agents.config import MACHINE_SETTINGS, Config, RunSettings, make_config, stored_config
 from metaopt.files.folders import JOB_FILE
 from metaopt.files.journal import Job, Journal, is_unfinished, new_journal, reopened_journal
-from metaopt.inputs.errors import InputError, true_or_false
+from metaopt.inputs.errors import true_or_false
 from metaopt.inputs.text_files import PathLike
 from metaopt.training.tuning import TuningConfig, make_tuning_config, stored_tuning_config
 from metaopt.workers.pool import Workers
@@ -116,7 +116,7 @@ def _warn_if_nobody_is_replaced(config: TuningConfig) -> None:
 
 
 def _refuse_unread_data(run: RunSettings) -> None:
-    from metaopt.objectives.parsing import read_set, unread_data  # Numba is slow to import
+    from metaopt.objectives.parsing import read_set_strictly  # Numba is slow to import
 
-    if run.problems and (fault := unread_data(read_set(run.problems, run.cec_data), run.cec_data)):
-        raise InputError(fault)
+    if run.problems:
+        read_set_strictly(run.problems, run.cec_data)

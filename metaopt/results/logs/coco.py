@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from metaopt.engine.ledger import TARGETS
 from metaopt.files.archives import FileTree
 from metaopt.files.folders import write_whole
 from metaopt.inputs.errors import InputError, located
 from metaopt.kernels.arrays import Floats, Ints
+from metaopt.results.budgets import targets_met
 from metaopt.results.logs.runs import LoggedRun, best_so_far, folders_of, logged_steps, write_record
 from metaopt.results.logs.text import (
     IndexEntry,
@@ -57,7 +57,8 @@ def read_coco(files: FileTree, entry: IndexEntry, notes: list[str]) -> list[Logg
                 f"{files.path(timed)} is {'cut short' if timed in files else 'missing'}: nothing "
                 f"shows how run {number + 1} ended after {listed.evaluations:,} evaluations"
             )
-        if listed.evaluations and _reached(counted).max(initial=0) > _reached(levels.rows).max():
+        met, confirmed = targets_met(rows[:, 2]), targets_met(levels.rows[:, 2])
+        if listed.evaluations and met.max() > confirmed.max():
             raise InputError(
                 f"{files.path(entry.data)} is cut short: run {number + 1} lacks its last targets"
             )
@@ -65,10 +66,8 @@ def read_coco(files: FileTree, entry: IndexEntry, notes: list[str]) -> list[Logg
         is_new = entry.header.get("data_format", "").startswith("bbob-new")
         calls = rows[:, 0] + (rows[:, 1] if is_new else 0)
         # As in COCO, the .dat file alone dates the targets: in some archives the two disagree.
-        known, best = best_so_far(levels.rows[:, 0], -_reached(levels.rows).astype(float))
-        is_borne_out = (
-            _reached(rows) <= -np.append(0, best)[known.searchsorted(rows[:, 0], "right")]
-        )
+        known, best = best_so_far(levels.rows[:, 0], -confirmed.astype(float))
+        is_borne_out = met <= -np.append(0, best)[known.searchsorted(rows[:, 0], "right")]
         counts, errors = best_so_far(calls[is_borne_out], rows[is_borne_out, 2])
         final, found = max(errors[-1], 0.0), _OPTIMUM.search(levels.header)
         is_noisy = suite == "bbob-noisy"
@@ -81,11 +80,6 @@ def read_coco(files: FileTree, entry: IndexEntry, notes: list[str]) -> list[Logg
             )
         )  # fmt: skip
     return runs
-
-
-def _reached(rows: Floats) -> Ints:
-    """How many targets each row's error meets."""
-    return (rows[:, 2:3] <= TARGETS).sum(axis=1)
 
 
 def _read_data(
@@ -130,21 +124,20 @@ def _write_data(results: Results, rows: Ints, path: Path) -> list[str]:
     is_constrained = runs["suite"][0].endswith("bbob-constrained")
     with np.errstate(invalid="ignore"):
         optima = np.nan_to_num(runs["best"] - runs["error"], posinf=0, neginf=0).tolist()
-    for run, optimum, (counts, errors) in zip(
-        runs, optima, logged_steps(results, rows), strict=True
-    ):
 
-        def block(counts: list[int], errors: list[float], optimum: float = optimum) -> str:
-            calls = ((n - n // 2, n // 2) if is_constrained else (n, 0) for n in counts)
-            return _HEADER.format(optimum) + "".join(
-                f"{f} {g} {error:+.16e} {optimum + error:+.9e} {optimum + error:+.9e}\n"
-                for (f, g), error in zip(calls, errors, strict=True)
-            )
+    def block(counts: list[int], errors: list[float], optimum: float) -> str:
+        calls = ((n - n // 2, n // 2) if is_constrained else (n, 0) for n in counts)
+        return _HEADER.format(optimum) + "".join(
+            f"{f} {g} {error:+.16e} {optimum + error:+.9e} {optimum + error:+.9e}\n"
+            for (f, g), error in zip(calls, errors, strict=True)
+        )
 
-        by_level.append(block(counts, errors))
+    steps = logged_steps(results, rows)
+    for run, optimum, (counts, errors) in zip(runs, optima, steps, strict=True):
+        by_level.append(block(counts, errors, optimum))
         fixed = _fixed_counts(counts[-1], int(run["dim"]))
         then: Floats = np.array(errors)[np.searchsorted(counts, fixed, "right") - 1]
-        by_count.append(block(fixed.tolist(), then.tolist()))
+        by_count.append(block(fixed.tolist(), then.tolist(), optimum))
         calls = counts[-1] - counts[-1] // 2 * is_constrained
         listed.append(f"{run['instance']}:{calls}|{errors[-1]:.1e}")
     write_whole(path, "".join(by_level))

@@ -1,19 +1,20 @@
 """Finds the logged runs in a folder or an archive, and names their methods, seeds and budgets."""
 
+import functools
 import posixpath
 import re
 import unicodedata
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from metaopt.files.archives import FileTree, is_archive
 from metaopt.files.folders import EXPERIMENT_FILE, JOB_FILE
-from metaopt.files.formats import parsed_json
-from metaopt.inputs.errors import InputError, is_name, name_key
+from metaopt.files.formats import making_sense, read_json
+from metaopt.inputs.errors import InputError, first_few, is_name, name_key
 from metaopt.inputs.limits import require_memory
 from metaopt.results.logs.coco import read_coco
 from metaopt.results.logs.iohprofiler import read_iohprofiler, read_json_index
@@ -63,11 +64,12 @@ def read_logs(path: Path) -> Logs | None:
     runs, notes, listed = list[LoggedRun](), list[str](), set[str]()
     pooled: dict[str, str] = {}  # a note, by method
     homes: dict[tuple, str] = {}  # the folder of a method's first run on each problem
+    record_in = functools.lru_cache(1)(functools.partial(_read_record, files))  # one to a folder
     for index in indices:
         read = read_info if index.lower().endswith(".info") else read_json_index
         for entry in (entry for entry in read(files, index) if entry.data not in listed):
             listed.add(entry.data)
-            runs += (found_runs := _read_entry(files, entry, notes))
+            runs += (found_runs := _read_entry(files, entry, notes, record_in))
             require_memory(results_needs(len(runs)))
             home = posixpath.dirname(index)
             for run in (run for run in found_runs if run.seed is None):
@@ -77,16 +79,19 @@ def read_logs(path: Path) -> Logs | None:
         notes.append(f"No index lists {files.path(name)}, so the results leave it out.")
     if not runs:
         raise InputError(f"{path} holds no finished run{f': {notes[0]}' if notes else ''}")
-    if len(notes := [*dict.fromkeys(notes)]) > _MOST_NOTES:
-        others = re.findall(r"[^/\\ ]+\.t?dat\b", " ".join(notes[_MOST_NOTES - 1 :]))
-        named = ", ".join(others[:_MOST_NAMED]) + ", …" * (len(others) > _MOST_NAMED)
-        notes[_MOST_NOTES - 1 :] = [
-            f"{path} has {len(notes) - _MOST_NOTES + 1:,} more such faults: {named}"
-        ]
-    notes += pooled.values()
+    notes = [*_shortened([*dict.fromkeys(notes)], path), *pooled.values()]
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return Logs(str(path), _with_seeds(runs), (*notes,))
+
+
+def _shortened(notes: list[str], path: Path) -> list[str]:
+    """Of many faults, the later ones only have their files named."""
+    if len(notes) <= _MOST_NOTES:
+        return notes
+    kept, rest = notes[: _MOST_NOTES - 1], notes[_MOST_NOTES - 1 :]
+    named = first_few(re.findall(r"[^/\\ ]+\.t?dat\b", " ".join(rest)), _MOST_NAMED)
+    return [*kept, f"{path} has {len(rest):,} more such faults: {named}"]
 
 
 def _refuse_our_results(files: FileTree) -> None:
@@ -99,15 +104,22 @@ def _refuse_our_results(files: FileTree) -> None:
         raise InputError(f"{files.root} holds metaopt's results, in {found}; {unpack}{advice}")
 
 
-def _read_entry(files: FileTree, entry: IndexEntry, notes: list[str]) -> list[LoggedRun]:
-    is_info = entry.listed_in.lower().endswith(".info")
-    start = files.read(entry.data).lstrip(b"\xef\xbb\xbf \r\n")[:1] if entry.data in files else b""
-    read = read_coco if is_info and start == b"%" else read_iohprofiler
-    runs = read(files, entry, notes)
-    if (name := files.beside(entry.listed_in, RECORD_FILE)) in files:
-        with parsed_json(files.read(name), files.path(name), RECORD_KIND, RECORD_FORMAT) as record:
-            known = {files.beside(name, data): each for data, each in record["files"].items()}
-            runs = with_record(runs, known[entry.data]) if entry.data in known else runs
+def _read_record(files: FileTree, name: str) -> dict[str, Any]:
+    """What an export noted, by data file."""
+    with read_json(files.path(name), RECORD_KIND, RECORD_FORMAT, files.read(name)) as record:
+        return {files.beside(name, data): each for data, each in record["files"].items()}
+
+
+def _read_entry(
+    files: FileTree, entry: IndexEntry, notes: list[str], record_in: Callable[[str], dict[str, Any]]
+) -> list[LoggedRun]:
+    is_info = entry.listed_in.lower().endswith(".info") and entry.data in files
+    is_coco = is_info and files.read(entry.data).lstrip(b"\xef\xbb\xbf \r\n").startswith(b"%")
+    runs = (read_coco if is_coco else read_iohprofiler)(files, entry, notes)
+    name = files.beside(entry.listed_in, RECORD_FILE)
+    if name in files and entry.data in (record := record_in(name)):
+        with making_sense(files.path(name), RECORD_KIND):
+            runs = with_record(runs, record[entry.data])
     return [_with_names(run, files, entry.listed_in) for run in runs]
 
 

@@ -135,7 +135,7 @@ def folders_of(results: Results) -> Iterator[tuple[str, dict[int, dict[int, Ints
 
 def write_record(results: Results, files: dict[str, Ints], folder: Path) -> None:
     """`files` has the rows that each data file holds."""
-    record, is_logged = {}, results.is_logged
+    record, is_logged, has_curve = {}, results.is_logged, results.has_curve
     for name, rows in files.items():
         runs = results.runs[rows]
         figures = {"best": runs["best"], "error": runs["error"]}
@@ -146,7 +146,7 @@ def write_record(results: Results, files: dict[str, Ints], folder: Path) -> None
             | {key: [*map(repr, each.tolist())] for key, each in figures.items()}
             | {"best_seen": results.best_seen[rows].tolist()}
             | {"is_logged": is_logged[rows].tolist()}
-            | {"has_curve": (~np.isnan(results.curves[rows, -1])).tolist()}
+            | {"has_curve": has_curve[rows].tolist()}
         )
     write_json(folder / RECORD_FILE, RECORD_KIND, RECORD_FORMAT, {"files": record}, indent=None)
 
